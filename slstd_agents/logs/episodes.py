@@ -1,0 +1,173 @@
+"""The fields of a log, from recorded episodes or by running an env."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from . import fields
+from .nested import map_arrays, row_shapes
+
+MAX_EPISODE_STEPS = 10_000
+
+
+def join_episodes(episodes: Any) -> dict[str, Any]:
+    if hasattr(episodes, "iterate_episodes"):
+        episodes = episodes.iterate_episodes()
+    elif isinstance(episodes, Mapping) or hasattr(episodes, "rewards"):
+        episodes = [episodes]
+    parts: list[dict[str, Any]] = []
+    for index, episode in enumerate(episodes):
+        try:
+            part = _episode_fields(episode)
+        except ValueError as error:
+            raise ValueError(f"Episode {index}: {error}") from None
+        if part is None:
+            continue
+        if parts and row_shapes(part) != row_shapes(parts[0]):
+            raise ValueError(
+                f"Episode {index} has rows of shape {row_shapes(part)}, "
+                f"but earlier episodes have {row_shapes(parts[0])}."
+            )
+        parts.append(part)
+    if not parts:
+        raise ValueError("There are no episodes with a step in them.")
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+def _episode_fields(episode: Any) -> dict[str, Any] | None:
+    def find(*names: str) -> Any:
+        given = episode.get if isinstance(episode, Mapping) else lambda n: getattr(episode, n, None)
+        return next((given(name) for name in names if given(name) is not None), None)
+
+    def need(*names: str) -> Any:
+        if (values := find(*names)) is None:
+            raise ValueError(
+                f"it has no {names[0]!r}. An episode has observations (T+1 rows), and actions, "
+                "rewards, terminations and optionally truncations (T rows)."
+            )
+        return values
+
+    def flags(values: Any, field: str) -> np.ndarray:
+        return fields.flags(fields.scalars(values, field, steps), field)
+
+    rewards = fields.scalars(need("rewards"), "rewards")
+    if not (steps := len(rewards)):
+        return None
+    observations = fields.observation_batch(need("observations"), "observations", steps + 1)
+    terminated = flags(need("terminations", "terminated"), "terminations")
+    truncations = find("truncations", "truncated")
+    truncated = np.zeros(steps, bool) if truncations is None else flags(truncations, "truncations")
+    if (ends := np.flatnonzero((terminated | truncated)[:-1])).size:
+        raise ValueError(f"it ends at step {ends[0]} but has {steps} steps. Split it there.")
+
+    actions = need("actions")
+    if isinstance(actions, Mapping):
+        raise ValueError("its actions are a dict. Give one number or one array for each step.")
+    labels = fields.text_labels(actions)
+    numeric = fields.action_rows(actions, "actions", steps, labels)
+    part = {
+        "observations": map_arrays(lambda array: array[:-1], observations),
+        "actions": np.array(labels)[numeric] if labels else numeric,
+        "rewards": rewards,
+        "next_observations": map_arrays(lambda array: array[1:], observations),
+        "terminated": terminated,
+        "truncated": truncated,
+    }
+    infos = find("infos")
+    if isinstance(infos, Mapping) and "action_mask" in infos:
+        masks = fields.numbers(infos["action_mask"], "action_mask")
+        if len(masks) not in (steps, steps + 1):
+            raise ValueError(f"action_mask has {len(masks)} rows, expected {steps + 1}.")
+        part["next_masks"] = masks[-steps:]
+    return part
+
+
+def run_env(
+    env: gym.Env,
+    policy: Any,
+    steps: int | None,
+    episodes: int | None,
+    seed: int | None,
+    max_steps: int | None,
+) -> dict[str, Any]:
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"env must be one gymnasium.Env, as gym.make gives, got {env!r}.")
+    if steps is None and episodes is None:
+        raise ValueError("Say how much to collect, with steps=N or episodes=N.")
+    for name, limit in {"steps": steps, "episodes": episodes, "max_steps": max_steps}.items():
+        if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
+            raise ValueError(f"{name} must be a whole number of at least 1, got {limit!r}.")
+    if max_steps is None and steps is None and not (env.spec and env.spec.max_episode_steps):
+        max_steps = MAX_EPISODE_STEPS
+
+    choose = _chooser(policy, env.action_space, seed)
+    rows: list[tuple[Any, ...]] = []
+    for episode in count():
+        if episode == episodes or len(rows) == steps:
+            break
+        first_seed = int(seed) if episode == 0 and seed is not None else None
+        observation, info = env.reset(seed=first_seed)
+        observation, mask = _snapshot(observation), _snapshot(info.get("action_mask"))
+        for length in count(1):
+            action = choose(_snapshot(observation), mask)
+            taken = _snapshot(action)
+            following, reward, terminated, truncated, info = env.step(action)
+            following, mask = _snapshot(following), _snapshot(info.get("action_mask"))
+            truncated = truncated or (length == max_steps and not terminated)
+            reward = _snapshot(reward)
+            rows.append((observation, taken, reward, following, terminated, truncated, mask))
+            if terminated or truncated or len(rows) == steps:
+                break
+            observation = following
+
+    names = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
+    *columns, masks = map(list, zip(*rows, strict=True))
+    log: dict[str, Any] = dict(zip(names, columns, strict=True))
+    if (example := next((mask for mask in masks if mask is not None), None)) is not None:
+        log["next_masks"] = [np.ones_like(example) if mask is None else mask for mask in masks]
+    return log
+
+
+def _chooser(policy: Any, action_space: gym.Space, seed: int | None) -> Callable[[Any, Any], Any]:
+    if policy is None:
+        space = copy.deepcopy(action_space)
+        # The env draws from the stream of `seed` itself.
+        space.seed(int(np.random.SeedSequence(seed).spawn(1)[0].generate_state(1)[0]))
+        if isinstance(space, gym.spaces.Discrete):
+            return lambda _, mask: int(space.sample(None if mask is None else np.int8(mask)))
+        return lambda _, mask: space.sample()
+    if hasattr(policy, "greedy_policy"):
+        policy = policy.greedy_policy()
+    if callable(policy) and "mask" in _parameters(policy):
+        return lambda observation, mask: policy(observation, mask=mask)
+    if callable(policy) and not hasattr(policy, "predict"):
+        return lambda observation, _: policy(observation)
+    if not hasattr(policy, "predict"):
+        raise TypeError(f"policy must be None, a function or have `predict`, got {policy!r}.")
+
+    def predict(observation: Any, _: Any) -> Any:
+        action = np.asarray(policy.predict(observation, deterministic=True)[0])
+        return action.item() if isinstance(action_space, gym.spaces.Discrete) else action
+
+    return predict
+
+
+def _parameters(function: Callable[..., Any]) -> Any:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # some built-in functions have no signature
+        return ()
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy that an env or a policy cannot change in place."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return value if value is None or np.isscalar(value) else copy.deepcopy(value)

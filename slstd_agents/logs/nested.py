@@ -1,0 +1,98 @@
+"""Batches of observations: one array, or a dict or tuple of batches, with rows along axis 0."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+Batch = Any
+Path = tuple[Any, ...]
+
+
+def map_arrays(function: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
+    """Apply `function` to each array of a batch, and to its counterparts in `others`."""
+    if isinstance(batch, Mapping):
+        return {key: map_arrays(function, batch[key], *(o[key] for o in others)) for key in batch}
+    if isinstance(batch, tuple):
+        return tuple(map_arrays(function, *parts) for parts in zip(batch, *others, strict=True))
+    return function(batch, *others)
+
+
+def arrays_of(batch: Batch, path: Path = ()) -> Iterator[tuple[Path, np.ndarray]]:
+    """Each array of a batch, after the keys and positions that lead to it."""
+    if isinstance(batch, Mapping | tuple):
+        for key, part in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
+            yield from arrays_of(part, (*path, key))
+    else:
+        yield path, batch
+
+
+def row_shapes(batch: Batch) -> Any:
+    """The shape of one row, in a form that compares and prints well."""
+    return map_arrays(lambda array: list(array.shape[1:]), batch)
+
+
+def as_matrix(batch: Batch) -> np.ndarray:
+    """The batch with each row flattened."""
+    parts = [a.reshape(len(a), math.prod(a.shape[1:])) for _, a in arrays_of(batch)]
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def arrange(batch: Batch, space: spaces.Space, field: str, names: tuple[str, ...] = ()) -> Batch:
+    """The batch in the structure and shape of `space`; `names` are its columns', if it has any."""
+    if isinstance(space, spaces.Dict):
+        if not isinstance(batch, dict):
+            return _arrange_named(as_matrix(batch), space, field, names)
+        if set(batch) != set(space.spaces):
+            raise ValueError(
+                f"{field} has the keys {list(batch)}, but the space has {list(space.spaces)}."
+            )
+        return {key: arrange(batch[key], part, f"{field}[{key!r}]") for key, part in space.items()}
+    if isinstance(batch, dict):
+        raise ValueError(f"{field} is a dict of {list(batch)}, but the space is {space}.")
+    if isinstance(space, spaces.Tuple) and isinstance(batch, tuple) and len(batch) == len(space):
+        return tuple(arrange(batch[i], part, f"{field}[{i}]") for i, part in enumerate(space))
+
+    matrix = as_matrix(batch)
+    if matrix.shape[1] != _width(space):
+        columns = f" ({', '.join(names)})" if names else ""
+        raise ValueError(
+            f"{field} has {matrix.shape[1]} numbers in a row{columns}, but {space} "
+            f"has {_width(space)}."
+        )
+    if isinstance(space, spaces.Tuple):
+        parts = np.split(matrix, np.cumsum([_width(part) for part in space])[:-1], axis=1)
+        return tuple(arrange(parts[i], part, f"{field}[{i}]") for i, part in enumerate(space))
+    shape = space.shape or ()
+    if len(shape) > 1 and np.ndim(batch) > 2 and batch.shape[1:] != shape:
+        raise ValueError(f"{field} has rows of shape {batch.shape[1:]}, but the space has {shape}.")
+    return matrix.reshape(len(matrix), *shape)
+
+
+def _arrange_named(
+    matrix: np.ndarray, space: spaces.Dict, field: str, names: tuple[str, ...]
+) -> Batch:
+    # Dict sorts its keys, so the order of a table's columns says nothing about them.
+    keys = sorted(space.spaces, key=len, reverse=True)
+    owners = [next((key for key in keys if name.startswith(key)), None) for name in names]
+    if set(owners) != set(keys):
+        raise ValueError(
+            f"The space is a Dict, so {field} must be a dict with the keys {list(space.spaces)}, "
+            "or come from columns whose names start with those keys."
+        )
+    return {
+        key: arrange(matrix[:, [owner == key for owner in owners]], part, f"{field}[{key!r}]")
+        for key, part in space.items()
+    }
+
+
+def _width(space: spaces.Space) -> int:
+    if isinstance(space, spaces.Dict):
+        return sum(map(_width, space.values()))
+    if isinstance(space, spaces.Tuple):
+        return sum(map(_width, space))
+    return math.prod(space.shape or ())

@@ -1,0 +1,193 @@
+"""A data set of transitions."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from . import fields
+from .episodes import join_episodes, run_env
+from .nested import Batch, arrange, map_arrays, row_shapes
+
+FIELDS = (
+    "observations",
+    "actions",
+    "rewards",
+    "next_observations",
+    "terminated",
+    "truncated",
+    "next_masks",
+    "next_actions",
+    "weights",
+)
+
+
+class Transitions:
+    """N transitions in any order: neighbouring rows need not be consecutive steps.
+
+    The data is checked and copied, and cannot be changed afterwards. A slice, an array of row
+    numbers or a boolean array selects rows.
+
+    Attributes:
+        observations, next_observations: An array of N rows, each in the observation's shape. For
+            Dict and Tuple observations, a dict or tuple of such arrays; a list of N dicts or
+            tuples is accepted too.
+        actions: N numbers, or N × k. Text is stored as positions in `action_labels`.
+        rewards: N float64.
+        terminated: N bools: the next state is terminal, and nothing follows it.
+        truncated: N bools: the episode was cut short, as by a time limit.
+        next_masks: N × A bools, the actions allowed in the next state; or None.
+        next_actions: The action taken in the next state; or None.
+        weights: N importance weights; or None.
+        action_labels: The sorted names of actions that were given as text; or None.
+    """
+
+    observations: Batch
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: Batch
+    terminated: np.ndarray
+    truncated: np.ndarray
+    next_masks: np.ndarray | None = None
+    next_actions: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    action_labels: tuple[str, ...] | None = None
+
+    def __init__(
+        self,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        next_observations: Any,
+        terminated: Any,
+        truncated: Any = None,
+        *,
+        next_masks: Any = None,
+        next_actions: Any = None,
+        weights: Any = None,
+    ) -> None:
+        zipped = isinstance(rewards, tuple)
+        data = vars(self)
+        data["rewards"] = fields.scalars(rewards, "rewards")
+        if not (rows := len(self.rewards)):
+            raise ValueError("There are no transitions: rewards is empty.")
+
+        for field, values in (
+            ("observations", observations),
+            ("next_observations", next_observations),
+        ):
+            data[field] = fields.observation_batch(values, field, rows, zipped=zipped)
+        self._require_same_shape("next_observations", "observations")
+        data["next_observations"] = map_arrays(  # in the same order of keys
+            lambda _, array: array, self.observations, self.next_observations
+        )
+
+        labels = sorted({*fields.text_labels(actions), *fields.text_labels(next_actions)})
+        data["action_labels"] = tuple(labels) or None
+        data["actions"] = fields.action_rows(actions, "actions", rows, labels)
+        if next_actions is not None:
+            data["next_actions"] = fields.action_rows(next_actions, "next_actions", rows, labels)
+            self._require_same_shape("next_actions", "actions")
+
+        truncated = np.zeros(rows, bool) if truncated is None else truncated
+        for field, values in ("terminated", terminated), ("truncated", truncated):
+            data[field] = fields.flags(fields.scalars(values, field, rows), field)
+        if next_masks is not None:
+            data["next_masks"] = fields.action_masks(next_masks, self.terminated)
+        if weights is not None:
+            data["weights"] = weights = fields.scalars(weights, "weights", rows)
+            fields.require(weights >= 0, weights, "weights", "zero or more")
+
+    @classmethod
+    def from_episodes(cls, episodes: Any) -> Transitions:
+        """From a Minari data set, or any episodes of that shape, as objects or dicts.
+
+        Each has `observations` (T+1 rows), and `actions`, `rewards`, `terminations` and optionally
+        `truncations` (T rows). Masks are read from `infos["action_mask"]`.
+        """
+        return cls(**join_episodes(episodes))
+
+    @classmethod
+    def collect(
+        cls,
+        env: gym.Env,
+        policy: Any = None,
+        *,
+        steps: int | None = None,
+        episodes: int | None = None,
+        seed: int | None = None,
+        max_steps: int | None = None,
+    ) -> Transitions:
+        """Run `env` for so many `steps` or `episodes`, whichever comes first.
+
+        Args:
+            policy: A function of the observation, an agent, or an object with SB3's `predict`.
+                None plays at random. Random play, and a function with a `mask` argument, keep
+                to `info["action_mask"]`.
+            seed: Seeds the env and random play.
+            max_steps: Truncates each episode. When only `episodes` is given and the env has no
+                time limit, the default is 10,000.
+        """
+        return cls(**run_env(env, policy, steps, episodes, seed, max_steps))
+
+    def arranged_for(
+        self, observation_space: gym.Space, action_space: gym.Space | None = None
+    ) -> Transitions:
+        """The same data in the structure and shapes of these spaces.
+
+        A table's columns are flat, and a list of tuples may be points of a Box: this settles
+        what they are. It does not check that the values lie in the spaces.
+        """
+        names = ()
+        changes = {
+            field: arrange(getattr(self, field), observation_space, field, names)
+            for field in ("observations", "next_observations")
+        }
+        for field in ("actions", "next_actions"):
+            if action_space is not None and getattr(self, field) is not None:
+                changes[field] = arrange(getattr(self, field), action_space, field)
+        return self._with(**changes)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __getitem__(self, rows: Any) -> Transitions:
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows)
+            if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "biu"):
+                raise TypeError("Select rows with a slice, row numbers or a boolean array.")
+            rows = rows if rows.size else slice(0)
+        return self._with(**map_arrays(lambda array: array[rows], self._present()))
+
+    def __repr__(self) -> str:
+        shapes = row_shapes(self._present())
+        extras = "".join(f", {field}" for field in FIELDS[6:] if field in shapes)
+        actions = self.action_labels or shapes["actions"] or "scalar"
+        return (
+            f"Transitions({len(self):,} rows, observations: {shapes['observations'] or 'scalar'}, "
+            f"actions: {actions}, {self.terminated.sum():,} terminated, "
+            f"{self.truncated.sum():,} truncated{extras})"
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"Transitions cannot be changed: build a new one to set {name}.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        map_arrays(fields.frozen, self._present())
+
+    def _present(self) -> dict[str, Batch]:
+        return {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
+
+    def _with(self, **changes: Any) -> Transitions:
+        other = copy.copy(self)
+        other.__setstate__(changes)
+        return other
+
+    def _require_same_shape(self, field: str, model: str) -> None:
+        actual, expected = row_shapes(getattr(self, field)), row_shapes(getattr(self, model))
+        if actual != expected:
+            raise ValueError(f"{field} has rows of shape {actual}, but {model} has {expected}.")
