@@ -84,7 +84,7 @@ class InvertedPendulum(gym.Env[np.ndarray, int]):
         self.physics = checked_physics(constants)
         self.metadata = {**self.metadata, "render_fps": max(1, round(1 / self.physics.dt))}
         # The last observation of an episode lies past the horizontal, by any amount.
-        largest = np.finfo(np.float32).max
+        largest = float(np.finfo(np.float32).max)
         self.observation_space = spaces.Box(-largest, largest, (2,), np.float64)
         self.action_space = spaces.Discrete(3)
         self.state: tuple[float, float] | None = None
