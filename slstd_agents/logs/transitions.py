@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
 import gymnasium as gym
 import numpy as np
 
 from . import fields
+from .columns import ColumnOptions
+from .csvfile import read_csv, write_csv
 from .episodes import join_episodes, run_env
 from .nested import Batch, arrange, map_arrays, row_shapes
+from .table import Table
+from .tabular import Origin, read_table, write_table
+from .task import LoggedTask, States, infer_task
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FIELDS = (
     "observations",
@@ -43,6 +53,7 @@ class Transitions:
         next_actions: The action taken in the next state; or None.
         weights: N importance weights; or None.
         action_labels: The sorted names of actions that were given as text; or None.
+        origin: The columns used and ignored, if the log was read from a table; or None.
     """
 
     observations: Batch
@@ -55,6 +66,7 @@ class Transitions:
     next_actions: np.ndarray | None = None
     weights: np.ndarray | None = None
     action_labels: tuple[str, ...] | None = None
+    origin: Origin | None = None
 
     def __init__(
         self,
@@ -102,6 +114,39 @@ class Transitions:
             fields.require(weights >= 0, weights, "weights", "zero or more")
 
     @classmethod
+    def from_csv(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        decimal: str | None = None,
+        encoding: str = "utf-8-sig",
+        **columns: Unpack[ColumnOptions],
+    ) -> Transitions:
+        """From a CSV file with a header and one step in a row.
+
+        Args:
+            decimal: "." or ",". Needed only if the numbers leave it open, as 1,234 does.
+            columns: The names of columns that do not follow a convention: `observations`,
+                `next_observations`, `action`, `reward`, `terminated`, `truncated`, `done`,
+                `episode`, `step`, `next_action`, `next_mask`, `weight`.
+        """
+        try:
+            return cls._from_table(read_csv(Path(path), columns, decimal, encoding), columns)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_frame(cls, frame: Any, **columns: Unpack[ColumnOptions]) -> Transitions:
+        """From a data frame or dict of columns, chosen as in `from_csv`. Cells may be arrays."""
+        return cls._from_table(Table.of_frame(frame), columns)
+
+    @classmethod
+    def _from_table(cls, table: Table, columns: ColumnOptions) -> Transitions:
+        log, origin = read_table(table, columns)
+        del table
+        return cls(**log)._with(origin=origin)
+
+    @classmethod
     def from_episodes(cls, episodes: Any) -> Transitions:
         """From a Minari data set, or any episodes of that shape, as objects or dicts.
 
@@ -133,6 +178,30 @@ class Transitions:
         """
         return cls(**run_env(env, policy, steps, episodes, seed, max_steps))
 
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write a file from which `from_csv` gives back the same values and shapes."""
+        write_csv(Path(path), self._columns())
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas data frame with the columns of `to_csv`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns())
+
+    def infer_task(self, states: States = "auto") -> LoggedTask:
+        """Spaces that suit this log, and a summary of it.
+
+        Args:
+            states: Whether observations are "discrete" codes of states or "continuous" readings.
+                "auto" takes whole numbers as codes if they fit a small table and recur.
+        """
+        return infer_task(self, states)
+
+    @property
+    def observation_names(self) -> tuple[str, ...]:
+        """The observation's column names, if the log was read from a table."""
+        return self.origin.columns["observations"] if self.origin else ()
+
     def arranged_for(
         self, observation_space: gym.Space, action_space: gym.Space | None = None
     ) -> Transitions:
@@ -141,9 +210,8 @@ class Transitions:
         A table's columns are flat, and a list of tuples may be points of a Box: this settles
         what they are. It does not check that the values lie in the spaces.
         """
-        names = ()
         changes = {
-            field: arrange(getattr(self, field), observation_space, field, names)
+            field: arrange(getattr(self, field), observation_space, field, self.observation_names)
             for field in ("observations", "next_observations")
         }
         for field in ("actions", "next_actions"):
@@ -181,6 +249,9 @@ class Transitions:
 
     def _present(self) -> dict[str, Batch]:
         return {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return write_table(self._present(), self.action_labels, self.observation_names)
 
     def _with(self, **changes: Any) -> Transitions:
         other = copy.copy(self)

@@ -1,0 +1,254 @@
+"""Which of a table's columns holds what: chosen by the user, or found by convention."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+Names = str | Sequence[str]
+Key = tuple[str, ...]
+
+
+class ColumnOptions(TypedDict, total=False):
+    """The column, or columns, for each part of a log. False says that there is none."""
+
+    observations: Names | None
+    next_observations: Names | None
+    action: Names | None
+    reward: str | None
+    terminated: str | Literal[False] | None
+    truncated: str | Literal[False] | None
+    done: str | Literal[False] | None
+    episode: str | None
+    step: str | None
+    next_action: Names | Literal[False] | None
+    next_mask: Names | Literal[False] | None
+    weight: str | Literal[False] | None
+
+
+# Each role's usual names, the surest group first. Case, spacing and units do not count.
+CONVENTIONS = {
+    "action": ("action actions act actiontaken actionid actionindex", "control a u"),
+    "reward": ("reward rewards rew", "r"),
+    "terminated": (
+        "terminated terminal terminals termination terminations isterminal isterminated",
+        "term absorbing",
+    ),
+    "truncated": (
+        "truncated truncation truncations istruncated timeout timeouts timelimittruncated",
+        "trunc",
+    ),
+    "done": ("done dones isdone",),
+    "next_action": ("nextaction nextactions nextact",),
+    "next_mask": ("nextmask nextmasks nextactionmask",),
+    "weight": ("importanceweight importanceweights importanceratio",),
+    "episode": ("episode episodeid episodeindex episodenumber ep", "trajectory traj trial run"),
+    "step": ("step stepid stepindex stepnumber timestep", "time t"),
+}
+MANY_COLUMNS = {"observations", "next_observations", "action", "next_action", "next_mask"}
+STATE_STEMS = {"obs", "observation", "observations", "state", "states", "s"}
+BOOKKEEPING = {"", "unnamed", "index", "id", "row", "time", "timestamp", "date", "seed"}
+BOOKKEEPING |= {*CONVENTIONS["episode"][0].split(), *CONVENTIONS["step"][0].split()}
+_LETTERS = str.maketrans("0123456789", "ghijklmopq")
+
+
+def key_of(name: str) -> Key:
+    """A name's lower-case words and numbers, with any way of saying "next" moved to the front."""
+    # A Dict's key, as in obs{goal}, is one word that matches only itself.
+    name = re.sub(r"(?<!_)\{[^{}]*\}", lambda key: key[0].encode().hex().translate(_LETTERS), name)
+    text = re.sub(r"[(\[](?!\d+[)\]]|t\b|next\b)[^()\[\]]*[)\]]", " ", name)  # units
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold().strip()
+    text = re.sub(r"^next|next$|['′’]|(?<=[\W_])t(\s*\+\s*|p)1\b", " next ", text)
+    words = re.findall(r"[^\W\d_]+|\d+", text)
+    rest = [word for word in words if word not in ("next", "new", "prime")]
+    if len(rest) > 1 and rest[-1] == "t":  # s_t
+        return ("next", *rest[:-1]) if len(rest) < len(words) else tuple(rest[:-1])
+    return ("next", *rest) if len(rest) < len(words) else tuple(rest)
+
+
+def stem_of(key: Key) -> str:
+    return "".join(word for word in key if not word.isdigit())
+
+
+def header_score(cells: Sequence[str], options: ColumnOptions) -> int:
+    """How many of these cells are names that a log's header would have."""
+    known = {name for groups in CONVENTIONS.values() for name in " ".join(groups).split()}
+    chosen = {key_of(name) for names in options.values() if names for name in _as_list(names)}
+    keys = {key_of(cell) for cell in cells if len(cell) < 200}
+    return sum(
+        key in chosen or stem_of(key) in known or ("next", *key) in keys for key in keys if key
+    )
+
+
+def find_columns(
+    names: Sequence[str], options: ColumnOptions, numeric: Sequence[bool] | None = None
+) -> dict[str, list[int]]:
+    """The positions of each role's columns; `numeric` says which could hold observations."""
+    header = _Header(names)
+    for role, chosen in options.items():
+        if role not in ColumnOptions.__annotations__:
+            known = ", ".join(ColumnOptions.__annotations__)
+            raise TypeError(f"Unknown option {role!r}. Columns are chosen with: {known}.")
+        if chosen is not None and chosen is not False:
+            header.choose(role, _as_list(chosen))
+    for role in CONVENTIONS:
+        if options.get(role) is None and role not in ("episode", "step"):
+            header.find_usual(role)
+    for role in ("action", "reward"):
+        if role not in header.roles:
+            raise header.missing(f"There is no {role} column. Name it with the `{role}` option.")
+    if options.get("next_action") is None:
+        header.find_next_action()
+
+    header.pair_observations()
+    if "next_observations" in header.roles:
+        return {role: at for role, at in header.roles.items() if role not in ("episode", "step")}
+    for role in ("episode", "step"):
+        if role not in header.roles:
+            header.find_usual(role)
+        if role not in header.roles:
+            raise header.missing(
+                "There are no next-state columns, such as x and next_x, and rows may be in any "
+                "order. Name them with the `observations` and `next_observations` options, or add "
+                f"`episode` and `step` columns that give the order: there is no {role} column."
+            )
+    if "observations" not in header.roles:
+        header.find_unpaired_observations(numeric or [True] * len(names))
+    return header.roles
+
+
+def _as_list(names: object) -> list[str]:
+    is_many = hasattr(names, "__iter__") and not isinstance(names, str)
+    return [str(name) for name in (names if is_many else [names])]  # type: ignore[attr-defined]
+
+
+class _Header:
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.keys = [key_of(name) for name in names]
+        self.roles: dict[str, list[int]] = {}
+        self.by_key = defaultdict(list)
+        for position, key in enumerate(self.keys):
+            self.by_key[key].append(position)
+
+    def free(self) -> list[int]:
+        taken = {position for positions in self.roles.values() for position in positions}
+        return [position for position in range(len(self.names)) if position not in taken]
+
+    def missing(self, problem: str) -> ValueError:
+        shown = ", ".join(repr(name[:40]) for name in self.names[:40])
+        return ValueError(f"{problem} The columns are {shown}{', …' * (len(self.names) > 40)}.")
+
+    def choose(self, role: str, chosen: list[str]) -> None:
+        if not chosen or (len(chosen) > 1 and role not in MANY_COLUMNS):
+            raise ValueError(f"`{role}` cannot be {len(chosen)} columns: got {chosen}.")
+        positions = []
+        for name in chosen:
+            found = [i for i, other in enumerate(self.names) if other == name]
+            found = found or self.by_key.get(key_of(name), [])
+            if len(found) != 1:
+                how_many = "More than one column" if found else "No column"
+                raise self.missing(f"{how_many} is called {name!r}, which `{role}` asks for.")
+            positions += found
+        self.roles[role] = positions
+
+    def find_usual(self, role: str) -> None:
+        for rank, group in enumerate(CONVENTIONS[role]):
+            usual = group.split()
+            free = [i for i in self.free() if self.names[i].strip() != "T"]  # T is a temperature
+            if rank:
+                # A short name with a next value, such as r and next_r, is a sensor.
+                free = [i for i in free if ("next", *self.keys[i]) not in self.by_key]
+            if found := [i for i in free if "".join(self.keys[i]) in usual]:
+                if len(found) > 1:
+                    raise self._ambiguous(found, role)
+            elif role in MANY_COLUMNS:
+                found = self._in_order([i for i in free if stem_of(self.keys[i]) in usual])
+                if len({stem_of(self.keys[i]) for i in found}) > 1:
+                    raise self._ambiguous(found, role)
+            if found:
+                self.roles[role] = found
+                return
+
+    def find_next_action(self) -> None:
+        partners = [self._partner(position) for position in self.roles["action"]]
+        if None not in partners:
+            self.roles["next_action"] = [i for i in partners if i is not None]
+
+    def pair_observations(self) -> None:
+        if "next_observations" in self.roles:
+            counts = [
+                len(self.roles.get(role, ())) for role in ("observations", "next_observations")
+            ]
+            if counts[0] != counts[1]:
+                raise ValueError(
+                    f"`observations` names {counts[0]} columns and `next_observations` names "
+                    f"{counts[1]}. Give the same number of each, in the same order."
+                )
+            return
+        chosen = self.roles.get("observations")
+        candidates = chosen or [i for i in self.free() if stem_of(self.keys[i]) not in BOOKKEEPING]
+        pairs = {i: partner for i in candidates if (partner := self._partner(i)) is not None}
+        if not chosen:
+            self._refuse_half_pairs(pairs)
+        elif pairs and len(pairs) < len(chosen):
+            lone = next(self.names[i] for i in chosen if i not in pairs)
+            raise self.missing(f"{lone!r} has no next-state column: give `next_observations`.")
+        if len(set(pairs.values())) < len(pairs):
+            twins = [i for i in pairs if list(pairs.values()).count(pairs[i]) > 1]
+            raise self._ambiguous(twins, "observations")
+        if pairs:
+            self.roles["observations"] = order = chosen or self._in_order(list(pairs))
+            self.roles["next_observations"] = [pairs[i] for i in order]
+
+    def _partner(self, position: int) -> int | None:
+        found = self.by_key.get(("next", *self.keys[position]), [])
+        if len(found) > 1:
+            exact = [i for i in found if self.names[i] == f"next_{self.names[position]}"]
+            if len(exact) != 1:
+                raise self._ambiguous(found, "next_observations")
+            found = exact
+        return found[0] if found else None
+
+    def _refuse_half_pairs(self, pairs: dict[int, int]) -> None:
+        """A sensor left out over a missing or mistyped column would change the result."""
+        stems = {stem_of(self.keys[i]) for i in pairs}
+        left = set(self.free()) - set(pairs) - set(pairs.values())
+        for position in sorted(left):
+            key = self.keys[position]
+            is_lone_next = key[:1] == ("next",) and key[1:] not in self.by_key
+            is_lone_next = is_lone_next and stem_of(key[1:]) not in BOOKKEEPING
+            if is_lone_next or self._is_mistyped_next(key, left) or stem_of(key) in stems:
+                raise self.missing(
+                    f"Column {self.names[position]!r} is half of a pair such as x and next_x. "
+                    "Add or rename its partner, or give the `observations` option."
+                )
+
+    def _is_mistyped_next(self, key: Key, unused: set[int]) -> bool:
+        return len(key) > 1 and any(
+            difflib.get_close_matches(word, ["next"], cutoff=0.75)
+            and unused.intersection(self.by_key.get(rest, ()))
+            for word, rest in ((key[0], key[1:]), (key[-1], key[:-1]))
+        )
+
+    def find_unpaired_observations(self, numeric: Sequence[bool]) -> None:
+        free = [i for i in self.free() if stem_of(self.keys[i]) not in BOOKKEEPING]
+        found = [i for i in free if self.keys[i][0] in STATE_STEMS - {"s"}]
+        found = found or [i for i in free if numeric[i] and self.names[i].strip() != "t"]
+        if not found:
+            raise self.missing("There are no observations. Name them with `observations`.")
+        self.roles["observations"] = self._in_order(found)
+
+    def _in_order(self, positions: list[int]) -> list[int]:
+        """Numbered columns such as obs_0, obs_1, … go by number; others stay as they are."""
+        keys = [self.keys[i] for i in positions]
+        if len({stem_of(key) for key in keys}) > 1:
+            return positions
+        return sorted(positions, key=lambda i: [word.zfill(12) for word in self.keys[i]])
+
+    def _ambiguous(self, positions: list[int], role: str) -> ValueError:
+        names = " and ".join(repr(self.names[i]) for i in positions[:5])
+        return ValueError(f"Columns {names} could each be `{role}`. Choose with that option.")
