@@ -20,7 +20,7 @@ class ChainModel(NamedTuple):
     distribution: np.ndarray  # (states,) share of the transitions that leave each state
 
 
-class Chain(gym.Env[int, int]):
+class Chain(gym.Env[Any, Any]):
     """A finite process that samples the arrays that describe it.
 
     `transitions[state, action, next_state]` and `start[state]` are probabilities, as are

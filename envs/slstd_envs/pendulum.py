@@ -62,7 +62,7 @@ def checked_physics(constants: dict[str, Any]) -> Physics:
     return physics
 
 
-class InvertedPendulum(gym.Env[np.ndarray, int]):
+class InvertedPendulum(gym.Env[np.ndarray, Any]):
     """Balance a pole by pushing the cart that it stands on.
 
     Observation: the angle from upright (rad, positive to the right) and its rate (rad/s).
