@@ -146,6 +146,14 @@ def test_a_gamma_next_to_1_loses_only_the_one_sample_limit():
         _ = result.single_sample
 
 
+@quick
+@given(chains(), st.randoms(use_true_random=False))
+def test_td_converges_on_a_table_however_uneven_the_sampling(chain, random):
+    P, R = chain[:2]
+    sizes = np.array([10 ** random.uniform(-12, 0) for _ in P])
+    assert solve(P, R, np.diag(sizes), 0.99, sizes**2).td_converges
+
+
 def test_zero_features():
     result = solve(np.full((2, 2), 0.5), [1, 1], np.zeros((2, 3)), 0.5)
     close(result.td.weights, 0)

@@ -185,7 +185,9 @@ def td_stability(
     # Where no state is entered more often than it is sampled, A is negative definite, however
     # small its eigenvalues. The stationary distribution is such a case.
     on_policy = np.all(gamma * shares @ process.moves <= shares * (1 + 1e-12))
-    converges = bool(on_policy or np.all(moving.real < -1e-12 * np.abs(moving)))
+    # With a table, −A is an M-matrix under any distribution.
+    table = np.count_nonzero(features, axis=0).max() <= 1
+    converges = bool(on_policy or table or np.all(moving.real < -1e-12 * np.abs(moving)))
     zeros = np.zeros(features.shape[1] - len(moving))
     return np.sort_complex(np.concatenate([moving, zeros]))[::-1], converges
 
