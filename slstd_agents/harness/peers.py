@@ -1,0 +1,106 @@
+"""Stable-Baselines3's DQN and PPO, set up as RL Zoo tunes them, to compare our agents with."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+PEERS = ("dqn", "ppo")
+
+EnvSource = str | EnvSpec | Callable[[], gym.Env]
+
+
+def zoo_settings(name: str, env_id: str | None) -> dict[str, Any]:
+    """RL Zoo's settings for a peer on a task; empty where we ship none."""
+    if name not in PEERS:
+        raise ValueError(f"Unknown peer {name!r}: choose one of {', '.join(PEERS)}.")
+    settings = json.loads(Path(__file__).with_name("zoo_settings.json").read_text())
+    return settings[name].get(env_id, {})
+
+
+class Peer:
+    """SB3's `dqn` or `ppo` on an env, given as an id, an `EnvSpec` or a function that makes one.
+
+    Attributes:
+        model: The SB3 algorithm.
+        tuned: Whether it has RL Zoo's settings for this task. If not, it has SB3's defaults.
+        zoo_steps: The length of run that those settings were tuned for, or None.
+    """
+
+    def __init__(self, name: str, env: EnvSource, *, seed: int | None = None) -> None:
+        make_env = env if callable(env) else partial(gym.make, env)
+        with make_env() as probe:
+            settings = zoo_settings(name, probe.spec.id if probe.spec else None)
+            actions = probe.action_space
+            has_dict_observations = isinstance(probe.observation_space, gym.spaces.Dict)
+        if name == "dqn" and not isinstance(actions, gym.spaces.Discrete):
+            raise ValueError(f"dqn needs Discrete actions, but the env has {actions}. Use ppo.")
+        try:
+            from stable_baselines3 import DQN, PPO
+            from stable_baselines3.common.env_util import make_vec_env
+            from stable_baselines3.common.vec_env import VecNormalize
+        except ImportError as error:
+            raise ImportError(
+                f"{name} needs Stable-Baselines3: install this project with its 'sb3' extra."
+            ) from error
+
+        self.tuned = bool(settings)
+        self.zoo_steps: int | None = settings.pop("n_timesteps", None)
+        for key in settings.pop("linear_decay", []):
+            settings[key] = partial(_linear_decay, settings[key])
+        envs = make_vec_env(make_env, n_envs=settings.pop("n_envs", 1), seed=seed)
+        if settings.pop("normalize", False):
+            envs = VecNormalize(envs, gamma=settings["gamma"])
+        policy = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
+        algorithm = DQN if name == "dqn" else PPO
+        self.model = algorithm(policy, envs, seed=seed, device="cpu", **settings)
+
+    def train(self, steps: int, *, every: int, check: Callable[[int], bool | None]) -> int:
+        """Train for `steps` steps and return how many were taken.
+
+        `check(steps_so_far)` is called each time a multiple of `every` is passed, and stops the
+        run by returning False. Exploration and learning-rate schedules keep the length that
+        RL Zoo tuned, so a shorter run is the start of the tuned one.
+        """
+        next_check = every
+
+        def on_step(_locals: dict[str, Any], _globals: dict[str, Any]) -> bool:
+            nonlocal next_check
+            taken = self.model.num_timesteps
+            if taken >= next_check:
+                next_check = (taken // every + 1) * every
+                if check(taken) is False:
+                    return False
+            return taken < steps
+
+        self.model.learn(max(steps, self.zoo_steps or 0), callback=on_step)
+        return self.model.num_timesteps
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, Any]:
+        """The current policy's action for a raw observation or a batch of them."""
+        normalizer = self.model.get_vec_normalize_env()
+        if normalizer is not None:
+            observation = normalizer.normalize_obs(observation)
+        return self.model.predict(observation, state, episode_start, deterministic)
+
+    def close(self) -> None:
+        """Close the training environments."""
+        if self.model.env is not None:
+            self.model.env.close()
+
+
+def _linear_decay(initial: float, remaining: float) -> float:
+    return initial * remaining
