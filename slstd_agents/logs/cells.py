@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -40,22 +41,14 @@ class NumberFormat:
         return cls("," if marks[","] > marks["."] else ".")
 
     def column(self, cells: Sequence[str]) -> np.ndarray:
-        """float64 if all cells are plain numbers; otherwise objects, each a float or text."""
-        plain = cells
-        if self.decimal == "," and "." not in (joined := "\0".join(cells)):
-            plain = joined.replace(",", ".").split("\0")
-        if len(plain) == len(cells) and (self.decimal == "." or plain is not cells):
-            try:
-                return np.fromiter(map(float, plain), np.float64, len(plain))
-            except ValueError:
-                pass
+        """float64 if no cell is text; otherwise objects, each a float or text."""
         values = {cell: self.value(cell) for cell in set(cells)}
         is_numeric = all(isinstance(value, float) for value in values.values())
         return np.fromiter(map(values.get, cells), float if is_numeric else object, len(cells))
 
     def value(self, cell: str) -> float | str:
         """The cell's number, NaN if it is empty, or else its text."""
-        cell = cell.strip()
+        cell = unicodedata.normalize("NFKC", cell).strip()
         if cell.casefold() in MISSING:
             return math.nan
         text = cell.replace("−", "-")
@@ -83,9 +76,13 @@ def vector(cell: object) -> np.ndarray | None:
 
 def is_vector(cell: object) -> bool:
     if isinstance(cell, str):
-        is_bracketed = re.match(r"\[|\(.*,|array\(|tensor\(", cell)
-        return bool(is_bracketed)
+        return bool(re.match(r"\[|\(.*,|array\(|tensor\(", cell))
     return isinstance(cell, list | tuple | np.ndarray)
+
+
+def label_key(label: str) -> str:
+    """`Left`, `left` and `left.` name one action; `l` and `L` may be two."""
+    return label.casefold().removesuffix(".") if len(label) > 1 else label
 
 
 def escape(text: str) -> str:

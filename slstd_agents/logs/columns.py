@@ -39,7 +39,7 @@ CONVENTIONS = {
     ),
     "truncated": (
         "truncated truncation truncations istruncated timeout timeouts timelimittruncated",
-        "trunc",
+        "trunc timedout timelimit timelimitreached timeup",
     ),
     "done": ("done dones isdone",),
     "next_action": ("nextaction nextactions nextact",),
@@ -51,6 +51,7 @@ CONVENTIONS = {
 MANY_COLUMNS = {"observations", "next_observations", "action", "next_action", "next_mask"}
 STATE_STEMS = {"obs", "observation", "observations", "state", "states", "s"}
 BOOKKEEPING = {"", "unnamed", "index", "id", "row", "time", "timestamp", "date", "seed"}
+BOOKKEEPING |= {"return", "episodereturn", "totalreward", "cumulativereward", "logprob"}
 BOOKKEEPING |= {*CONVENTIONS["episode"][0].split(), *CONVENTIONS["step"][0].split()}
 _LETTERS = str.maketrans("0123456789", "ghijklmopq")
 
@@ -88,6 +89,8 @@ def find_columns(
 ) -> dict[str, list[int]]:
     """The positions of each role's columns; `numeric` says which could hold observations."""
     header = _Header(names)
+    if options.get("terminated") is False:
+        options = {**options, "done": options.get("done") or False}
     for role, chosen in options.items():
         if role not in ColumnOptions.__annotations__:
             known = ", ".join(ColumnOptions.__annotations__)
@@ -100,6 +103,9 @@ def find_columns(
     for role in ("action", "reward"):
         if role not in header.roles:
             raise header.missing(f"There is no {role} column. Name it with the `{role}` option.")
+    ends = header.roles.get("terminated", [])
+    if ends and stem_of(header.keys[ends[0]]) in CONVENTIONS["done"][0].split():
+        header.roles["done"] = header.roles.pop("terminated")  # it may still mark time limits
     if options.get("next_action") is None:
         header.find_next_action()
 
@@ -205,7 +211,11 @@ class _Header:
             self.roles["next_observations"] = [pairs[i] for i in order]
 
     def _partner(self, position: int) -> int | None:
-        found = self.by_key.get(("next", *self.keys[position]), [])
+        key = self.keys[position]
+        found = self.by_key.get(("next", *key), [])
+        if not found and len(key) == 1 and key[0] in STATE_STEMS and (*key, "1") not in self.by_key:
+            shorthands = (*key, "2"), (f"n{key[0]}",), (f"{key[0]}p",)  # s2, ns, sp
+            found = [i for shorthand in shorthands for i in self.by_key.get(shorthand, [])]
         if len(found) > 1:
             exact = [i for i in found if self.names[i] == f"next_{self.names[position]}"]
             if len(exact) != 1:

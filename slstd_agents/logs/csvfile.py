@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import csv
+import io
 import os
 import re
 import uuid
+import warnings
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -19,12 +21,13 @@ from .columns import ColumnOptions, header_score
 from .table import Table
 
 MAX_BYTES = 2 * 1024**3
-MAX_CELLS = 200_000_000
+MAX_CELLS = 100_000_000
 MAX_COLUMNS = 10_000
 MAX_LINE = 1_000_000
 MAX_TITLE_LINES = 100
 SEPARATORS = ",;\t|"
-CHUNK_CELLS = 20_000
+CHUNK_CELLS = 500_000
+SAMPLE_CELLS = 20_000
 _WORD = re.compile(r"[^\W\deE_]")  # a letter that no number has
 
 
@@ -35,7 +38,7 @@ def read_csv(path: Path, options: ColumnOptions, decimal: str | None, encoding: 
             "Keep a sample of its rows."
         )
     try:
-        with path.open(encoding=encoding, newline="") as file:
+        with path.open(encoding=encoding) as file:
             return _read(_lines(file), options, decimal)
     except UnicodeError:
         raise ValueError(
@@ -76,26 +79,57 @@ def _lines(file: TextIO) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
         if len(line) == MAX_LINE:
             raise ValueError(f"line {number}: longer than the limit of {MAX_LINE:,} characters.")
+        if "\0" in line:
+            raise ValueError(f"line {number}: has a zero byte. The file is damaged, or not text.")
         yield line
 
 
 def _read(lines: Iterator[str], options: ColumnOptions, decimal: str | None) -> Table:
     top = list(islice(lines, MAX_TITLE_LINES + 1))
     titles, separator = _find_header(top, options)
-    line_numbers = array("q")
-    rows = _rows(chain(top[titles:], lines), separator, titles, line_numbers)
-    names = [unescape(name.strip()) for name in next(rows)]
+    body = _Body(enumerate(chain(top[titles:], lines), titles + 1), separator)
+    width = len(body.header)
 
-    chunks: list[list[np.ndarray]] = [[] for _ in names]
+    chunks: list[list[np.ndarray]] = [[] for _ in range(width)]
     numbers = None
-    while chunk := list(islice(rows, max(100, CHUNK_CELLS // len(names)))):
-        if len(line_numbers) * len(names) > MAX_CELLS:
+    rows = body.rows()
+    while chunk := list(islice(rows, CHUNK_CELLS // width)):
+        if len(body.line_numbers) * width > MAX_CELLS:
             raise ValueError(f"The file has over {MAX_CELLS:,} cells. Keep a sample of its rows.")
-        numbers = numbers or NumberFormat.of(chain.from_iterable(chunk), decimal)
-        for parts, cells in zip(chunks, zip(*chunk, strict=True), strict=True):
-            parts.append(numbers.column(cells))
-    columns = [np.concatenate(chunks.pop(0) or [np.empty(0)]) for _ in names]
-    return Table(names, columns, lambda row: f"line {line_numbers[row]}")
+        if numbers is None:
+            sample = csv.reader(
+                chunk[: SAMPLE_CELLS // width], delimiter=separator, skipinitialspace=True
+            )
+            numbers = NumberFormat.of(chain.from_iterable(sample), decimal)
+        for parts, column in zip(chunks, _parse(chunk, separator, numbers), strict=True):
+            parts.append(column)
+    columns = [np.concatenate(chunks.pop(0) or [np.empty(0)]) for _ in range(width)]
+    names = [unescape(name.strip()) for name in body.header]
+    return Table(names, columns, lambda row: f"line {body.line_numbers[row]}")
+
+
+def _parse(rows: list[str], separator: str, numbers: NumberFormat) -> Iterator[np.ndarray]:
+    import pandas as pd
+
+    with warnings.catch_warnings():
+        # Older pandas needs float_precision to be exact; newer pandas calls it deprecated.
+        warnings.filterwarnings("ignore", message=".*float_precision")
+        frame = pd.read_csv(
+            io.BytesIO("".join(rows).encode()),
+            sep=separator,
+            decimal=numbers.decimal,
+            header=None,
+            na_filter=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+            float_precision="round_trip",
+        )
+    for _, cells in frame.items():
+        is_numeric = cells.dtype.kind in "biuf"
+        yield (
+            np.array(cells, float) if is_numeric else numbers.column(list(map(str, cells.tolist())))
+        )
 
 
 def _find_header(top: list[str], options: ColumnOptions) -> tuple[int, str]:
@@ -118,42 +152,68 @@ def _find_header(top: list[str], options: ColumnOptions) -> tuple[int, str]:
     return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
-def _rows(
-    lines: Iterable[str], separator: str, titles: int, line_numbers: array[int]
-) -> Iterator[list[str]]:
-    """The header, then each row of data, whose line is added to `line_numbers`."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = titles
-    try:
-        header = next(reader)
-        if header[0].strip() == "#" and separator == " ":  # as numpy.savetxt writes it
+class _Body:
+    """The header and the rows of data under it. Checks each row's width, which pandas does not."""
+
+    def __init__(self, lines: Iterator[tuple[int, str]], separator: str) -> None:
+        self.lines = lines
+        self.separator = separator
+        self.line_numbers = array("q")
+        number, self.header_line = next(lines)
+        self.header = header = self._cells(number, self.header_line)
+        if header[0] == "#" and separator == " ":  # as numpy.savetxt writes it
             del header[0]
         while header and not header[-1].strip():
             header.pop()
-        if not 0 < (width := len(header)) <= MAX_COLUMNS:
-            raise ValueError(f"The header has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+        if not 0 < len(header) <= MAX_COLUMNS:
+            raise ValueError(
+                f"The header has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}."
+            )
         header[0] = header[0].lstrip("\ufeff# ") or header[0]
-        yield header
-        line = titles + reader.line_num
-        for row in reader:
-            start, line = line + 1, titles + reader.line_num
-            if len(row) != width or not row[0].strip() or row[-1] == header[-1] or row[0][0] == "#":
-                if not "".join(row).strip() or row[1:width] == header[1:] or _is_comment(row):
+
+    def rows(self) -> Iterator[str]:
+        separator, width = self.separator, len(self.header)
+        # Most lines can be passed on unsplit. Runs of spaces are one separator, so they cannot.
+        separators = -1 if separator == " " else width - 1
+        unusual_starts = f"{separator}#\ufeff \t\n{self.header_line[0]}"
+        for number, line in self.lines:
+            if line.count(separator) != separators or '"' in line or line[0] in unusual_starts:
+                row = self._cells(number, line)
+                if not "".join(row).strip() or _is_comment(row, width) or self._is_header(row):
                     continue
                 if len(row) < width or "".join(row[width:]).strip():
-                    raise ValueError(_wrong_width(start, row, header, separator))
-                del row[width:]
-            if line > start and any(cell.count(separator) >= width - 1 for cell in row):
-                raise ValueError(f"line {start}: a quote opens here and swallows the next rows.")
-            line_numbers.append(start)
-            yield row
-    except csv.Error as error:
-        raise ValueError(f"line {line + 1}: {error}. Is a quote left open?") from None
+                    raise ValueError(_wrong_width(number, row, self.header, separator))
+                line = _join(row[:width], separator)
+            self.line_numbers.append(number)
+            yield line
+
+    def _is_header(self, row: list[str]) -> bool:
+        return len(row) > 1 and row[1 : len(self.header)] == self.header[1:]
+
+    def _cells(self, number: int, line: str) -> list[str]:
+        """The cells of the row that starts with `line`. A quoted cell may span more lines."""
+        lines = chain([line], (following for _, following in self.lines))
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            raise ValueError(f"line {number}: {error}. Is a quote left open?") from None
+        if reader.line_num > 1 and self.separator != " ":
+            separators = line.count(self.separator)
+            if any("\n" in cell and cell.count(self.separator) >= separators > 1 for cell in row):
+                raise ValueError(f"line {number}: a quote opens here and swallows the next rows.")
+        return row
 
 
-def _is_comment(row: list[str]) -> bool:
-    # Not a spreadsheet's error, such as #DIV/0!, nor a row's number, such as #7.
-    return bool(re.match(r"#+(\s|[a-z]|[A-Z][a-z])", row[0])) or "".join(row).strip() == "#"
+def _join(cells: list[str], separator: str) -> str:
+    if '"' in "".join(cells):
+        cells = [cell.replace('"', '""') for cell in cells]
+    return '"' + f'"{separator}"'.join(cells) + '"\n'
+
+
+def _is_comment(row: list[str], width: int) -> bool:
+    # A full row may start with a spreadsheet's error, such as #DIV/0!, or an id, such as #7.
+    return row[0].startswith("# ") or (row[0].startswith("#") and len(row) < width)
 
 
 def _wrong_width(line: int, row: list[str], header: list[str], separator: str) -> str:

@@ -141,7 +141,9 @@ def _chooser(policy: Any, action_space: gym.Space, seed: int | None) -> Callable
         # The env draws from the stream of `seed` itself.
         space.seed(int(np.random.SeedSequence(seed).spawn(1)[0].generate_state(1)[0]))
         if isinstance(space, gym.spaces.Discrete):
-            return lambda _, mask: int(space.sample(None if mask is None else np.int8(mask)))
+            return lambda _, mask: int(
+                space.sample(None if mask is None else np.asarray(mask, np.int8))
+            )
         return lambda _, mask: space.sample()
     if hasattr(policy, "greedy_policy"):
         policy = policy.greedy_policy()

@@ -89,7 +89,7 @@ def observation_batch(values: Any, field: str, rows: int, *, zipped: bool = Fals
 
 
 def text_labels(values: Any) -> list[str]:
-    """The distinct entries of `values`, sorted, if all of them are text."""
+    """The distinct entries of `values`, if all of them are text."""
     if isinstance(values, str) or not _length(values) or not isinstance(next(iter(values)), str):
         return []
     return sorted(map(str, set(values))) if all(isinstance(v, str) for v in values) else []

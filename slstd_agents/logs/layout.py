@@ -16,7 +16,7 @@ import numpy as np
 from .nested import Batch
 
 _STEP = re.compile(r"\{([^{}]*)\}|\((\d{1,9})\)")
-_NAME = re.compile(r"[a-z_]+((?:\{[^{}]*\}|\(\d{1,9}\))*)((?:\[\d{1,9}\])*)")
+_NAME = re.compile(r"[a-z_]+((?:\{[^{}]*\}|\(\d{1,9}\)){0,20})((?:\[\d{1,9}\]){0,20})")
 
 
 def to_columns(batch: Batch, name: str, *, nested: bool = False) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .cells import AMBIGUOUS, TRUTH, NumberFormat, is_vector, unescape, vector
+from .cells import AMBIGUOUS, TRUTH, NumberFormat, is_vector, label_key, unescape, vector
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
-    def error(self, row: int, column: int, cause: str) -> ValueError:
+    def error(self, row: int | np.integer, column: int, cause: str) -> ValueError:
         return ValueError(f"{self.place(int(row))}, column {self.names[column]!r}: {cause}")
 
     def is_empty(self, column: int) -> np.ndarray:
@@ -105,12 +105,12 @@ class Table:
         return bool(flags.any() and not flags.all())
 
     def labels(self, column: int, needed: np.ndarray) -> np.ndarray:
-        """A column of names; `Left` and `left` are one name, spelled as it first appears."""
+        """A column of names, each spelled as it first appears."""
         spellings: dict[str, str] = {}
         names = np.empty(len(self), object)
         for row, cell in enumerate(self.columns[column].tolist()):
             if isinstance(cell, str):
-                names[row] = spellings.setdefault(cell.casefold(), unescape(cell))
+                names[row] = spellings.setdefault(label_key(cell), unescape(cell))
             elif needed[row]:
                 found = "an empty cell" if cell is None or cell != cell else reprlib.repr(cell)
                 raise self.error(row, column, f"expected a name as in other rows, found {found}.")
@@ -121,7 +121,7 @@ class Table:
         example = next((cell for cell in cells if not isinstance(cell, float)), None)
         if is_vector(example):
             return self._convert_vectors(column, cells)
-        values = [TRUTH.get(c.casefold()) if isinstance(c, str) else c for c in cells]
+        values: list[Any] = [TRUTH.get(c.casefold()) if isinstance(c, str) else c for c in cells]
         try:
             if None not in values:
                 return np.array(values, dtype=np.float64)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .cells import NumberFormat, escape, is_vector, label_key
 from .columns import ColumnOptions, find_columns
 from .layout import from_columns, to_columns
 from .nested import Batch, map_arrays
@@ -56,6 +58,7 @@ def write_table(
     log: dict[str, Batch], labels: tuple[str, ...] | None, observation_names: tuple[str, ...]
 ) -> dict[str, np.ndarray]:
     """The log's columns, under names that `read_table` finds with no options."""
+    _require_readable(labels or ())
     groups = {}
     for field, batch in log.items():
         if labels and field in ("actions", "next_actions"):
@@ -69,6 +72,17 @@ def write_table(
             named[field] = dict(zip(names, groups[field].values(), strict=True))
     chosen = named if _roles(named) == _roles(groups) else groups
     return {name: column for group in chosen.values() for name, column in group.items()}
+
+
+def _require_readable(labels: tuple[str, ...]) -> None:
+    keys = Counter(map(label_key, labels))
+    for label in labels:
+        is_text = NumberFormat().value(escape(label)) == escape(label) and not is_vector(label)
+        if not is_text or keys[label_key(label)] > 1 or label.casefold() in ("true", "false"):
+            raise ValueError(
+                f"A table cannot keep the action name {label!r}: it would be read back as a "
+                "number, an empty cell or another name. Rename it, or number the actions."
+            )
 
 
 def _roles(groups: dict[str, dict[str, np.ndarray]]) -> dict[str, list[int]] | None:

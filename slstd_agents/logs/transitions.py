@@ -97,7 +97,8 @@ class Transitions:
             lambda _, array: array, self.observations, self.next_observations
         )
 
-        labels = sorted({*fields.text_labels(actions), *fields.text_labels(next_actions)})
+        names = {*fields.text_labels(actions), *fields.text_labels(next_actions)}
+        labels = sorted(names, key=lambda name: (name.casefold(), name))
         data["action_labels"] = tuple(labels) or None
         data["actions"] = fields.action_rows(actions, "actions", rows, labels)
         if next_actions is not None:

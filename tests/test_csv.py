@@ -1,0 +1,340 @@
+import linecache
+import os
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from slstd_agents.logs import Transitions, csvfile
+from slstd_agents.logs.nested import as_matrix, map_arrays, row_shapes
+from slstd_agents.logs.transitions import FIELDS
+
+HEADER = "x,v,action,reward,next_x,next_v,terminated"
+BODY = "0.5,-1.25,0,1.5,0.75,2.0,0\n3.0,0.001,2,-1,1234.5,4.0,1\n"
+CLEAN = f"{HEADER}\n{BODY}"
+EXPECTED = Transitions(
+    [[0.5, -1.25], [3, 0.001]], [0, 2], [1.5, -1], [[0.75, 2], [1234.5, 4]], [False, True]
+)
+quick = settings(
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 150)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        path = tmp_path / "log.csv"
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return Transitions.from_csv(path, **options)
+
+    return read
+
+
+def assert_same(log, expected):
+    assert log.action_labels == expected.action_labels
+    for field in FIELDS:
+        actual, wanted = getattr(log, field), getattr(expected, field)
+        assert (actual is None) == (wanted is None), field
+        if wanted is not None:
+            assert row_shapes(actual) == row_shapes(wanted), field
+            np.testing.assert_array_equal(as_matrix(actual), as_matrix(wanted), field)
+
+
+def each_line(change):
+    return "".join(change(i, line) + "\n" for i, line in enumerate(CLEAN.splitlines()))
+
+
+SAVED_FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": '"'
+    + CLEAN.replace(",", '";"').replace("\n", '"\n"')[:-1].replace(".", ",").replace(";", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned": CLEAN.replace(",", "   "),
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "padded": CLEAN.replace(",", " , "),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "titles": 'sep=,\nEach action and reward by step\n"Rig 2, Monday",,\n\n' + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n\n,,,,,,\n  \n"),
+    "comments": CLEAN.replace("\n", "\n# paused, then resumed\n"),
+    "header repeated": CLEAN.replace("0\n3", f"0\n{HEADER}\n3"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "index": each_line(lambda i, line: f"{i or ''},{line}"),
+    "notes": each_line(lambda i, line: line + (',"one,\ntwo"' if i else ",note")),
+    "words for flags": CLEAN.replace(",0\n", ",no\n").replace(",1\n", ",TRUE\n"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "minus sign": CLEAN.replace("-", "−"),
+    "names with units": "X (m),V [m/s],Action,REWARD ($),Next X (m),nextV [m/s],Terminal\n" + BODY,
+    "numbered": "obs_0,obs_1,a,r,next_obs_0,next_obs_1,done\n" + BODY,
+    "suffixes": "s0,s1,act,rew,s0_next,s1',is_terminal\n" + BODY,
+    "time subscripts": "x_t,v_t,a_t,r_t,x_t+1,v_{t+1},done\n" + BODY,
+    "sensors named r and a": "r,a,action,reward,next_r,next_a,done\n" + BODY,
+    "printed arrays": "state,action,reward,next_state,done\n"
+    '[ 0.5 -1.25],0,1.5,"[0.75, 2.0]",False\n[3. 1.e-03],2,-1,"(1234.5, 4)",True\n',
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form):
+    assert_same(read(SAVED_FORMS[form]), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\n\n" + CLEAN.replace("0.001", "oops"), "line 5, column 'v': .* found 'oops'"),
+        (CLEAN.replace("1.5", ""), "line 2, column 'reward': .* empty"),
+        (CLEAN.replace("3.0", "#DIV/0!"), "line 3, column 'x': .* found '#DIV/0!'"),
+        (CLEAN.replace("0.75", "inf"), "line 2, column 'next_x': .* infinity"),
+        (CLEAN.replace(",1\n", ",2\n"), "line 3, column 'terminated': expected true or false"),
+        (CLEAN + BODY.replace(",2,", ",l,"), "line 5, column 'action': .* found 'l'"),
+        (CLEAN.replace("1234.5", '"1,234"'), "line 3, column 'next_x': .*fraction or thousands"),
+        (CLEAN.replace("0.5", "0,5"), "line 2: has 8 cells.*decimal commas"),
+        (CLEAN[:-7], "line 3: has 5 cells.*stops before column 'next_v'"),
+        (CLEAN.replace("0.5", '"0.5'), "line 2: "),
+        (CLEAN.replace("reward", "cost"), "no reward column.*'cost'"),
+        (CLEAN.replace("next_v", "nxt_v"), "'nxt_v' is half of a pair"),
+        (CLEAN.replace("x,v", "x,w"), "'next_v' is half of a pair"),
+        (CLEAN.replace("x,v", "x,x"), "half of a pair|could each be"),
+        (CLEAN.replace("terminated", "crashed"), "'crashed' could be one"),
+        (CLEAN.replace("terminated", "Reward"), "'reward' and 'Reward' could each be"),
+        ("x,action,reward,done\n1,0,1,0\n2,0,1,1\n", "no next-state columns.*any order"),
+        (HEADER, "no rows"),
+        (BODY, "no action column"),
+        ("", "no header"),
+        (CLEAN.encode("utf-16"), "not utf-8 text"),
+    ],
+)
+def test_errors_name_the_line_the_column_and_the_cause(read, text, message):
+    with pytest.raises(ValueError, match=f"log.csv: .*({message})"):
+        read(text)
+
+
+def test_options_settle_what_conventions_cannot(read):
+    text = "p,q,force,gain,p2,q2,fell\n" + BODY
+    names = {"action": "force", "reward": "Gain", "terminated": "fell"}
+    names |= {"observations": ["p", "q"], "next_observations": ["p2", "q2"]}
+    log = read(text.encode("utf-16"), encoding="utf-16", **names)
+    assert_same(log, EXPECTED)
+    assert log.observation_names == ("p", "q")
+    assert not read(text, **names | {"terminated": False}).terminated.any()
+    with pytest.raises(ValueError, match="No column is called 'z'"):
+        read(CLEAN, observations=["x", "z"])
+    with pytest.raises(TypeError, match="Unknown option 'rewards'"):
+        read(CLEAN, rewards="reward")
+
+
+@pytest.mark.parametrize(("decimal", "reward"), [(",", 1.234), (".", 1234)])
+def test_the_decimal_option(read, decimal, reward):
+    assert read("s;a;r;s'\n0;0;1,234;1\n", decimal=decimal).rewards[0] == reward
+
+
+@pytest.mark.parametrize(
+    ("names", "flags"),
+    [("done,truncated", ["0,0", "1,0", "1,1"]), ("done,terminal", ["0,0", "1,1", "1,0"])],
+)
+def test_a_time_limit_in_done_is_not_terminal(read, names, flags):
+    log = read(f"s,a,r,next_s,{names}\n" + "".join(f"0,0,0,1,{each}\n" for each in flags))
+    assert (log.terminated.tolist(), log.truncated.tolist()) == ([0, 1, 0], [0, 0, 1])
+
+
+def test_options_about_done(read):
+    text = "s,a,r,s2,done,timed_out\n0,0,0,1,1,0\n0,0,0,1,1,1\n"
+    assert read(text, terminated="done").terminated.tolist() == [True, False]
+    assert not read(text, terminated=False).terminated.any()
+
+
+def test_numbered_columns_go_by_number_and_terminal_states_may_be_blank(read):
+    log = read("obs_10,obs_9,next_obs_9,next_obs_10,a,r,done\n1,2,3,4,0,0,0\n5,6,,,0,0,1\n")
+    assert log.observations.tolist() == [[2, 1], [6, 5]]
+    assert log.next_observations.tolist() == [[3, 4], [6, 5]]
+
+
+def test_the_summary_says_what_was_read(read):
+    text = "note,s,action,reward,next_s\nhi,0.5,Left,0,1\n,1,right,0,2\n,2,left ,1,3\n"
+    task = read(text).infer_task()
+    assert task.action_counts == {"Left": 2, "right": 1}
+    summary = " ".join(str(task).split())
+    for part in ("rows 3", "ignored columns note", "0 = Left, 1 = right", "no state is terminal"):
+        assert part in summary
+
+
+def test_columns_go_to_a_dict_space_by_name(read):
+    space = gym.spaces.Dict({name: gym.spaces.Box(-9, 9, (1,)) for name in "vx"})
+    assert read(CLEAN).arranged_for(space).observations["v"].tolist() == [[-1.25], [0.001]]
+
+
+STEPS = [
+    *("a,0,10,0,1,0", "a,1,11,1,2,1"),  # terminated
+    *("b,0,20,0,3,0", "b,1,21,1,4,0", "b,3,23,0,5,0", "b,4,24,0,6,0"),  # step 2 is missing
+    *("c,0,30,1,7,0", "c,1,31,,,1"),  # closes with a terminal observation alone
+]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_episode_and_step_columns_give_the_order(read, seed):
+    rows = np.random.default_rng(seed).permutation(STEPS)
+    log = read("episode,step,x,action,reward,terminated\n" + "\n".join(rows))
+    log = log[np.argsort(log.rewards)]
+    assert log.observations.tolist() == [10, 11, 20, 23, 30]
+    assert log.next_observations.tolist() == [11, 11, 21, 24, 31]
+    assert log.terminated.tolist() == [0, 1, 0, 0, 1]
+    assert log.truncated.tolist() == [0, 0, 1, 1, 0]
+    assert "not in the log: 2" in log.origin.notes[-1]
+
+
+def test_a_step_given_twice_is_refused(read):
+    with pytest.raises(ValueError, match=r"line 3, column 'step': .* same step in line 2"):
+        read("episode,step,x,action,reward\n0,0,1,0,0\n0,0,2,0,0\n")
+
+
+def test_data_frames():
+    frame = pd.DataFrame(
+        {
+            "obs": list(EXPECTED.observations),
+            "action": pd.array([0, 2], "Int64"),
+            "reward": ["1.5", "-1"],
+            "next_obs": EXPECTED.next_observations.tolist(),
+            "done": pd.array([False, True], "boolean"),
+        },
+        index=[7, 9],
+    )
+    assert_same(Transitions.from_frame(frame), EXPECTED)
+    assert_same(Transitions.from_frame(frame.to_dict("list")), EXPECTED)
+    frame.loc[9, "action"] = pd.NA
+    with pytest.raises(ValueError, match=r"row 9, column 'action': .* empty"):
+        Transitions.from_frame(frame)
+
+
+finite = st.floats(allow_nan=False, allow_infinity=False)
+batches = st.recursive(
+    arrays(float, array_shapes(min_dims=0, max_side=3).map(lambda s: (3, *s)), elements=finite),
+    lambda parts: (
+        st.tuples(parts)
+        | st.tuples(parts, parts)
+        | st.dictionaries(
+            st.text("aA_ 1,{'next", max_size=4) | st.just("next"), parts, min_size=1, max_size=3
+        )
+    ),
+    max_leaves=4,
+)
+actions = st.sampled_from(
+    [
+        [0, -1, 5],
+        [[0.1], [0.2], [0.3]],
+        [[0, 1], [2, 3], [4, 5]],
+        ["=1+1", 'a,"b', "none"],
+        ["y", "n", "y"],
+    ]
+)
+
+
+@quick
+@given(batch=batches, actions=actions, rewards=arrays(float, 3, elements=finite))
+def test_round_trips_are_exact(tmp_path, batch, actions, rewards):
+    log = Transitions(
+        batch,
+        actions,
+        rewards,
+        map_arrays(lambda array: -array[::-1], batch),
+        [0, 1, 0],
+        [1, 0, 0],
+        next_masks=[[1, 0], [0, 0], [1, 1]],
+        next_actions=actions[::-1],
+        weights=np.abs(rewards),
+    )
+    log.to_csv(tmp_path / "log.csv")
+    assert_same(Transitions.from_csv(tmp_path / "log.csv"), log)
+    assert_same(Transitions.from_frame(log.to_frame()), log)
+
+
+def test_writing_keeps_names_and_makes_no_formulas(read, tmp_path):
+    read("x,action,reward,next_x\n0.5,=A1,1,2\n").to_csv(tmp_path / "out.csv")
+    header, row = (tmp_path / "out.csv").read_text().splitlines()
+    assert header.startswith("x,action,reward,next_x")
+    assert row.startswith("0.5,'=A1,")
+
+
+@pytest.mark.parametrize("labels", [["1", "go"], ["Go", "go"], ["NA", "go"]])
+def test_names_that_would_not_come_back_are_not_written(tmp_path, labels):
+    with pytest.raises(ValueError, match="cannot keep the action name"):
+        Transitions([0, 1], labels, [0, 0], [1, 0], [0, 0]).to_csv(tmp_path / "log.csv")
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    path = tmp_path / "log.csv"
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        EXPECTED.to_csv(path)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
+
+
+def test_limits(read, monkeypatch):
+    with pytest.raises(ValueError, match="line 1: longer than"):
+        read("x" * 2_000_000)
+    with pytest.raises(ValueError, match="the limit is 10,000"):
+        read("action,reward" + ",x" * 10_000)
+    monkeypatch.setattr(csvfile, "MAX_BYTES", 10)
+    with pytest.raises(ValueError, match="the limit is"):
+        read(CLEAN)
+
+
+def test_an_error_far_down_a_file_has_the_right_line(read, monkeypatch):
+    monkeypatch.setattr(csvfile, "CHUNK_CELLS", 7_000)
+    with pytest.raises(ValueError, match="line 10004, column 'reward'"):
+        read(CLEAN + BODY * 5_000 + BODY.replace("1.5", "?"))
+
+
+pieces = st.sampled_from(
+    [
+        *",;\t\n\r\"' #[](){}.-_0\0",
+        "1e999",
+        "nan",
+        "next_",
+        "action",
+        "episode",
+        "true",
+        "[1 2]",
+        "",
+    ]
+) | st.text(max_size=3)
+seeds = [*SAVED_FORMS.values(), "episode,step,x,action,reward,done\n" + "\n".join(STEPS)]
+seeds.append(
+    "obs{a}[0],obs(1),action,reward,next_obs{a}[0],next_obs(1),next_action,next_mask_0\n1,2,up,0,3,4,up,1"
+)
+
+
+@quick
+@given(
+    text=st.sampled_from(seeds),
+    edits=st.lists(st.tuples(st.integers(0, 200), st.integers(0, 6), pieces), max_size=4),
+)
+def test_a_damaged_file_gives_a_result_or_an_error_of_ours(read, text, edits):
+    for place, length, piece in edits:
+        place %= len(text) + 1
+        text = text[:place] + piece + text[place + length :]
+    try:
+        log = read(text)
+    except ValueError as error:
+        cause = error.__context__.__traceback__
+        while cause.tb_next:
+            cause = cause.tb_next
+        assert "slstd_agents" in cause.tb_frame.f_code.co_filename
+        assert "raise " in linecache.getline(cause.tb_frame.f_code.co_filename, cause.tb_lineno)
+    else:
+        assert len(log) == len(log.actions) > 0
+        assert np.isfinite(as_matrix(log.next_observations)).all()
