@@ -1,0 +1,69 @@
+"""Second-order, derivative-free value learning for Gymnasium.
+
+Importing this registers the `slstd/...` environments. All else loads when first used, which
+keeps the command line quick to answer.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import slstd_envs  # noqa: F401
+
+if TYPE_CHECKING:
+    from slstd_agents import analysis, models, prediction, presets, testing
+    from slstd_agents import sb3 as sb3
+    from slstd_agents.agents import (
+        AGENTS,
+        KTDQ,
+        LSPI,
+        SLSTDQ,
+        Agent,
+        FittedQ,
+        NeuralLSTD,
+        Policy,
+        QLearning,
+    )
+    from slstd_agents.evaluation import Evaluation, evaluate
+    from slstd_agents.logs import Transitions
+    from slstd_agents.saving import load
+
+__all__ = [
+    "AGENTS",
+    "KTDQ",
+    "LSPI",
+    "SLSTDQ",
+    "Agent",
+    "Evaluation",
+    "FittedQ",
+    "NeuralLSTD",
+    "Policy",
+    "QLearning",
+    "Transitions",
+    "analysis",
+    "evaluate",
+    "load",
+    "models",
+    "prediction",
+    "presets",
+    "testing",
+]
+
+_MODULES = ("analysis", "models", "prediction", "presets", "sb3", "testing")
+_HOMES = {
+    "Evaluation": "evaluation",
+    "evaluate": "evaluation",
+    "Transitions": "logs",
+    "load": "saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'agents')}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,67 @@
+"""A frozen greedy policy."""
+
+import os
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.learners.base import Solution
+from slstd_agents.models import Model
+from slstd_agents.snapshots import SavedArrays, Snapshot
+
+
+class Policy(ActionValued, kind="policy"):
+    """What `agent.greedy_policy()` returns. Of equally good actions it takes the first."""
+
+    def __init__(
+        self, observation_space: Space[Any], action_space: Space[Any], *, model: Model, grid: int
+    ) -> None:
+        super().__init__(observation_space, action_space, grid)
+        self.model = model
+        rng = np.random.default_rng(0)
+        function = model.bind(self.observation_codec, self.action_codec.n, rng)
+        self._adopt(Solution(function, function.initial_theta))
+
+    @classmethod
+    def of(cls, source: ActionValued) -> "Policy":
+        solution = source.solution()
+        arguments = {
+            "observation_space": source.observation_space,
+            "action_space": source.action_space,
+            "model": solution.function.model,
+            "grid": source.action_codec.grid,
+        }
+        return cls._revive(arguments, solution.snapshot(), source.notes)
+
+    def __call__(self, obs: Any, *, mask: Any = None) -> Any:
+        self._write_obs(obs)
+        allowed = self._all_actions if mask is None else self.action_codec.mask(mask, "mask")
+        return self.action_codec.action(self._choose(self._obs, allowed, 0.0, 0.0))
+
+    def solution(self) -> Solution:
+        return self._solution
+
+    def export(self, path: str | os.PathLike[str], *, name: str | None = None) -> None:
+        """Write a controller that needs nothing of ours: a C99 header (.h) or Python (.py)."""
+        from slstd_agents.export import export_policy
+
+        export_policy(self, path, name=name)
+
+    def _adopt(self, solution: Solution) -> None:
+        self._solution, self._choose = solution, solution.function.chooser(solution.theta)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "observation_space": self.observation_space,
+            "action_space": self.action_space,
+            "model": self.model,
+            "grid": self.action_codec.grid,
+        }
+
+    def _snapshot(self) -> Snapshot:
+        return self._solution.snapshot()
+
+    def _restore(self, saved: SavedArrays) -> None:
+        self._adopt(Solution.restored(self._solution.function, saved))

@@ -1,0 +1,148 @@
+"""How our functions become machine code, and how that code is cached. Decided here only.
+
+- `jitable` marks a function that compiled code may call.
+- `compiled_methods` lets compiled code call the methods of a NamedTuple. Models and estimators
+  are such tuples, so one loop serves them all and each pairing is compiled when first used.
+- `Kernel` is a way in from Python.
+
+Compiled code allocates nothing: every array is made in Python and passed in.
+"""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event, types
+from numba.extending import overload_method, register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Class = TypeVar("_Class", bound=type)
+
+# Full fastmath would remove the checks for NaN.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+_compiled_modules = {__name__}
+_method_names: set[str] = set()
+_class_by_fields: dict[tuple[Any, ...], type] = {}
+
+
+def jitable(function: _Function) -> _Function:
+    """Let compiled code call `function`."""
+    _compiled_modules.add(function.__module__)
+    return register_jitable(**_OPTIONS)(function)
+
+
+def compiled_methods(cls: _Class) -> _Class:
+    """Let compiled code call the public methods of the NamedTuple `cls`."""
+    _compiled_modules.add(cls.__module__)
+    for name, member in vars(cls).items():
+        if isinstance(member, FunctionType) and not name.startswith("_"):
+            _register_method(name, inspect.signature(member))
+    return cls
+
+
+def _register_method(name: str, signature: inspect.Signature) -> None:
+    if name in _method_names:
+        return
+    _method_names.add(name)
+
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    choose.__signature__ = signature  # type: ignore[attr-defined]
+    overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)(choose)
+
+
+class Kernel:
+    """A compiled function that Python calls."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        _compiled_modules.add(function.__module__)
+        self._function = function
+        self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.entry(*arguments)(*arguments)
+
+    def entry(self, *arguments: Any) -> Callable[..., Any]:
+        """The machine code for arguments like these.
+
+        It skips Numba's type dispatch, which costs more than a small update. Later calls must
+        keep the same dtypes and dimensions, in C order.
+        """
+        key = tuple(map(_type_key, arguments))
+        if key not in self._entries:
+            self._entries[key] = self._compile(tuple(map(numba.typeof, arguments)))
+        return self._entries[key]
+
+    def _compile(self, signature: tuple[Any, ...]) -> Callable[..., Any]:
+        original = self._function
+        modules = {original.__module__} | {cls.__module__ for cls in _tuple_classes(signature)}
+        digest = hashlib.sha256(repr((signature, numba.config.BOUNDSCHECK)).encode())
+        for module in sorted(_with_dependencies(modules)):
+            digest.update(Path(str(sys.modules[module].__file__)).read_bytes())
+        # Numba names its cache files after the function and misses edits to callees. A name made
+        # from every source involved is never stale, and no two processes race for one index.
+        function = FunctionType(original.__code__, original.__globals__)
+        function.__qualname__ = f"{original.__name__}_{digest.hexdigest()[:16]}"
+        try:
+            dispatcher = numba.njit(function, cache=True, **_OPTIONS)
+        except RuntimeError:  # no folder is writable
+            dispatcher = numba.njit(function, **_OPTIONS)
+        with event.install_listener("numba:compile", _announcer):
+            return dispatcher.compile(signature)
+
+
+def _type_key(argument: Any) -> Any:
+    # The fields of one of our NamedTuples always have the same types.
+    if hasattr(argument, "flags"):
+        return argument.dtype, argument.ndim, argument.flags.c_contiguous
+    return type(argument)
+
+
+def _tuple_classes(signature: tuple[Any, ...]) -> Iterator[type]:
+    for kind in signature:
+        if isinstance(kind, types.BaseNamedTuple):
+            cls, fields = kind.instance_class, tuple(kind)
+            # Numba's symbols name a tuple's field types but not its class.
+            if _class_by_fields.setdefault(fields, cls) is not cls:
+                twin = _class_by_fields[fields].__name__
+                raise TypeError(f"{cls.__name__} and {twin} must differ in their field types")
+            yield cls
+            yield from _tuple_classes(fields)
+
+
+def _with_dependencies(modules: set[str]) -> set[str]:
+    imported = {
+        getattr(value, "__module__", None)
+        for module in modules
+        for value in vars(sys.modules[module]).values()
+    }
+    found = modules | (_compiled_modules & imported)
+    return found if found == modules else _with_dependencies(found)
+
+
+class _Announcer(event.Listener):
+    """Says once why the first run pauses."""
+
+    announced = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.announced:
+            self.announced = True
+            print("slstd: compiling for this machine; later runs start at once.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+_announcer = _Announcer()

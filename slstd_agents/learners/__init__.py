@@ -1,0 +1,1 @@
+"""Ways to learn a value function's parameters from checked, flat transitions."""

@@ -1,0 +1,17 @@
+"""Limits of size. Each is checked before anything of that size is allocated."""
+
+OBSERVATION_SIZE = 1_000  # numbers in one observation
+MODEL_INPUTS = 10_000  # the same, with one input for each value of a discrete part
+ACTIONS = 256
+FEATURES = 20_000
+PARAMETERS = 200_000  # of any model but a table
+SECOND_ORDER_PARAMETERS = 5_000  # where p × p matrices are kept: 200 MB each
+TABLE_ENTRIES = 2_000_000  # states × actions
+MAGNITUDE = 1e100  # of an observation or a reward, so that squares and their sums stay finite
+
+
+def require_within(what: str, size: int, limit: int, advice: str) -> None:
+    """Refuse `size` things called `what` if that is past `limit`."""
+    if size > limit:
+        shown = f"{size:,}" if size < 10**15 else "over 10^15"
+        raise ValueError(f"{what}: {shown} is past the limit of {limit:,}. {advice}")

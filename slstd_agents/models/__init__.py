@@ -1,0 +1,33 @@
+"""Models of a value function: parameters and an observation in, one value per action out."""
+
+from slstd_agents.models.base import Model
+from slstd_agents.models.bases import (
+    Fourier,
+    Lookup,
+    Nystroem,
+    RandomFeatures,
+    Raw,
+    RBFGrid,
+    TileCoding,
+)
+from slstd_agents.models.custom import Custom
+from slstd_agents.models.linear import Linear
+from slstd_agents.models.network import MLP
+from slstd_agents.models.spiral import Spiral
+from slstd_agents.models.table import Table
+
+__all__ = [
+    "MLP",
+    "Custom",
+    "Fourier",
+    "Linear",
+    "Lookup",
+    "Model",
+    "Nystroem",
+    "RBFGrid",
+    "RandomFeatures",
+    "Raw",
+    "Spiral",
+    "Table",
+    "TileCoding",
+]

@@ -1,0 +1,119 @@
+"""A user's own model, as a plain Python function with no derivative."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.arrays import Floats, add_scaled, set_scaled
+from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.estimators.operators import Images
+from slstd_agents.models.base import Model, ValueFunction
+from slstd_agents.models.callbacks import Callback, call_back, checked_output
+from slstd_agents.models.scaling import Scaler
+from slstd_agents.spaces import ObservationCodec
+from slstd_agents.spaces.numbers import as_floats
+
+_OUTPUT = "the custom model's output"
+# Balances rounding against curvature in a central difference.
+_RELATIVE_STEP = 6e-6
+
+
+@dataclass(frozen=True)
+class Custom(Model):
+    """`function(theta, obs)` gives one value per action, in reward units; θ starts at `theta`."""
+
+    function: Callable[[Floats, Any], Any]
+    theta: Any
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"function must be callable; got {self.function!r}")
+        theta = as_floats(self.theta, "theta").copy()
+        if not theta.size:
+            raise ValueError("theta must hold at least one parameter")
+        limits.require_within(
+            "parameters of a custom model", theta.size, limits.SECOND_ORDER_PARAMETERS, "Use fewer."
+        )
+        object.__setattr__(self, "theta", theta)
+
+    def bind(
+        self, observations: ObservationCodec, actions: int, rng: np.random.Generator
+    ) -> ValueFunction:
+        function, size = self.function, self.theta.size
+        argument = np.zeros(observations.size)
+        points, results = np.zeros((2 * size + 1, size)), np.zeros((2 * size + 1, actions))
+        shaped = points.reshape(-1, *self.theta.shape)
+
+        def evaluate(count: int) -> None:
+            decode = observations.decode
+            # Each call gets its own observation and is copied out at once, since a function may
+            # change its argument or reuse its result.
+            outputs = [np.array(function(theta, decode(argument))) for theta in shaped[:count]]
+            results[:count] = checked_output(outputs, (count, actions), _OUTPUT)
+
+        callback = Callback(evaluate)
+        form = CustomForm(callback.address, argument, points, results)
+        theta, scaler = self.theta.flatten(), Scaler(observations, "none")
+        return ValueFunction(
+            self, observations, actions, form, theta, observations.size, scaler, callback
+        )
+
+
+@compiled_methods
+class CustomForm(NamedTuple):
+    address: int
+    argument: Floats
+    points: Floats  # θ, then the + points, then the − points
+    results: Floats
+
+    def encode(self, obs: Floats, inputs: Floats) -> None:
+        set_scaled(inputs, 1.0, obs)
+
+    def action_values(self, theta: Floats, inputs: Floats, out: Floats) -> None:
+        set_scaled(self.points[0], 1.0, theta)
+        set_scaled(self.argument, 1.0, inputs)
+        call_back(self.address, 1, self.results)
+        set_scaled(out, 1.0, self.results[0])
+
+    def gradient(self, theta: Floats, inputs: Floats, action: int, out: Floats) -> None:
+        size = len(theta)
+        _start_points(self, theta, inputs)
+        for j in range(size):
+            out[j] = _RELATIVE_STEP * max(abs(theta[j]), 1.0)
+            self.points[1 + j, j] += out[j]
+            self.points[1 + size + j, j] -= out[j]
+        call_back(self.address, len(self.points), self.results)
+        for j in range(size):
+            rise = self.results[1 + j, action] - self.results[1 + size + j, action]
+            out[j] = rise / (2.0 * out[j])
+
+    def sigma_images(
+        self,
+        theta: Floats,
+        root: Floats,
+        spread: float,
+        inputs: Floats,
+        first: int,
+        stop: int,
+        images: Images,
+    ) -> None:
+        size = len(theta)
+        _start_points(self, theta, inputs)
+        for j in range(size):
+            add_scaled(self.points[1 + j], spread, root[j])
+            add_scaled(self.points[1 + size + j], -spread, root[j])
+        call_back(self.address, len(self.points), self.results)
+        for action in range(first, stop):
+            images.centers[action] = self.results[0, action]
+            for j in range(2 * size):
+                images.by_action[action, j] = self.results[1 + j, action] - self.results[0, action]
+
+
+@jitable
+def _start_points(form: CustomForm, theta: Floats, inputs: Floats) -> None:
+    set_scaled(form.argument, 1.0, inputs)
+    for row in range(len(form.points)):
+        set_scaled(form.points[row], 1.0, theta)

@@ -1,0 +1,147 @@
+"""Observations as model inputs that do not depend on the user's units.
+
+A continuous column gives one input, (x − center)·gain. A discrete column gives one input for
+each of its values, or one number like any other where a basis lays a grid over it.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiling import Kernel, jitable
+from slstd_agents.snapshots import Snapshot
+from slstd_agents.spaces import ObservationCodec
+
+_COUNT, _MEAN, _SQUARES, _LOWEST, _HIGHEST = range(5)
+# A standardised input is cut off this many spreads from its mean.
+_FARTHEST = 10.0
+
+
+class InputMap(NamedTuple):
+    column: Integers  # of the observation, for each input
+    level: Floats  # the discrete value that switches an input on; NaN for a continuous one
+    center: Floats
+    gain: Floats
+    bound: Floats
+
+
+@jitable
+def scale_inputs(inputs: InputMap, obs: Floats, out: Floats) -> None:
+    for k in range(len(out)):
+        value = obs[inputs.column[k]]
+        if not np.isnan(inputs.level[k]):
+            value = 1.0 if value == inputs.level[k] else 0.0
+        value = (value - inputs.center[k]) * inputs.gain[k]
+        out[k] = min(max(value, -inputs.bound[k]), inputs.bound[k])
+
+
+@jitable
+def record(moments: Floats, obs: Floats) -> None:
+    """Welford's running moments, and the range, of each column."""
+    for k in range(len(obs)):
+        first = moments[_COUNT, k] == 0.0
+        moments[_COUNT, k] += 1.0
+        change = obs[k] - moments[_MEAN, k]
+        moments[_MEAN, k] += change / moments[_COUNT, k]
+        moments[_SQUARES, k] += change * (obs[k] - moments[_MEAN, k])
+        moments[_LOWEST, k] = obs[k] if first else min(obs[k], moments[_LOWEST, k])
+        moments[_HIGHEST, k] = obs[k] if first else max(obs[k], moments[_HIGHEST, k])
+
+
+@Kernel
+def _record_rows(moments: Floats, observations: Floats) -> None:
+    for row in range(len(observations)):
+        record(moments, observations[row])
+
+
+@Kernel
+def _scale_rows(inputs: InputMap, observations: Floats, out: Floats) -> None:
+    for row in range(len(observations)):
+        scale_inputs(inputs, observations[row], out[row])
+
+
+class Scaler:
+    """Keeps an `InputMap` in step with the data.
+
+    "raw" leaves numbers as they are, and "none" gives no inputs at all.
+    "standard" centres them and gives the inputs that vary a total variance of 1.
+    "range" maps `low`…`high` to 0…`span`; an infinite bound is taken from the data.
+    """
+
+    def __init__(
+        self,
+        observations: ObservationCodec,
+        mode: Literal["none", "raw", "standard", "range"],
+        *,
+        low: Floats | None = None,
+        high: Floats | None = None,
+        span: Floats | float = 1.0,
+    ) -> None:
+        self.mode, self._span = mode, span
+        self._low = observations.low if low is None else low
+        self._high = observations.high if high is None else high
+        self._expanded = observations.discrete & (mode != "range")
+        widths = np.where(self._expanded, observations.levels, 1) * (mode != "none")
+        self.size = sum(widths.tolist())
+        limits.require_within(
+            "model inputs, with one for each value of a discrete observation",
+            self.size,
+            limits.MODEL_INPUTS,
+            "Describe the state by a few numbers in a Box, or pass your own features.",
+        )
+        column = np.repeat(np.arange(observations.size), widths)
+        place = np.arange(self.size) - (np.cumsum(widths) - widths)[column]
+        level = np.where(self._expanded[column], observations.low[column] + place, np.nan)
+        bound = np.full(self.size, limits.MAGNITUDE)
+        self.map = InputMap(column, level, np.zeros(self.size), np.ones(self.size), bound)
+        self.moments = np.zeros((5, observations.size))
+        bounded = np.isfinite(self._high - self._low).all()
+        self.adaptive = mode == "standard" or (mode == "range" and not bounded)
+        if mode in ("standard", "range"):
+            self.refresh()
+
+    def fit(self, observations: Floats) -> None:
+        self.moments[:] = 0.0
+        _record_rows(self.moments, observations)
+        if self.adaptive:
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Set the map, in place, from the moments recorded so far."""
+        count, mean, squares, lowest, highest = self.moments
+        if self.mode == "range":
+            low = np.where(np.isfinite(self._low), self._low, lowest)
+            high = np.where(np.isfinite(self._high), self._high, highest)
+            self.map.center[:] = low
+            self.map.gain[:] = self._span / np.where(_varies(low, high), high - low, np.inf)
+            return
+        varies = _varies(lowest, highest)
+        # A sensor that seldom moves has a tiny deviation, so its range sets a floor.
+        spread = np.maximum(
+            np.sqrt(np.abs(squares) / np.maximum(count, 1)), (highest - lowest) / 10
+        )
+        spread = np.where(self._expanded, np.sqrt(0.5), np.where(varies, spread, np.inf))
+        share = 1 / np.sqrt(max(np.count_nonzero(varies | self._expanded), 1))
+        self.map.center[:] = np.where(self._expanded, 0.0, mean)[self.map.column]
+        self.map.gain[:] = (share / spread)[self.map.column]
+        self.map.bound[:] = _FARTHEST * share
+
+    def transform(self, observations: Floats) -> Floats:
+        out = np.empty((len(observations), self.size))
+        _scale_rows(self.map, observations, out)
+        return out
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "moments": self.moments,
+            "center": self.map.center,
+            "gain": self.map.gain,
+            "bound": self.map.bound,
+        }
+
+
+def _varies(low: Floats, high: Floats) -> np.ndarray:
+    # Differences in the last bits are rounding, not signal.
+    return high - low > np.maximum(1e-13 * np.abs(high), 1 / limits.MAGNITUDE)

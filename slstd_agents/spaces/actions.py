@@ -1,0 +1,122 @@
+"""Actions of any supported space as indices from 0, and masks over those indices."""
+
+import itertools
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from slstd_agents import limits
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.spaces.numbers import as_floats, first_outside
+from slstd_agents.spaces.observations import value_range
+
+_SUPPORTED = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
+
+
+class ActionCodec:
+    """Numbers every action, the last dimension fastest. A Box is cut into an even grid."""
+
+    def __init__(self, space: spaces.Space[Any], grid: int | None = None) -> None:
+        if not isinstance(space, _SUPPORTED) or 0 in (space.shape or ()):
+            raise TypeError(
+                f"actions in {space!r} are not supported. Pass env.action_space: a Discrete, "
+                "MultiDiscrete, MultiBinary or low-dimensional Box. "
+                "gymnasium.wrappers.TransformAction can turn others into these."
+            )
+        self.space = space
+        self._shape: tuple[int, ...] = space.shape or ()
+        self._low, self._high = value_range(space)
+        self._is_box = isinstance(space, spaces.Box)
+        if not np.isfinite(self._high - self._low).all():
+            raise ValueError(f"a grid of actions needs finite bounds; got {space}")
+        self.grid = grid or (5 if len(self._low) == 1 else 3)
+        self._levels = [
+            self._count_levels(float(width), np.dtype(space.dtype).kind == "f")
+            for width in self._high - self._low
+        ]
+        self.n = math.prod(self._levels)
+        limits.require_within(
+            "distinct actions",
+            self.n,
+            limits.ACTIONS,
+            "Use fewer actions or a coarser `grid`, or an actor-critic method such as SAC.",
+        )
+        axes = map(np.linspace, self._low, self._high, self._levels)
+        points = np.array(list(itertools.product(*axes)))
+        if np.dtype(space.dtype).kind != "f":
+            points = np.rint(points)
+        self.table = points.astype(space.dtype).reshape(self.n, *self._shape)
+        self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._index_of = {action.tobytes(): i for i, action in enumerate(self.table)}
+
+    def _count_levels(self, width: float, continuous: bool) -> int:
+        if continuous:
+            return self.grid if width else 1
+        return min(self.grid, int(width) + 1) if self._is_box else int(width) + 1
+
+    def action(self, index: int) -> Any:
+        """The action to give to `env.step`."""
+        return np.array(self.table[index]) if self._start is None else index + self._start
+
+    def index(self, action: Any) -> int:
+        """The index of one action; in a Box, of the nearest grid point."""
+        if self._start is not None:
+            if isinstance(action, (int, np.integer)) and 0 <= int(action) - self._start < self.n:
+                return int(action) - self._start
+        elif type(action) is np.ndarray and action.dtype == self.table.dtype:
+            index = self._index_of.get(action.tobytes())
+            if index is not None and action.shape == self._shape:
+                return index
+        array = as_floats(action, "action")
+        if array.shape != self._shape and not array.size == len(self._low) == 1:
+            raise ValueError(f"action has shape {array.shape}; expected {self._shape}")
+        return int(self.indices(array.reshape(1, -1), "action")[0])
+
+    def indices(self, actions: Any, name: str) -> Integers:
+        """The index of each action in a batch."""
+        array = as_floats(actions, name)
+        if array.size != len(array) * len(self._low):
+            raise ValueError(f"{name} has shape {array.shape}; expected {self._shape} in each row")
+        array = array.reshape(len(array), len(self._low))
+        width = self._high - self._low
+        # A bound that was rounded to float32 still admits the number that it was made from.
+        slack = 1e-6 * np.maximum(np.abs(self._low), np.abs(self._high)) * self._is_box
+        inside = (array >= self._low - slack) & (array <= self._high + slack)
+        if not self._is_box:
+            inside &= array == np.floor(array)
+        if not inside.all():
+            raise ValueError(f"{name} must be in {self.space}; got {first_outside(array, inside)}")
+        steps = np.array(self._levels) - 1
+        places = np.rint((array - self._low) / np.where(width, width, 1) * steps).astype(np.int64)
+        return np.ravel_multi_index(tuple(places.T), self._levels, mode="clip").astype(np.int64)
+
+    def mask(self, mask: Any, name: str, *, may_be_empty: bool = False) -> Floats:
+        """1 for each allowed action. A MultiDiscrete also takes one mask for each dimension."""
+        is_plain = type(mask) is np.ndarray and mask.dtype.kind in "iub"
+        if is_plain and mask.shape == (self.n,) and {1} <= set(mask.tolist()) <= {0, 1}:
+            return mask.astype(np.float64)
+        if self._shape and isinstance(mask, tuple) and list(map(np.size, mask)) == self._levels:
+            mask = reduce(np.multiply.outer, [as_floats(part, name) for part in mask]).ravel()
+        array = as_floats(mask, name)
+        if array.shape != (self.n,):
+            raise ValueError(f"{name} has shape {array.shape}; expected ({self.n},)")
+        return self.masks(array[None], name, may_be_empty=may_be_empty)[0]
+
+    def masks(self, masks: Any, name: str, *, may_be_empty: Any = False) -> Floats:
+        """`mask` for a batch. `may_be_empty` marks the rows, after which nothing is chosen."""
+        array = np.array(as_floats(masks, name), order="C")
+        if array.shape[1:] != (self.n,):
+            raise ValueError(f"{name} has shape {array.shape}; expected {self.n} in each row")
+        inside = (array == 0) | (array == 1)
+        if not inside.all():
+            raise ValueError(f"{name} must hold 0 or 1; got {first_outside(array, inside)}")
+        empty = ~array.any(axis=1)
+        refused = np.flatnonzero(empty & ~np.asarray(may_be_empty))
+        if len(refused):
+            place = f" in row {refused[0]}" if len(array) > 1 else ""
+            raise ValueError(f"{name} allows no action{place}; expected at least one of {self.n}")
+        array[empty] = 1.0
+        return array
