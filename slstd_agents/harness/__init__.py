@@ -1,0 +1,1 @@
+"""Training runs, studies over seeds, videos, pictures and the papers' experiments."""
