@@ -6,11 +6,22 @@ from slstd_agents.arrays import Floats, dot, fill
 from slstd_agents.compiling import jitable
 
 
+# Numbers in the widest vector register. Loops over a multiple of it have no slow remainder.
+_LANES = 8
+
+
 @jitable
 def solve_slope(root: Floats, odd: Floats, slope: Floats) -> None:
     """The slope (29), which is root⁻¹·odd: no inverse (31) is ever kept."""
-    for j in range(len(odd) - 1, -1, -1):
-        slope[j] = (odd[j] - dot(root[j, j + 1 :], slope[j + 1 :])) / root[j, j]
+    # In blocks, so that the long sums of a block need not wait for one another.
+    for stop in range(len(odd), 0, -_LANES):
+        start = max(stop - _LANES, 0)
+        for j in range(start, stop):
+            slope[j] = odd[j] - dot(slope[stop:], root[j, stop:])
+        for j in range(stop - 1, start - 1, -1):
+            slope[j] /= root[j, j]
+            for above in range(start, j):
+                slope[above] -= root[above, j] * slope[j]
 
 
 @jitable
@@ -29,7 +40,8 @@ def downdate(root: Floats, odd: Floats, noise: float, cross: Floats) -> float:
         before, variance = variance, variance + part * part
         shrink = math.sqrt(before / variance)
         pull = part * shrink / before
-        row, tail = root[j, j:], cross[j:]
+        start = max(j - (j - len(odd)) % _LANES, 0)  # both are zero before j, and stay so
+        row, tail = root[j, start:], cross[start:]
         for i in range(len(row)):
             old = row[i]
             row[i] = shrink * old - pull * tail[i]

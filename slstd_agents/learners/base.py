@@ -91,7 +91,7 @@ class Learner(ABC):
 
     @abstractmethod
     def solution(self) -> Solution:
-        """The present estimate. It may share arrays with the learner, and asking changes nothing."""
+        """The present estimate. It may share arrays with the learner; asking changes nothing."""
 
     def deviations(self, observations: Floats) -> Floats:
         """Rows × actions: the uncertainty of the values, in reward units."""

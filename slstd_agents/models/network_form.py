@@ -68,7 +68,7 @@ class NetworkForm(NamedTuple):
             output = 0 if len(self.action_codes) else action
             if action == first or len(self.action_codes):
                 _forward(self, theta, inputs, action)
-                _forward_sigma(self, theta, root, spread)
+                _forward_sigma(self, theta, root, spread, output, stop)
             center, image = self.activity[depth, output], images.by_action[action]
             outputs = self.sigma_activity[depth % 2, output]
             images.centers[action] = center
@@ -99,17 +99,21 @@ def _forward(net: NetworkForm, theta: Floats, inputs: Floats, action: int) -> No
 
 
 @jitable
-def _forward_sigma(net: NetworkForm, theta: Floats, root: Floats, spread: float) -> None:
-    """The network at all 2p sigma points, laid along the inner axis. `_forward` comes first.
+def _forward_sigma(
+    net: NetworkForm, theta: Floats, root: Floats, spread: float, first: int, stop: int
+) -> None:
+    """Outputs `first` to `stop` − 1 at all 2p sigma points, laid along the inner axis.
 
-    The factor is triangular: point j moves no parameter before the j-th, so it leaves every
-    earlier unit as it is at θ.
+    `_forward` comes first. The factor is triangular: point j moves no parameter before the j-th,
+    so it leaves every earlier unit as it is at θ.
     """
-    size, index = len(theta), 0
+    size, moved = len(theta), 0
     for layer in range(1, len(net.widths)):
         fan_in = net.widths[layer - 1]
         for unit in range(net.widths[layer]):
-            moved = index + fan_in + 1
+            index, moved = moved, moved + fan_in + 1
+            if layer == len(net.widths) - 1 and not first <= unit < stop:
+                continue
             totals = net.sigma_activity[layer % 2, unit]
             plus, minus, column = totals[:moved], totals[size : size + moved], net.column[:moved]
             fill(totals, net.activity[layer, unit])
@@ -133,7 +137,6 @@ def _forward_sigma(net: NetworkForm, theta: Floats, root: Floats, spread: float)
             if layer < len(net.widths) - 1 or net.tanh_output:
                 _apply_tanh(plus)
                 _apply_tanh(minus)
-            index = moved
 
 
 @jitable
