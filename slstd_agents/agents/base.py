@@ -4,18 +4,23 @@ import dataclasses
 import random
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import Space
 
 from slstd_agents import limits
+from slstd_agents.agents.history import History
+from slstd_agents.agents.loop import train
 from slstd_agents.agents.policy import Policy
 from slstd_agents.agents.valued import ActionValued
 from slstd_agents.arrays import Floats
 from slstd_agents.learners.base import Learner, Solution
 from slstd_agents.learners.intake import Intake, read_transitions
+from slstd_agents.learners.table import TableLearner
 from slstd_agents.models.base import Model, ValueFunction, require_model
+from slstd_agents.models.table import Table
 from slstd_agents.settings import Settings, checked, checked_seed, setting
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
@@ -38,6 +43,7 @@ class Agent(ActionValued):
     """
 
     settings_type: ClassVar[type[AgentSettings]]
+    table_settings: ClassVar[dict[str, Any]] = {"epsilon": 0.02}  # its defaults with a `Table`
     settings: Any
 
     def __init__(
@@ -55,13 +61,20 @@ class Agent(ActionValued):
         name = type(self).__name__
         grid = self.settings_type.parse(name, settings).grid
         super().__init__(observation_space, action_space, grid)
-        self.model = self.default_model() if model is None else require_model(model)
+        if model is None:
+            tabular = Table.suits(self.observation_codec, self.action_codec.n)
+            model = Table() if tabular else self.default_model()
+        self.model = require_model(model)
+        tabular = isinstance(model, Table)
         rng = np.random.default_rng(np.random.SeedSequence(self.seed).spawn(1)[0])
         function = self.model.bind(self.observation_codec, self.action_codec.n, rng)
-        chosen = self.default_settings(function) | settings | {"grid": self.action_codec.grid}
+        defaults = self.table_settings if tabular else self.default_settings(function)
+        chosen = defaults | settings | {"grid": self.action_codec.grid}
         self.settings = self.settings_type.parse(name, chosen)
-        self.learner = self.new_learner(function, int(rng.integers(2**62)))
+        seed = int(rng.integers(2**62))
+        self.learner = self.new_table(function) if tabular else self.new_learner(function, seed)
         self.steps = 0  # transitions seen
+        self.history = History()
         self._intake = Intake(self.observation_codec, self.action_codec.n)
         self._masks_seen = False
         self._random = random.Random(int(rng.integers(2**62)))
@@ -70,7 +83,7 @@ class Agent(ActionValued):
 
     @abstractmethod
     def default_model(self) -> Model:
-        """The model for these spaces when the user gives none."""
+        """The model for these spaces when the user gives none and a table does not suit."""
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
         """Defaults that differ from those of `settings_type`, perhaps by the kind of model."""
@@ -78,6 +91,10 @@ class Agent(ActionValued):
 
     @abstractmethod
     def new_learner(self, function: ValueFunction, seed: int) -> Learner: ...
+
+    def new_table(self, function: ValueFunction) -> Learner:
+        """On a table the least-squares methods share one fixed point, so they share a learner."""
+        return TableLearner(function, self.gamma)
 
     def act(self, obs: Any, *, mask: Any = None) -> Any:
         """An exploring action, among those that `mask` allows."""
@@ -120,11 +137,40 @@ class Agent(ActionValued):
             self._masks_seen = True
             self.learner.expect_masks()
 
-    def learn(self, env: Any, steps: int, **options: Any) -> Self:
-        """Run the loop on an Env, a Gymnasium vector env or an SB3 VecEnv. See `loop.train`."""
-        from slstd_agents.agents.loop import train
+    def learn(
+        self,
+        env: Any,
+        steps: int,
+        *,
+        progress: bool = False,
+        callback: Callable[[Any], Any] | None = None,
+        eval_every: int | None = None,
+        eval_env: Any = None,
+        eval_episodes: int = 10,
+        seed: int | None = None,
+    ) -> Self:
+        """Reset `env`, then act and learn for `steps` transitions. `history` keeps the returns.
 
-        train(self, env, steps, **options)
+        Args:
+            env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv.
+            progress: Show a bar with the latest return.
+            callback: Called with the agent after each `env.step`. Returning False stops the run.
+            eval_every: Evaluate the greedy policy at each multiple of this many steps and at the
+                end, for `eval_episodes` episodes. `history.best_policy` is the best one.
+            eval_env: Where to evaluate. The default is a copy of `env`.
+            seed: For the first reset. The default follows from the agent's seed and its steps.
+        """
+        train(
+            self,
+            env,
+            steps,
+            progress=progress,
+            callback=callback,
+            eval_every=eval_every,
+            eval_env=eval_env,
+            eval_episodes=eval_episodes,
+            seed=seed,
+        )
         return self
 
     def fit(self, transitions: "Transitions") -> Self:

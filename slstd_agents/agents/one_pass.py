@@ -13,6 +13,7 @@ from slstd_agents.learners.second_order import (
     SlstdLearner,
     SlstdSettings,
 )
+from slstd_agents.learners.table import TableLearner
 from slstd_agents.models import MLP, Linear, Model, RandomFeatures
 from slstd_agents.models.base import ValueFunction
 
@@ -100,6 +101,11 @@ class QLearning(OnePassAgent, kind="q-learning"):
     """The first-order baseline."""
 
     settings_type, learner_type = QLearningAgentSettings, QLearningLearner
+    table_settings = Agent.table_settings | {"learning_rate": 1.0, "rate_delay": 20.0}
+
+    def new_table(self, function: ValueFunction) -> Learner:
+        rate, delay = self.settings.learning_rate, self.settings.rate_delay
+        return TableLearner(function, self.gamma, rate=rate, rate_delay=delay)
 
     def default_model(self) -> Model:
         return Linear(RandomFeatures(96))

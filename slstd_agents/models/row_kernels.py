@@ -27,6 +27,11 @@ def choose_action(
     """
     form.encode(obs, inputs)
     form.action_values(theta, inputs, values)
+    return pick_action(values, allowed, draw, epsilon)
+
+
+@jitable
+def pick_action(values: Floats, allowed: Floats, draw: float, epsilon: float) -> int:
     threshold = best_value(values, allowed)
     if not math.isfinite(threshold):
         return -1

@@ -1,0 +1,266 @@
+"""Learning a table: LSTD's solution from sparse counts, or else tabular Q-learning.
+
+Two sets of values are kept. The true ones are reported. The hopeful ones choose actions: they
+imagine that each pair has also been seen to lead somewhere better than anything known.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.arrays import Floats
+from slstd_agents.estimators import counts as columns
+from slstd_agents.estimators.counts import (
+    Values,
+    empty_counts,
+    empty_values,
+    sweep_kernel,
+    target_variances,
+)
+from slstd_agents.learners.base import Batch, Learner, Solution
+from slstd_agents.learners.table_loop import (
+    ENDS,
+    LINKS,
+    RANDOM,
+    REPEATS,
+    STEPS,
+    UNLINKED,
+    Tabulation,
+    choose_hopefully,
+    count_rows,
+)
+from slstd_agents.models.base import ValueFunction
+from slstd_agents.snapshots import SavedArrays, Snapshot, nested
+
+_WORK = 150  # links that each set of values may visit in a step
+_DOUBT = 1.0  # imagined visits to each pair, where outcomes are random
+_LEAST_DOUBT = 0.02
+# Nearer 1, a stale value in a loop would hardly fade, so reported values are solved afresh.
+_RUNNING_GAMMA = 0.999
+# At γ = 1, walking into a wall for ever would tie with walking to the goal.
+_HIGHEST_GAMMA = 1 - 1e-8
+_TOLERANCE, _HOPEFUL_TOLERANCE = 1e-11, 1e-4
+_ROWS_BETWEEN_RETURNS, _WORK_BETWEEN_RETURNS, _MOST_WORK = 10_000, 10**7, 10**9
+
+
+class TableLearner(Learner):
+    """With a `rate` it is Q-learning, whose step is rate·(n₀ + 1) / (n₀ + a pair's visits)."""
+
+    def __init__(
+        self, function: ValueFunction, gamma: float, *, rate: float = 0.0, rate_delay: float = 0.0
+    ) -> None:
+        self.function, self.gamma = function, gamma
+        counts = empty_counts(function.size // function.actions, function.actions, 1)
+        running = min(gamma, _RUNNING_GAMMA)
+        self.table = Tabulation(
+            form=function.form,
+            counts=counts,
+            true=empty_values(counts, gamma if rate else running, _TOLERANCE, 0.0),
+            hopeful=empty_values(counts, running, _HOPEFUL_TOLERANCE, 1.0)._replace(doubt=_DOUBT),
+            tallies=np.zeros(6, np.int64),
+            scratch=np.zeros(function.actions),
+            all_actions=np.ones(function.actions),
+            rate=rate,
+            rate_delay=rate_delay,
+        )
+        self._work = 0 if rate else _WORK
+        self._largest = 0.0  # within a factor of 2 of the largest reward
+        self._review_at = 0
+        self._stop = 0  # the step at which Python is next needed
+        self._solved: tuple[int, Values, Solution] | None = None
+        self._count: Callable[..., int] | None = None
+        self._choose: Callable[..., int] | None = None
+
+    def choose(self, obs: Floats, allowed: Floats, draw: float, epsilon: float) -> int:
+        table = self.table
+        fixed = table.form, table.counts, table.hopeful, table.scratch
+        if self._choose is None:
+            self._choose = choose_hopefully.entry(*fixed, obs, allowed, 0.0, 0.0)
+        return self._choose(*fixed, obs, allowed, draw, epsilon)
+
+    def learn(self, batch: Batch) -> None:
+        self._add(batch, self._work)
+
+    def fit(self, batch: Batch) -> None:
+        self._add(batch, 0)
+        self._review()
+        if not self.table.rate:
+            self._settle(self.table.true)
+            self._review()
+            self._settle(self.table.hopeful)
+
+    def _add(self, batch: Batch, work: int) -> None:
+        if self._count is None:
+            self._count = count_rows.entry(self.table, batch, 0, 0.0, 0)
+        while True:
+            done = self._count(self.table, batch, self._stop, 2 * self._largest, work)
+            if done == len(batch.rewards):
+                return
+            batch = batch.rows(slice(done, None))
+            self._prepare(abs(float(batch.rewards[0])))
+
+    def _prepare(self, reward: float) -> None:
+        """Do what compiled code cannot, before a step with a reward of this size."""
+        steps, hopeful = int(self.table.tallies[STEPS]), self.table.hopeful
+        if reward > 2 * self._largest:
+            if not self._largest:  # until now, hope had no units
+                hopeful.q[...] *= reward
+                hopeful.passed[...] *= reward
+            self._largest, self._review_at = reward, steps
+        if steps >= self._review_at:
+            self._review()
+        room = _ROWS_BETWEEN_RETURNS
+        if not self.table.rate:
+            used = int(self.table.tallies[LINKS]) + 1
+            if len(self.table.counts.links) < used + 100:
+                self._resize(min(2 * used + 100, limits.TABLE_LINKS))
+            if len(self.table.counts.links) < limits.TABLE_LINKS:
+                room = min(room, len(self.table.counts.links) - used)
+        self._stop = min(self._review_at, steps + room)
+
+    def _resize(self, links: int) -> None:
+        def resized(array: np.ndarray) -> Any:
+            more = np.zeros((links - len(array), *array.shape[1:]), array.dtype)
+            return np.concatenate([array, more]) if len(more) else array
+
+        table, counts = self.table, self.table.counts
+        self.table = table._replace(
+            counts=counts._replace(links=resized(counts.links), sums=resized(counts.sums)),
+            true=table.true._replace(passed=resized(table.true.passed)),
+            hopeful=table.hopeful._replace(passed=resized(table.hopeful.passed)),
+        )
+
+    def _review(self) -> None:
+        """Set what is assumed where there is no data, from the data so far."""
+        table, counts, tallies = self.table, self.table.counts, self.table.tallies.tolist()
+        goes_on = table.hopeful.gamma * (1 - tallies[ENDS] / max(tallies[STEPS], 1))
+        mean = float((counts.visits * counts.rewards).sum() / (counts.visits.sum() or 1.0))
+        hope = 2 * max(float(table.true.q.max()), 0.0) + (self._largest or 1.0)
+        random = 1.0 if table.rate else (tallies[RANDOM] + 1) / (tallies[REPEATS] + 1)
+        self.table = table._replace(
+            true=table.true._replace(unknown=min(mean, 0.0) / (1 - goes_on)),
+            hopeful=table.hopeful._replace(unknown=hope, doubt=max(_DOUBT * random, _LEAST_DOUBT)),
+        )
+        self._enqueue_all(table.true)
+        self._enqueue_all(table.hopeful)
+        self._review_at = tallies[STEPS] + 10 + tallies[STEPS] // 4
+        self._stop = 0
+
+    def _enqueue_all(self, values: Values) -> None:
+        values.waiting[:] = self.table.counts.first_in > 0
+        states = np.flatnonzero(values.waiting)
+        values.ring[: len(states)] = states
+        values.span[:] = 0, len(states)
+
+    def _settle(self, values: Values) -> None:
+        """Sweep until nothing changes, or for as long as the discount can need."""
+        sweeps = 2e4 if values.gamma == _HIGHEST_GAMMA else min(30 / (1 - values.gamma), 3e5)
+        work = min(int(sweeps * 2 * (self.table.tallies[LINKS] + 100)), _MOST_WORK)
+        while work > 0 and values.span[1]:
+            sweep_kernel(self.table.counts, values, min(work, _WORK_BETWEEN_RETURNS))
+            work -= _WORK_BETWEEN_RETURNS
+
+    def _solve_afresh(self) -> Values:
+        counts, gamma = self.table.counts, min(self.gamma, _HIGHEST_GAMMA)
+        values = empty_values(counts, gamma, _TOLERANCE, self.table.true.unknown)
+        # Costs first, then gains: values fall, then only rise, so no loop can hold up its own.
+        for part in (np.minimum, np.maximum):
+            values.q[...] += part(counts.rewards, 0.0)
+            self._enqueue_all(values)
+            self._settle(values)
+        return values
+
+    def _current(self) -> tuple[Values, Solution]:
+        steps, values = int(self.table.tallies[STEPS]), self.table.true
+        if self._solved is None or self._solved[0] != steps:
+            if values.gamma != self.gamma:
+                values = self._solve_afresh()
+            # An action with no data is rated below all that have some.
+            tried = self.table.counts.visits > 0
+            lowest = values.q.min(axis=1, keepdims=True, where=tried, initial=np.inf)
+            seen = tried.any(axis=1, keepdims=True)
+            lowest = np.where(seen, lowest, 0.0)
+            below = lowest - 1e-6 * (np.abs(lowest) + (self._largest or 1e-6))
+            theta = np.where(tried, values.q, np.where(seen, np.minimum(below, values.unknown), 0))
+            self._solved = steps, values, Solution(self.function, theta.ravel())
+        return self._solved[1:]
+
+    def solution(self) -> Solution:
+        return self._current()[1]
+
+    def deviations(self, observations: Floats) -> Floats:
+        """The standard error of each pair's mean target, with one imagined visit far off."""
+        if self.table.rate:
+            return super().deviations(observations)
+        counts, values = self.table.counts, self._current()[0]
+        states = self.function.features(observations)[:, 0].astype(np.int64)
+        visits = counts.visits[states]
+        variances = np.empty_like(visits)
+        target_variances(counts, values, states, variances)
+        far = max(self.table.hopeful.unknown / 2, -values.unknown, self._largest)
+        if not self._largest:
+            far = 1 / (1 - self.table.hopeful.gamma)
+        return np.sqrt(visits * variances + far**2) / (visits + 1)
+
+    def diagnostics(self) -> dict[str, Any]:
+        table = self.table
+        found = {
+            "parameters": self.function.size,
+            "pairs_tried": int(np.count_nonzero(table.counts.visits)),
+        }
+        if table.rate:
+            return found
+        return found | {
+            "links": int(table.tallies[LINKS]),
+            "unlinked_steps": int(table.tallies[UNLINKED]),
+            "converged": not self._current()[0].span[1],
+        }
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"tallies": self.table.tallies, **self.table.counts._asdict()}
+        for name in ("true", "hopeful"):
+            fields = getattr(self.table, name)._asdict().items()
+            arrays |= nested(name, {k: v for k, v in fields if isinstance(v, np.ndarray)})
+        return arrays
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "largest": self._largest,
+            "review_at": self._review_at,
+            "stop": self._stop,
+            "unknown": self.table.true.unknown,
+            "hope": self.table.hopeful.unknown,
+            "doubt": self.table.hopeful.doubt,
+            **self._arrays(),
+        }
+
+    def restore(self, saved: SavedArrays) -> None:
+        links = saved.indices("links", (None, self.table.counts.links.shape[1]), 0, 2**32)
+        self._resize(len(links))
+        saved.fill(self._arrays())
+        states, actions = self.table.counts.visits.shape
+        used = int(saved.indices("tallies", (6,), 0, 2**62)[LINKS])
+        # Compiled code follows these lists, so each must lead downward to link 0.
+        follows = links[:, [columns.NEXT_OUT, columns.NEXT_IN]].max(axis=1)
+        if (
+            used >= len(links)
+            or (follows >= np.maximum(np.arange(len(links)), 1)).any()
+            or links[:, [columns.STATE, columns.TARGET]].max() >= states
+            or links[:, columns.ACTION].max() >= actions
+        ):
+            raise ValueError("the table's links are damaged")
+        saved.indices("first_out", (states, actions), 0, used)
+        saved.indices("first_in", (states,), 0, used)
+        for name in ("true", "hopeful"):
+            saved.indices(f"{name}.ring", (states,), 0, states - 1)
+            if saved.indices(f"{name}.span", (2,), 0, states)[0] == states:
+                raise ValueError("the table's queue is damaged")
+        self._largest, self._review_at = saved.number("largest", 0), saved.count("review_at")
+        self._stop = saved.count("stop")
+        hope = {"unknown": saved.number("hope"), "doubt": saved.number("doubt", 0)}
+        self.table = self.table._replace(
+            true=self.table.true._replace(unknown=saved.number("unknown")),
+            hopeful=self.table.hopeful._replace(**hope),
+        )
