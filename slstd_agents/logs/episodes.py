@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import copy
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from slstd_agents.stepping import Chooser, as_function, episode_cap, runner_for, snapshot
+
 from . import fields
 from .nested import map_arrays, row_shapes
-
-MAX_EPISODE_STEPS = 10_000
 
 
 def join_episodes(episodes: Any) -> dict[str, Any]:
@@ -104,28 +103,23 @@ def run_env(
     for name, limit in {"steps": steps, "episodes": episodes, "max_steps": max_steps}.items():
         if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
             raise ValueError(f"{name} must be a whole number of at least 1, got {limit!r}.")
-    if max_steps is None and steps is None and not (env.spec and env.spec.max_episode_steps):
-        max_steps = MAX_EPISODE_STEPS
+    if max_steps is None and steps is None:
+        max_steps = episode_cap(env)
 
-    choose = _chooser(policy, env.action_space, seed)
+    runner, choose = runner_for(env), as_function(policy, env.action_space, seed)
     rows: list[tuple[Any, ...]] = []
     for episode in count():
         if episode == episodes or len(rows) == steps:
             break
-        first_seed = int(seed) if episode == 0 and seed is not None else None
-        observation, info = env.reset(seed=first_seed)
-        observation, mask = _snapshot(observation), _snapshot(info.get("action_mask"))
+        runner.reset(int(seed) if episode == 0 and seed is not None else None)
+        choosers = [_on_copies(copy.copy(choose))]
         for length in count(1):
-            action = choose(_snapshot(observation), mask)
-            taken = _snapshot(action)
-            following, reward, terminated, truncated, info = env.step(action)
-            following, mask = _snapshot(following), _snapshot(info.get("action_mask"))
-            truncated = truncated or (length == max_steps and not terminated)
-            reward = _snapshot(reward)
-            rows.append((observation, taken, reward, following, terminated, truncated, mask))
-            if terminated or truncated or len(rows) == steps:
+            (step,) = runner.step(choosers)
+            if length == max_steps and not step.terminated:
+                step = step._replace(truncated=True)
+            rows.append(step[1:])
+            if step.terminated or step.truncated or len(rows) == steps:
                 break
-            observation = following
 
     names = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
     *columns, masks = map(list, zip(*rows, strict=True))
@@ -135,41 +129,6 @@ def run_env(
     return log
 
 
-def _chooser(policy: Any, action_space: gym.Space, seed: int | None) -> Callable[[Any, Any], Any]:
-    if policy is None:
-        space = copy.deepcopy(action_space)
-        # The env draws from the stream of `seed` itself.
-        space.seed(int(np.random.SeedSequence(seed).spawn(1)[0].generate_state(1)[0]))
-        if isinstance(space, gym.spaces.Discrete):
-            return lambda _, mask: int(
-                space.sample(None if mask is None else np.asarray(mask, np.int8))
-            )
-        return lambda _, mask: space.sample()
-    if hasattr(policy, "greedy_policy"):
-        policy = policy.greedy_policy()
-    if callable(policy) and "mask" in _parameters(policy):
-        return lambda observation, mask: policy(observation, mask=mask)
-    if callable(policy) and not hasattr(policy, "predict"):
-        return lambda observation, _: policy(observation)
-    if not hasattr(policy, "predict"):
-        raise TypeError(f"policy must be None, a function or have `predict`, got {policy!r}.")
-
-    def predict(observation: Any, _: Any) -> Any:
-        action = np.asarray(policy.predict(observation, deterministic=True)[0])
-        return action.item() if isinstance(action_space, gym.spaces.Discrete) else action
-
-    return predict
-
-
-def _parameters(function: Callable[..., Any]) -> Any:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:  # some built-in functions have no signature
-        return ()
-
-
-def _snapshot(value: Any) -> Any:
-    """A copy that an env or a policy cannot change in place."""
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    return value if value is None or np.isscalar(value) else copy.deepcopy(value)
+def _on_copies(choose: Chooser) -> Chooser:
+    """A policy may change its observation, or reuse its action, in place."""
+    return lambda observation, mask: snapshot(choose(snapshot(observation), mask))

@@ -1,0 +1,142 @@
+"""The training loop behind `Agent.learn`."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from slstd_agents.agents.trainer import Trainer, require_same_task
+from slstd_agents.evaluation import evaluate
+from slstd_agents.settings import checked
+from slstd_agents.stepping import own_seed, runner_for
+
+if TYPE_CHECKING:
+    from slstd_agents.agents.base import Agent
+
+_EVALUATION = 2
+_SECONDS_BETWEEN_DRAWS = 0.1
+
+
+def train(
+    agent: "Agent",
+    env: Any,
+    steps: int,
+    *,
+    progress: bool = False,
+    callback: Callable[["Agent"], Any] | None = None,
+    eval_every: int | None = None,
+    eval_env: Any = None,
+    eval_episodes: int = 10,
+    seed: int | None = None,
+) -> None:
+    """See `Agent.learn`."""
+    stop = agent.steps + checked("steps", steps, int)
+    seed = None if seed is None else checked("seed", seed, int)
+    if callback is not None and not callable(callback):
+        raise TypeError(
+            f"callback must be a function of the agent; got {callback!r}. "
+            "Stable-Baselines3's callbacks work with the classes in slstd_agents.sb3."
+        )
+    if eval_every is None and eval_env is not None:
+        raise ValueError("eval_env needs eval_every: the number of steps between evaluations")
+
+    with ExitStack() as stack:
+        env, eval_env = (
+            stack.enter_context(gym.make(each)) if isinstance(each, str) else each
+            for each in (env, eval_env)
+        )
+        trainer = Trainer(agent, runner_for(env))
+        evaluator = None
+        if eval_every is not None:
+            evaluator = _Evaluator(agent, _apart(eval_env, env), eval_every, eval_episodes)
+        draw = stack.enter_context(_progress_bar(agent, stop)) if progress else None
+        stack.enter_context(trainer)
+        trainer.reset(seed)
+        while agent.steps < stop:
+            trainer.advance(stop)
+            if evaluator is not None and agent.steps >= evaluator.due:
+                evaluator.run()
+            if draw is not None:
+                draw()
+            if callback is not None and _says_stop(callback(agent)):
+                break
+        if evaluator is not None and agent.steps not in agent.history.evaluations:
+            evaluator.run()
+
+
+def _says_stop(answer: Any) -> bool:
+    """False stops, NumPy's too. None, from a callback that only watches, does not."""
+    return answer is False or answer is np.False_
+
+
+class _Evaluator:
+    def __init__(self, agent: "Agent", env: Any, every: int, episodes: int) -> None:
+        require_same_task(agent, runner_for(env), "eval_env")
+        self._agent, self._env = agent, env
+        self._every = checked("eval_every", every, int, 1)
+        self._episodes = checked("eval_episodes", episodes, int, 1)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        self.due = (self._agent.steps // self._every + 1) * self._every
+
+    def run(self) -> None:
+        agent = self._agent
+        policy, seed = agent.greedy_policy(), own_seed(agent.seed, _EVALUATION)
+        evaluation = evaluate(policy, self._env, episodes=self._episodes, seed=seed)
+        agent.history.add_evaluation(agent.steps, evaluation, policy)
+        self._schedule()
+
+
+def _apart(eval_env: Any, env: Any) -> Any:
+    """`eval_env`, or a copy where running it would disturb the training env."""
+    if eval_env is not None and _simulators(eval_env).isdisjoint(_simulators(env)):
+        return eval_env
+    source = env if eval_env is None else eval_env
+    advice = "Evaluation needs an env of its own: pass a second one as eval_env."
+    if hasattr(source.unwrapped, "processes"):
+        raise ValueError(f"an env that runs in other processes cannot be copied. {advice}")
+    try:
+        return copy.deepcopy(source)
+    except Exception as error:  # it may hold anything: a file, a window, a device
+        raise ValueError(f"the env cannot be copied ({error}). {advice}") from error
+
+
+def _simulators(env: Any) -> set[int]:
+    base = runner_for(env).env.unwrapped
+    if isinstance(base, gym.Env) or not hasattr(base, "envs"):
+        return {id(base)}
+    return {id(inner.unwrapped) for inner in base.envs}
+
+
+@contextmanager
+def _progress_bar(agent: "Agent", stop: int) -> Iterator[Callable[[], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    history, next_draw = agent.history, 0.0
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
+    # Redirecting would send a callback's prints to the bar's stream.
+    bar = Progress(
+        *columns, "{task.description}", console=Console(stderr=True), redirect_stdout=False
+    )
+    task = bar.add_task("", total=stop, completed=agent.steps)
+
+    def draw(at_once: bool = False) -> None:
+        nonlocal next_draw
+        if at_once or time.monotonic() >= next_draw:
+            next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
+            text = f"return {history.returns[-1]:.4g}" if history.returns else ""
+            if history.evaluations:
+                text += f"  evaluation {next(reversed(history.evaluations.values())).mean:.4g}"
+            bar.update(task, completed=agent.steps, description=text)
+
+    with bar:
+        try:
+            yield draw
+        finally:
+            draw(at_once=True)

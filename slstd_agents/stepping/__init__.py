@@ -1,0 +1,17 @@
+"""Running any policy in any kind of env. Learning, evaluating and collecting all step here."""
+
+from slstd_agents.stepping.policies import as_function, own_seed
+from slstd_agents.stepping.runners import Chooser, Runner, Step, episode_cap, snapshot
+from slstd_agents.stepping.vectors import VecEnvRunner, runner_for
+
+__all__ = [
+    "Chooser",
+    "Runner",
+    "Step",
+    "VecEnvRunner",
+    "as_function",
+    "episode_cap",
+    "own_seed",
+    "runner_for",
+    "snapshot",
+]

@@ -1,0 +1,193 @@
+"""True transitions from vector envs, each of which hides an episode's end in its own way."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from slstd_agents.stepping.runners import MASK, Chooser, EnvRunner, Runner, Step, snapshot
+
+
+def runner_for(env: Any) -> Runner:
+    if isinstance(env, gym.Env):
+        return EnvRunner(env)
+    if isinstance(env, VectorEnv):
+        return VectorEnvRunner(env)
+    if hasattr(env, "step_wait") and hasattr(env, "num_envs"):
+        return VecEnvRunner(env)
+    raise TypeError(
+        "env must be a Gymnasium Env (as gym.make gives), a Gymnasium vector env or a "
+        f"Stable-Baselines3 VecEnv; got {env!r}"
+    )
+
+
+class _ResettingRunner(Runner):
+    """For envs that may reset within `step`.
+
+    Neither Gymnasium nor SB3 copies an episode's last observation before that reset, so an env
+    that reuses its array overwrites it. In this process we copy it in time; in another we cannot.
+    """
+
+    def __init__(self, env: Any, *spaces: gym.Space[Any]) -> None:
+        super().__init__(env, env.num_envs, *spaces)
+        self._base = env.unwrapped
+        self._copying = [_CopyAtEnd(inner) for inner in getattr(self._base, "envs", ())]
+        self._is_remote = hasattr(self._base, "processes")
+
+    def _step_and_reset(self, actions: np.ndarray) -> Any:
+        if not self._copying:
+            return self.env.step(actions)
+        envs, self._base.envs = self._base.envs, self._copying
+        try:
+            return self.env.step(actions)
+        finally:
+            self._base.envs = envs
+
+    def _ending(self, step: Step, last_obs: Any, last_mask: Any) -> Step:
+        """`step`, which leads to the next episode's start, with its true end put back."""
+        if self._is_remote and not step.terminated and not np.isscalar(last_obs):
+            before, last, restart = (
+                gym.spaces.flatten(self.observation_space, obs)
+                for obs in (step.obs, last_obs, step.next_obs)
+            )
+            if np.array_equal(last, restart) and not np.array_equal(last, before):
+                last_obs = None
+        return step._replace(next_obs=last_obs, next_mask=last_mask)
+
+
+class VectorEnvRunner(_ResettingRunner):
+    """A Gymnasium vector env, in any of its autoreset modes."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env, env.single_observation_space, env.single_action_space)
+        # The attribute comes first: metadata can be a dict that all envs of a class share.
+        mode = getattr(self._base, "autoreset_mode", env.metadata.get("autoreset_mode"))
+        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+
+    def reset(self, seed: int | None = None) -> None:
+        obs, info = self.env.reset(seed=seed)
+        self._obs, self._masks = _rows(obs), self._read_masks(info)
+        self._actions: list[Any] = [None] * self.lanes
+        self._live: Sequence[int] = range(self.lanes)
+
+    def step(self, choosers: Sequence[Chooser]) -> list[Step]:
+        before, actions, live = self._obs, self._actions, self._live
+        for lane in live:
+            actions[lane] = choosers[lane](before[lane], self._masks[lane])
+        same_step = self._mode is AutoresetMode.SAME_STEP
+        step_env = self._step_and_reset if same_step else self.env.step
+        obs, *outcome, info = step_env(np.array(actions, self.action_space.dtype))
+        after, masks = self._obs, self._masks = _rows(obs), self._read_masks(info)
+        rewards, terminated, truncated = (np.asarray(part).tolist() for part in outcome)
+        steps = [
+            Step(
+                i,
+                before[i],
+                actions[i],
+                rewards[i],
+                after[i],
+                terminated[i],
+                truncated[i],
+                masks[i],
+            )
+            for i in live
+        ]
+        ended = [lane for lane in live if terminated[lane] or truncated[lane]]
+        if self._mode is AutoresetMode.NEXT_STEP:
+            # These lanes spend the next call on a reset, and ignore their action.
+            self._live = sorted(set(range(self.lanes)).difference(ended))
+        elif ended and same_step:
+            last_masks = self._read_masks(info.get("final_info", {}))
+            for lane in ended:
+                steps[lane] = self._ending(steps[lane], info["final_obs"][lane], last_masks[lane])
+        elif ended:
+            self._reset_lanes(ended)
+        return steps
+
+    def _reset_lanes(self, lanes: list[int]) -> None:
+        chosen = np.zeros(self.lanes, np.bool_)
+        chosen[lanes] = True
+        obs, info = self.env.reset(options={"reset_mask": chosen})
+        rows, masks = _rows(obs), self._read_masks(info)
+        for lane in lanes:
+            self._obs[lane], self._masks[lane] = rows[lane], masks[lane]
+
+    def _read_masks(self, info: dict[str, Any]) -> list[Any]:
+        if MASK not in info:
+            return [None] * self.lanes
+        given = info.get(f"_{MASK}", [True] * self.lanes)
+        masks = snapshot(info[MASK])
+        return [mask if has else None for mask, has in zip(masks, given, strict=True)]
+
+
+class VecEnvRunner(_ResettingRunner):
+    """A Stable-Baselines3 VecEnv. Rewards are read from before any VecNormalize.
+
+    Attributes:
+        latest: The last step's actions and what `env.step` made of them.
+    """
+
+    latest: tuple[np.ndarray, Any, np.ndarray, np.ndarray, list[dict[str, Any]]]
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, env.observation_space, env.action_space)
+        self._normalizes_rewards = getattr(env, "norm_reward", False)
+
+    def reset(self, seed: int | None = None) -> None:
+        if seed is not None:
+            self.env.seed(seed)
+        self._obs = _rows(self.env.reset())
+        self._masks = [info.get(MASK) for info in self._base.reset_infos]
+
+    def step(self, choosers: Sequence[Chooser]) -> list[Step]:
+        before, masks = self._obs, self._masks
+        actions = [choosers[lane](before[lane], masks[lane]) for lane in range(self.lanes)]
+        batch = np.array(actions, self.action_space.dtype)
+        obs, rewards, dones, infos = self._step_and_reset(batch)
+        self.latest = batch, obs, rewards, dones, infos
+        after = self._obs = _rows(obs)
+        if self._normalizes_rewards:
+            rewards = self.env.get_original_reward()
+        steps = []
+        for lane, reward in enumerate(rewards.tolist()):
+            info = infos[lane]
+            mask = masks[lane] = info.get(MASK)
+            step = Step(lane, before[lane], actions[lane], reward, after[lane], False, False, mask)
+            if dones[lane]:
+                truncated = bool(info.get("TimeLimit.truncated"))
+                step = step._replace(terminated=not truncated, truncated=truncated)
+                step = self._ending(step, info["terminal_observation"], mask)
+                masks[lane] = self._base.reset_infos[lane].get(MASK)
+            steps.append(step)
+        return steps
+
+
+class _CopyAtEnd:
+    """Stands in for one env of a vector env, during a step."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        self._env = env
+
+    def step(self, action: Any) -> Any:
+        result = self._env.step(action)
+        if not (result[2] or result[3]):
+            return result
+        obs, *outcome, info = result
+        if MASK in info:
+            info = {**info, MASK: snapshot(info[MASK])}
+        return snapshot(obs), *outcome, info
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+
+def _rows(batch: Any) -> list[Any]:
+    """A copy of each lane's observation."""
+    if isinstance(batch, dict):
+        return [dict(zip(batch, row, strict=True)) for row in _rows(tuple(batch.values()))]
+    if isinstance(batch, tuple):
+        return list(zip(*map(_rows, batch), strict=True))
+    array = np.array(batch)
+    return [array[lane] for lane in range(len(array))] if array.ndim > 1 else array.tolist()
