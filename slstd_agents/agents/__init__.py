@@ -1,11 +1,12 @@
 """Agents: spaces, exploration and the policy, around a learner and a model."""
 
 from slstd_agents.agents.base import Agent
+from slstd_agents.agents.fitted import FittedQ
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning
 from slstd_agents.agents.policy import Policy
 
 AGENTS: dict[str, type[Agent]] = {
-    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning)
+    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ)
 }
 
-__all__ = ["AGENTS", "KTDQ", "SLSTDQ", "Agent", "NeuralLSTD", "Policy", "QLearning"]
+__all__ = ["AGENTS", "KTDQ", "SLSTDQ", "Agent", "FittedQ", "NeuralLSTD", "Policy", "QLearning"]

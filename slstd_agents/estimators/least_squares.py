@@ -1,0 +1,63 @@
+"""Ridge regression with one weight vector for each action, and a prior that they share."""
+
+import numpy as np
+
+from slstd_agents.arrays import Floats, Integers
+
+
+def add_grams(grams: Floats, features: Floats, actions: Integers, weights: Floats) -> None:
+    """Add Σ weight·φφᵀ over each action's rows to that action's matrix."""
+    for action in np.flatnonzero(np.bincount(actions)):
+        rows = np.flatnonzero(actions == action)
+        scaled = features[rows]
+        scaled *= np.sqrt(weights[rows])[:, None]
+        grams[action] += scaled.T @ scaled
+
+
+class SharedRidge:
+    """The normal equations when θ[a] = μ + δ[a], δ[a] ~ N(0, R⁻¹) and μ ~ N(0, shared·R⁻¹).
+
+    R is `penalty`. Eliminating μ leaves one features × features system for each action and one
+    more, so the cost is linear in the number of actions. `grams` is overwritten.
+    """
+
+    def __init__(self, grams: Floats, penalty: Floats, shared: float) -> None:
+        self._penalty = penalty
+        self._pull = shared / (1 + len(grams) * shared)  # μ = pull·Σθ[a]
+        self._own = grams
+        for matrix in grams:
+            matrix[:] = _inverse(matrix + penalty)
+        coupling = _inverse(penalty.copy()) - self._pull * self._own.sum(axis=0)
+        self._common = self._pull * _inverse(coupling)
+
+    def solve(self, right: Floats) -> Floats:
+        """Actions × features: (ΦᵀWΦ + the prior's precision)⁻¹·right."""
+        alone = np.matmul(self._own, right[:, :, None])[:, :, 0]
+        return alone + self._own @ (self._common @ alone.sum(axis=0))
+
+    def shrinkage(self, theta: Floats) -> Floats:
+        """The prior's precision times θ."""
+        return (theta - self._pull * theta.sum(axis=0)) @ self._penalty
+
+    def variances(self, features: Floats) -> Floats:
+        """Rows × actions: the posterior variance of θ[a]·φ, for targets of unit variance."""
+        out = np.empty((len(features), len(self._own)))
+        for action, own in enumerate(self._own):
+            moved = features @ own
+            out[:, action] = np.einsum("ij,ij->i", moved, features + moved @ self._common)
+        return np.maximum(out, 0.0)
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """The inverse of a positive definite matrix, which is overwritten."""
+    from scipy.linalg import lapack
+
+    # Rounding in the sums must not outweigh a small penalty on duplicate features.
+    matrix.flat[:: len(matrix) + 1] *= 1 + 1e-12
+    root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed:
+        raise FloatingPointError("the least-squares system is singular. Try a larger ridge.")
+    lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+    full = lower + lower.T
+    full.flat[:: len(full) + 1] /= 2
+    return full
