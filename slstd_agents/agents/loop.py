@@ -115,27 +115,20 @@ def _simulators(env: Any) -> set[int]:
 
 @contextmanager
 def _progress_bar(agent: "Agent", stop: int) -> Iterator[Callable[[], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+    from slstd_agents.progress import progress_bar
 
     history, next_draw = agent.history, 0.0
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
-    # Redirecting would send a callback's prints to the bar's stream.
-    bar = Progress(
-        *columns, "{task.description}", console=Console(stderr=True), redirect_stdout=False
-    )
-    task = bar.add_task("", total=stop, completed=agent.steps)
 
     def draw(at_once: bool = False) -> None:
         nonlocal next_draw
         if at_once or time.monotonic() >= next_draw:
             next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
-            text = f"return {history.returns[-1]:.4g}" if history.returns else ""
+            note = f"return {history.returns[-1]:.4g}" if history.returns else ""
             if history.evaluations:
-                text += f"  evaluation {next(reversed(history.evaluations.values())).mean:.4g}"
-            bar.update(task, completed=agent.steps, description=text)
+                note += f", greedy {next(reversed(history.evaluations.values())).mean:.4g}"
+            update(agent.steps, note)
 
-    with bar:
+    with progress_bar(agent.kind, stop, done=agent.steps) as update:
         try:
             yield draw
         finally:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
-from slstd_agents.harness.progress import progress_bar
+from slstd_agents.progress import progress_bar
 from slstd_agents.settings import checked
 
 Task = TypeVar("Task")
