@@ -1,12 +1,33 @@
-"""Q-learning with function approximation: θ += rate·δ·∇Q(s, a)."""
+"""Q-learning with function approximation: θ += rate·δ·∇Q(s, a). TD shares its two steps."""
 
 import math
 from typing import Any, NamedTuple
 
 from slstd_agents.arrays import Floats, Integers, add_scaled, dot
-from slstd_agents.compiling import compiled_methods
+from slstd_agents.compiling import compiled_methods, jitable
 from slstd_agents.estimators.operators import Step, best_value
 from slstd_agents.estimators.outcomes import Outcome
+
+
+@jitable
+def td_error(form: Any, theta: Floats, step: Step, q: Floats, all_actions: Floats) -> float:
+    """δ = r + γ·max Q(s′, ·) − Q(s, a). With one action that is r + γV(s′) − V(s)."""
+    form.action_values(theta, step.inputs, q)
+    value = q[step.action]
+    next_value = -step.gap * (best_value(q, all_actions) - value)
+    if not step.terminated:
+        form.action_values(theta, step.next_inputs, q)
+        next_value += best_value(q, step.choices)
+    return step.reward + step.gamma * next_value - value
+
+
+@jitable
+def moved(theta: Floats, change: float, direction: Floats) -> bool:
+    """θ += change·direction, unless that is not finite."""
+    if not math.isfinite(change * change * dot(direction, direction)):
+        return False
+    add_scaled(theta, change, direction)
+    return True
 
 
 @compiled_methods
@@ -21,23 +42,15 @@ class QLearningState(NamedTuple):
     all_actions: Floats
 
     def update(self, form: Any, step: Step) -> int:
-        theta, q, slope = self.theta, self.q, self.slope
-        form.action_values(theta, step.inputs, q)
-        value = q[step.action]
-        next_value = -step.gap * (best_value(q, self.all_actions) - value)
-        if not step.terminated:
-            form.action_values(theta, step.next_inputs, q)
-            next_value += best_value(q, step.choices)
-        form.gradient(theta, step.inputs, step.action, slope)
+        error = td_error(form, self.theta, step, self.q, self.all_actions)
+        form.gradient(self.theta, step.inputs, step.action, self.slope)
 
-        rate, length = self.rate, dot(slope, slope)
+        rate, length = self.rate, dot(self.slope, self.slope)
         if self.rate_delay:
             rate *= (self.rate_delay + 1) / (self.rate_delay + self.updates[0] + 1)
         if self.normalize and length:
             rate /= length
-        change = rate * step.weight * (step.reward + step.gamma * next_value - value)
-        if not math.isfinite(change * change * length):
+        if not moved(self.theta, rate * step.weight * error, self.slope):
             return Outcome.NOT_FINITE.value
-        add_scaled(theta, change, slope)
         self.updates[0] += 1
         return Outcome.UPDATED.value

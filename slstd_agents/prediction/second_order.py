@@ -1,0 +1,86 @@
+"""The estimators that keep p × p matrices. They need no step size, and the fewest samples."""
+
+from typing import Any
+
+from slstd_agents.learners.evaluating import (
+    LstdLearner,
+    LstdSettings,
+    SettlingKtdLearner,
+    SettlingSlstdLearner,
+)
+from slstd_agents.learners.one_pass import OnePassLearner
+from slstd_agents.learners.second_order import SecondOrderSettings, SlstdSettings
+from slstd_agents.models import MLP, Table
+from slstd_agents.models.base import ValueFunction
+from slstd_agents.prediction.base import ALL_STEPS, Estimator
+from slstd_agents.prediction.state_values import ValueEstimator
+
+# Features that we scale are many and alike, so a prior steadies them. The user's own have
+# unknown units, in which any prior that counts would be a bias.
+_SCALED_FEATURES_PRIOR = 100.0
+_VAGUE_PRIOR = 1e8
+
+
+def _linear_prior(function: ValueFunction) -> float:
+    return _SCALED_FEATURES_PRIOR if function.needs_data else _VAGUE_PRIOR
+
+
+class SlstdEstimator(Estimator):
+    """Algorithm 1 of Geist and Pietquin with the evaluation operator."""
+
+    settings_type = SlstdSettings
+
+    def _learner_type(self) -> type[OnePassLearner]:
+        # By Theorem 1 the estimates are the same, and on a table LSTD's sums cost O(p) a step.
+        is_plain_table = isinstance(self.model, Table) and not self.settings.forgetting
+        return LstdLearner if is_plain_table else SettlingSlstdLearner
+
+    def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
+        if function.linear:
+            return {"prior": _linear_prior(function), "guard": "singular"}
+        if isinstance(function.model, MLP):
+            return {
+                "prior": 1.0,
+                "hidden_prior": 0.01,
+                "value_prior": 0.01,
+                "next_prior": 0.01,
+                "forgetting": 1e-4,
+                "average_steps": ALL_STEPS,
+            }
+        return {}
+
+
+class SLSTD(SlstdEstimator, ValueEstimator, kind="prediction.slstd"):
+    """Statistically linearized LSTD, on any model and with no derivative."""
+
+
+class LSTD(ValueEstimator, kind="prediction.lstd"):
+    """Least-squares temporal differences, LSTD(λ), on a linear model or a table."""
+
+    settings_type, learner_type = LstdSettings, LstdLearner
+
+    def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
+        if not function.linear:
+            raise TypeError(
+                f"LSTD needs a Linear model or a Table; got {type(function.model).__name__}. "
+                "SLSTD is the same method for any model."
+            )
+        return {"prior": _SCALED_FEATURES_PRIOR} if function.needs_data else {}
+
+
+class KTDV(ValueEstimator, kind="prediction.ktd-v"):
+    """Unscented Kalman temporal differences. Biased where transitions are random."""
+
+    settings_type, learner_type = SecondOrderSettings, SettlingKtdLearner
+
+    def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
+        if function.linear:
+            return {"prior": _linear_prior(function)}
+        if isinstance(function.model, MLP):
+            return {
+                "prior": 1.0,
+                "hidden_prior": 0.01,
+                "forgetting": 1e-4,
+                "average_steps": ALL_STEPS,
+            }
+        return {}
