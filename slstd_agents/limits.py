@@ -2,7 +2,9 @@
 
 OBSERVATION_SIZE = 1_000  # numbers in one observation
 MODEL_INPUTS = 10_000  # the same, with one input for each value of a discrete part
+DISCRETE_VALUE = 10**12  # in size; every whole number up to here is exact as a float
 ACTIONS = 256
+ACTION_SIZE = 32  # numbers in one action
 FEATURES = 20_000
 PARAMETERS = 200_000  # of any model but a table
 SECOND_ORDER_PARAMETERS = 5_000  # where p × p matrices are kept: 200 MB each

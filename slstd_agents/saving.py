@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from slstd_agents.archives import Archive
 from slstd_agents.files import replacing
 from slstd_agents.models.descriptions import MissingFunctionError, describe_model, rebuild_model
 from slstd_agents.snapshots import SavedArrays, Snapshot
@@ -66,9 +67,21 @@ class Saveable(ABC):
             "arguments": arguments,
             "notes": self.notes,
         }
-        text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        text = json.dumps(header, default=_plain_value).encode()
+        arrays = self._snapshot()
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():  # it could not be loaded again
+                raise ValueError(f"cannot save {path}: the array {name!r} is not finite")
         with replacing(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, header=text, **self._snapshot())
+            np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"a file holds text, numbers, lists and dicts; it cannot hold {value!r}")
 
 
 def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
@@ -76,38 +89,44 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
 
     A file cannot hold your own function: pass it, or the model made from it, as `model`.
     """
-    with open(path, "rb") as file:
+    with open(os.path.expanduser(path), "rb") as file:
         try:
-            return _read(file, model)
+            if not zipfile.is_zipfile(file):
+                raise ValueError("it is cut off, or is not a file saved by slstd")
+            with zipfile.ZipFile(file) as archive:
+                return _read(Archive(archive, os.fstat(file.fileno()).st_size), model)
         except MissingFunctionError as error:
             raise MissingFunctionError(f"cannot load {path}: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"cannot load {path}: {error}") from error
         except Exception as error:  # a damaged file can upset any library on the way
-            raise ValueError(f"cannot load {path}: {error or type(error).__name__}") from error
+            cause = f"{type(error).__name__}: {error}"
+            raise ValueError(f"cannot load {path}: it seems damaged ({cause})") from error
 
 
-def _read(file: Any, model: Any) -> Saveable:
-    if not zipfile.is_zipfile(file):
-        raise ValueError("it is cut off, or is not a file saved by slstd")
-    with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-        if "header" not in arrays:
-            raise ValueError("it is not a file saved by slstd")
-        # We never compress, and a small compressed file can unpack to any size.
-        if any(member.compress_type != zipfile.ZIP_STORED for member in arrays.zip.infolist()):
-            raise ValueError("it is compressed, so it is not a file saved by slstd")
+def _read(arrays: Archive, model: Any) -> Saveable:
+    header = _header(arrays)
+    # Classes enter `kinds` when their package is imported.
+    is_estimator = str(header["kind"]).startswith("prediction.")
+    importlib.import_module("slstd_agents." + ("prediction" if is_estimator else "agents"))
+    if header["kind"] not in Saveable.kinds:
+        raise ValueError(f"it holds a {header['kind']!r}, which this release does not have")
+    arguments = header["arguments"]
+    arguments["model"] = rebuild_model(arguments["model"], model)
+    arguments |= {key: rebuild_space(arguments[key]) for key in _SPACES if key in arguments}
+    return Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
+
+
+def _header(arrays: Archive) -> dict[str, Any]:
+    try:
         header = json.loads(arrays["header"].tobytes())
-        if not isinstance(header, dict) or header.get("format") != "slstd":
-            raise ValueError("it is not a file saved by slstd")
-        if header.get("version") != FORMAT_VERSION:
-            raise ValueError(
-                f"it has format version {header.get('version')!r}, and this release reads up to "
-                f"{FORMAT_VERSION}. Install a newer slstd."
-            )
-        # Classes enter `kinds` when their package is imported.
-        is_estimator = str(header["kind"]).startswith("prediction.")
-        importlib.import_module("slstd_agents." + ("prediction" if is_estimator else "agents"))
-        if header["kind"] not in Saveable.kinds:
-            raise ValueError(f"it holds a {header['kind']!r}, which this release does not have")
-        arguments = header["arguments"]
-        arguments["model"] = rebuild_model(arguments["model"], model)
-        arguments |= {key: rebuild_space(arguments[key]) for key in _SPACES if key in arguments}
-        return Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
+    except (KeyError, json.JSONDecodeError, UnicodeDecodeError):
+        header = None
+    if not isinstance(header, dict) or header.get("format") != "slstd":
+        raise ValueError("it is not a file saved by slstd")
+    if header.get("version") != FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {header.get('version')!r}, and this release reads up to "
+            f"{FORMAT_VERSION}. Install a newer slstd."
+        )
+    return header

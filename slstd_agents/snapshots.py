@@ -26,7 +26,7 @@ class SavedArrays:
         name = self._prefix + name
         if name not in self._arrays:
             raise ValueError(f"the array {name!r} is missing")
-        array = np.asarray(self._arrays[name])
+        array = np.asarray(self._arrays[name], order="C")
         fits = array.ndim == len(shape) and all(
             wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
         )

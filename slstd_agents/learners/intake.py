@@ -12,6 +12,8 @@ from slstd_agents.spaces.numbers import as_flag, as_floats, as_number
 if TYPE_CHECKING:
     from slstd_agents.logs import Transitions
 
+_NUMPY_NUMBERS = (np.floating, np.integer)
+
 
 class Intake:
     """Reads single transitions into one reused row."""
@@ -31,6 +33,8 @@ class Intake:
     ) -> None:
         self._write_obs(obs)
         self._write_next_obs(next_obs)
+        if type(reward) is not float and isinstance(reward, _NUMPY_NUMBERS):
+            reward = float(reward)
         if not (isinstance(reward, (float, int)) and abs(reward) < limits.MAGNITUDE):
             reward = as_number(reward, "reward")
         if type(terminated) is not bool or type(truncated) is not bool:

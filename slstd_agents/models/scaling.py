@@ -102,6 +102,11 @@ class Scaler:
         if mode in ("standard", "range"):
             self.refresh()
 
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Of each column, as the basis or the space gives them; infinite where there is none."""
+        return self._low, self._high
+
     def fit(self, observations: Floats) -> None:
         self.moments[:] = 0.0
         _record_rows(self.moments, observations)

@@ -10,10 +10,12 @@ from gymnasium import spaces
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
+from slstd_agents.settings import checked
 from slstd_agents.spaces.numbers import as_floats, first_outside
 from slstd_agents.spaces.observations import value_range
 
 _SUPPORTED = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
+_FEWER_ACTIONS = "Use fewer actions or a coarser `grid`, or an actor-critic method such as SAC."
 
 
 class ActionCodec:
@@ -28,22 +30,21 @@ class ActionCodec:
             )
         self.space = space
         self._shape: tuple[int, ...] = space.shape or ()
+        limits.require_within(
+            "numbers in an action", math.prod(self._shape), limits.ACTION_SIZE, _FEWER_ACTIONS
+        )
         self._low, self._high = value_range(space)
         self._is_box = isinstance(space, spaces.Box)
         if not np.isfinite(self._high - self._low).all():
             raise ValueError(f"a grid of actions needs finite bounds; got {space}")
-        self.grid = grid or (5 if len(self._low) == 1 else 3)
+        usual_grid = 5 if len(self._low) == 1 else 3
+        self.grid = usual_grid if grid is None else checked("grid", grid, int, 2, limits.ACTIONS)
         self._levels = [
             self._count_levels(float(width), np.dtype(space.dtype).kind == "f")
             for width in self._high - self._low
         ]
         self.n = math.prod(self._levels)
-        limits.require_within(
-            "distinct actions",
-            self.n,
-            limits.ACTIONS,
-            "Use fewer actions or a coarser `grid`, or an actor-critic method such as SAC.",
-        )
+        limits.require_within("distinct actions", self.n, limits.ACTIONS, _FEWER_ACTIONS)
         axes = map(np.linspace, self._low, self._high, self._levels)
         points = np.array(list(itertools.product(*axes)))
         if np.dtype(space.dtype).kind != "f":

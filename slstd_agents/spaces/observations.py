@@ -11,9 +11,11 @@ from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.spaces.numbers import as_floats, first_outside
 
+Writer = Callable[[Any], None]
+
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-# Gymnasium writes "no bound" as the largest float32.
-_UNBOUNDED = 1e30
+# Environments write "no bound" as the largest float32, int32 or int64.
+_UNBOUNDED_FLOAT, _UNBOUNDED_INTEGER = 1e30, 2**31 - 1
 
 
 class Part:
@@ -25,6 +27,7 @@ class Part:
         self.size = math.prod(self.shape)
         self.columns = slice(start, start + self.size)
         self.discrete = not isinstance(space, spaces.Box)
+        self._is_integer_box = np.dtype(space.dtype).kind != "f"
         self.low, self.high = value_range(space)
 
     def label(self, name: str) -> str:
@@ -49,7 +52,7 @@ class Part:
                 )
         return array, single
 
-    def writer(self, row: Floats, name: str) -> Callable[[Any], None]:
+    def writer(self, row: Floats, name: str) -> Writer:
         """A function that checks one value and copies it into `row`, quickly in usual cases."""
         flat = row[self.columns]
         shaped, shape = flat.reshape(self.shape), self.shape
@@ -90,9 +93,10 @@ class Part:
 
     def decode(self, row: Floats) -> Any:
         values = row[self.columns].reshape(self.shape)
-        if not self.discrete:
-            return values.copy()
-        return values.astype(np.int64) if self.shape else int(values)
+        if self.discrete:
+            return values.astype(np.int64) if self.shape else int(values)
+        is_whole = self._is_integer_box and (values == np.floor(values)).all()
+        return values.astype(np.int64) if is_whole else values.copy()
 
 
 class ObservationCodec:
@@ -122,17 +126,9 @@ class ObservationCodec:
         self.states: int | None = math.prod(self.levels.tolist()) or None
         self._nested = not isinstance(space, _LEAVES)
 
-    def writer(self, row: Floats, name: str) -> Callable[[Any], None]:
+    def writer(self, row: Floats, name: str) -> Writer:
         """A function that checks one observation and copies it into `row`."""
-        writers = [part.writer(row, name) for part in self.parts]
-        if not self._nested:
-            return writers[0]
-
-        def write(obs: Any) -> None:
-            for write_part, value in zip(writers, _split(self.space, obs, name), strict=True):
-                write_part(value)
-
-        return write
+        return _nested_writer(self.space, (part.writer(row, name) for part in self.parts), name)
 
     def read(self, obs: Any, name: str, rows: int | None = None) -> tuple[Floats, bool]:
         """Rows for one observation or a batch, and whether it was one. `rows` demands a batch.
@@ -173,12 +169,16 @@ def value_range(space: spaces.Space[Any]) -> tuple[Floats, Floats]:
     """The lowest and highest value of each number in a space; infinite where there is none."""
     if isinstance(space, spaces.Box):
         low, high = np.ravel(space.low).astype(float), np.ravel(space.high).astype(float)
-        return np.where(low < -_UNBOUNDED, -np.inf, low), np.where(high > _UNBOUNDED, np.inf, high)
+        huge = _UNBOUNDED_FLOAT if np.dtype(space.dtype).kind == "f" else _UNBOUNDED_INTEGER
+        return np.where(low <= -huge, -np.inf, low), np.where(high >= huge, np.inf, high)
     if isinstance(space, spaces.MultiBinary):
         return np.zeros(math.prod(space.shape)), np.ones(math.prod(space.shape))
     assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
     low = np.ravel(space.start).astype(float)
-    return low, low + np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    high = low + np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    largest = int(max(-low.min(), high.max()))
+    limits.require_within("a discrete value", largest, limits.DISCRETE_VALUE, "Number them from 0.")
+    return low, high
 
 
 def _children(space: spaces.Space[Any]) -> list[tuple[Any, spaces.Space[Any]]]:
@@ -201,18 +201,41 @@ def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[tuple[A
             yield from _leaves(child, (*path, key))
 
 
-def _split(space: spaces.Space[Any], obs: Any, name: str) -> Iterator[Any]:
-    children = _children(space)
+def _nested_writer(space: spaces.Space[Any], leaves: Iterator[Writer], name: str) -> Writer:
+    if isinstance(space, _LEAVES):
+        return next(leaves)
+    writers = {
+        key: _nested_writer(child, leaves, f"{name}[{key!r}]") for key, child in _children(space)
+    }
+    usual = dict if isinstance(space, spaces.Dict) else tuple
+    keys, pairs = writers.keys(), list(writers.items())
+
+    def write(obs: Any) -> None:
+        if type(obs) is not usual or (
+            obs.keys() != keys if usual is dict else len(obs) != len(keys)
+        ):
+            _require_parts(space, obs, name)
+        for key, write_part in pairs:
+            write_part(obs[key])
+
+    return write
+
+
+def _require_parts(space: Any, obs: Any, name: str) -> None:
     if isinstance(space, spaces.Dict):
         if not isinstance(obs, Mapping) or obs.keys() != space.spaces.keys():
             found = list(obs) if isinstance(obs, Mapping) else type(obs).__name__
             raise ValueError(f"{name} must be a dict with keys {list(space.spaces)}; got {found}")
     else:
         is_sequence = isinstance(obs, tuple | list) or np.ndim(obs) > 0
-        if not is_sequence or len(obs) != len(children):
+        if not is_sequence or len(obs) != len(space):
             found = f"{len(obs)} parts" if is_sequence else type(obs).__name__
-            raise ValueError(f"{name} must be a tuple of {len(children)} parts; got {found}")
-    for key, child in children:
+            raise ValueError(f"{name} must be a tuple of {len(space)} parts; got {found}")
+
+
+def _split(space: spaces.Space[Any], obs: Any, name: str) -> Iterator[Any]:
+    _require_parts(space, obs, name)
+    for key, child in _children(space):
         if isinstance(child, _LEAVES):
             yield obs[key]
         else:

@@ -1,0 +1,41 @@
+"""A policy as one C header or one Python file that needs nothing of ours.
+
+`routines` holds the arithmetic, once, in a small subset of Python. `program` strings routines
+together for a model. `python_file` copies the result out, and `c_header` translates it.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.export.c_header import c_header
+from slstd_agents.export.program import program_for
+from slstd_agents.export.python_file import python_file
+from slstd_agents.files import replacing
+
+__all__ = ["export_policy"]
+
+_WRITERS = {".h": c_header, ".py": python_file}
+
+
+def export_policy(
+    policy: ActionValued, path: str | os.PathLike[str], *, name: str | None = None
+) -> None:
+    """Write a C99 header (.h) or a Python file (.py) that takes the policy's greedy actions.
+
+    `name` starts every identifier in the header. By default it is made from the file's name.
+    """
+    file = Path(path)
+    if file.suffix.lower() not in _WRITERS:
+        raise ValueError(f"cannot export to {path}: end its name in .h for C, or .py for Python")
+    if name is None:
+        name = "_".join(re.findall("[A-Za-z0-9]+", file.stem))
+        name = name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
+    elif not (isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)):
+        raise ValueError(
+            f"name must be an ASCII letter followed by letters, digits or _; got {name!r}"
+        )
+    text = _WRITERS[file.suffix.lower()](policy, program_for(policy.solution()), name)
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="ascii", newline="\n")

@@ -1,0 +1,101 @@
+"""A program as a C99 header."""
+
+import hashlib
+from string import Template
+
+import numpy as np
+
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.export.program import Program
+from slstd_agents.export.text import legend, number_lines
+from slstd_agents.export.translation import Translator
+
+_HEADER = Template("""\
+/* $name: a greedy controller exported by slstd. C99 or C++; link with -lm.
+ *
+ *     double obs[${NAME}_OBSERVATION_SIZE] = {...};
+ *     $action_type action[${NAME}_ACTION_SIZE];
+ *     if (${name}_act(obs, NULL, action) < 0) { ...there is no action... }
+ *
+ * It allocates nothing and keeps no state. Arrays on the stack take $stack bytes.
+ *
+$legend
+ */
+#ifndef $guard
+#define $guard
+
+#include <math.h>
+#include <stddef.h>
+
+#define ${NAME}_OBSERVATION_SIZE $observation_size
+#define ${NAME}_ACTION_COUNT $action_count
+#define ${NAME}_ACTION_SIZE $action_size
+
+$body
+
+/* Writes the best action and returns its index. `mask` is NULL, or nonzero for each allowed action.
+ * Returns -1 and writes nothing if `obs` is not finite, has a discrete value outside its space,
+ * or if no action is allowed. */
+static inline int ${name}_act(const double *obs, const unsigned char *mask, $action_type *action) {
+    double values[${NAME}_ACTION_COUNT] = {0};
+    if (${name}_check(obs) >= 0) {
+        return -1;
+    }
+    ${name}_evaluate(obs, values);
+    long best = ${name}_choose(values, mask);
+    for (long i = 0; best >= 0 && i < ${NAME}_ACTION_SIZE; i++) {
+        action[i] = ${NAME}_ACTIONS[best * ${NAME}_ACTION_SIZE + i];
+    }
+    return (int)best;
+}
+
+/* Writes each action's value in reward units and returns 0, or returns -1 for an invalid `obs`. */
+static inline int ${name}_q_values(const double *obs, double *values) {
+    if (${name}_check(obs) >= 0) {
+        return -1;
+    }
+    for (long i = 0; i < ${NAME}_ACTION_COUNT; i++) {
+        values[i] = 0.0;
+    }
+    ${name}_evaluate(obs, values);
+    ${name}_convert(values);
+    return 0;
+}
+
+#endif
+""")
+
+
+def c_header(policy: ActionValued, program: Program, name: str) -> str:
+    actions, upper = policy.actions, name.upper()
+    if actions.dtype.kind == "f":
+        action_type = "double"
+    else:
+        actions = actions.astype(np.int64)
+        action_type = "int" if np.abs(actions).max() < 2**15 else "long long"
+    functions = program.functions()
+    names = {function.name: f"{name}_{function.name}" for function in functions}
+    names |= {constant: f"{upper}_{constant}" for constant in program.constants}
+    arrays = [
+        _array("double" if array.dtype.kind == "f" else "long", names[constant], array)
+        for constant, array in program.constants.items()
+    ]
+    arrays.append(_array(action_type, f"{upper}_ACTIONS", actions))
+    body = "\n\n".join(["\n".join(arrays), *map(Translator(names).function, functions)])
+    return _HEADER.substitute(
+        name=name,
+        NAME=upper,
+        # Two controllers of one name must clash when compiled, and not hide one another.
+        guard=f"{upper}_{hashlib.sha256(body.encode()).hexdigest()[:8].upper()}_H",
+        legend="\n".join(f" * {line}".rstrip() for line in legend(policy)),
+        stack=f"{8 * (program.scratch_size + len(actions)):,}",
+        observation_size=policy.observation_codec.size,
+        action_count=len(actions),
+        action_size=actions[0].size,
+        action_type=action_type,
+        body=body,
+    )
+
+
+def _array(c_type: str, name: str, values: np.ndarray) -> str:
+    return f"static const {c_type} {name}[{values.size}] = {{\n{number_lines(values)}\n}};"

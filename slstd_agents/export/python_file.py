@@ -1,0 +1,94 @@
+"""A program as a Python file that needs only the standard library."""
+
+import ast
+from string import Template
+
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.export.program import Program
+from slstd_agents.export.text import legend, number_lines
+from slstd_agents.spaces.descriptions import plain_key
+
+_FILE = Template('''\
+"""$name: a greedy controller exported by slstd. Call `act(obs)`, or `q_values(obs)`.
+
+$legend
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from itertools import product
+from math import cos, exp, fabs, floor, isfinite, sqrt, tanh
+
+__all__ = ["act", "q_values"]
+
+
+def act(obs, mask=None):
+    """The best action among those that `mask` allows: an int, or a list in the space's shape."""
+    if isinstance(mask, tuple) and all(hasattr(part, "__len__") for part in mask):
+        mask = [all(flags) for flags in product(*mask)]  # one mask for each dimension
+    if mask is not None and (len(mask) != len(ACTIONS) or any(x not in (0, 1) for x in mask)):
+        raise ValueError(f"mask must hold 0 or 1 for each of {len(ACTIONS)} actions; got {mask}")
+    best = choose(model_values(obs), mask)
+    if best < 0:
+        raise ValueError("mask allows no action, or the values are not finite")
+    return deepcopy(ACTIONS[best])
+
+
+def q_values(obs):
+    """Each action's value, in reward units."""
+    values = model_values(obs)
+    convert(values)
+    return values
+
+
+def model_values(obs):
+    numbers = []
+    for path, shape in PARTS:
+        part = obs
+        for key in path:
+            part = part[key]
+        numbers += flatten(part, shape)
+    place = check(numbers)
+    if place >= 0:
+        raise ValueError(f"number {place} of obs cannot be {numbers[place]}")
+    values = [0.0] * len(ACTIONS)
+    evaluate(numbers, values)
+    return values
+
+
+def flatten(part, shape):
+    part = part.tolist() if hasattr(part, "tolist") else part
+    length = (len(part),) if isinstance(part, Sequence) else ()
+    if length != shape[:1]:
+        raise ValueError(f"obs has a part of shape {length}; expected {shape}")
+    return [x for item in part for x in flatten(item, shape[1:])] if shape else [float(part)]
+
+
+$functions
+
+
+# The keys that lead to each part of an observation, and its shape.
+PARTS = $parts
+ACTIONS = $actions
+$constants
+''')
+
+
+def python_file(policy: ActionValued, program: Program, name: str) -> str:
+    parts = [
+        (tuple(map(plain_key, part.path)), tuple(map(int, part.shape)))
+        for part in policy.observation_codec.parts
+    ]
+    return _FILE.substitute(
+        name=name,
+        legend="\n".join(legend(policy)),
+        functions="\n\n\n".join(map(ast.unparse, program.functions())),
+        parts=ascii(parts),
+        actions=ascii(policy.actions.tolist()),
+        constants="\n".join(
+            f"{constant} = (\n{number_lines(array)}\n)"
+            for constant, array in program.constants.items()
+        ),
+    )

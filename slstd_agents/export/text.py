@@ -1,0 +1,31 @@
+"""The comment and the lists of numbers that both languages share."""
+
+import re
+import textwrap
+
+import numpy as np
+
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.labels import action_labels, column_labels
+
+
+def legend(policy: ActionValued) -> list[str]:
+    """What each number of an observation and each action is. Safe in a comment or docstring."""
+    codec = policy.observation_codec
+    lines = [f"Learned on {policy.notes['env_id']}.", ""] if "env_id" in policy.notes else []
+    lines.append("The numbers of an observation:")
+    for k, label in enumerate(column_labels(policy)):
+        values = f", from {codec.low[k]:.0f} to {codec.high[k]:.0f}" if codec.discrete[k] else ""
+        lines.append(f"{k:5}  {label}{values}")
+    lines += ["", "The actions, in the order of masks and values:"]
+    lines += [f"{index:5}  {label}" for index, label in enumerate(action_labels(policy))]
+    # Users' text gets here. Nothing is left that can end a comment, a line or a string.
+    return [re.sub(r"[^A-Za-z0-9 _.,:;=+()\[\]'/-]", "_", line[:96]) for line in lines]
+
+
+def number_lines(array: np.ndarray) -> str:
+    """Every number with all its digits, and a comma after each."""
+    numbers = list(map(repr, array.ravel().tolist()))
+    width = max(1, 96 // (max(map(len, numbers)) + 2))
+    rows = (", ".join(numbers[start : start + width]) for start in range(0, len(numbers), width))
+    return textwrap.indent(",\n".join(rows) + ",", "    ")

@@ -1,0 +1,170 @@
+"""A picture of what was learned: value, greedy action and uncertainty."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from slstd_agents.agents import Agent
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.arrays import Floats
+from slstd_agents.files import replacing
+from slstd_agents.labels import action_labels, column_labels
+from slstd_agents.settings import checked, suggest
+from slstd_agents.spaces.numbers import as_floats
+
+_MOST_POINTS = 1_000_000
+_MOST_ACTION_LABELS = 12
+_GREEDY = "Greedy action"
+
+
+# A $ in a user's label is text, not the start of a formula.
+@mpl.rc_context({"text.parse_math": False})
+def draw_values(
+    source: ActionValued,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    dimensions: Sequence[int | str] | None = None,
+    ranges: Sequence[tuple[float, float] | None] | None = None,
+    at: Any = None,
+    observations: Any = None,
+    names: Sequence[str] | None = None,
+    resolution: int = 64,
+) -> Figure:
+    """Draw an agent or a policy over one or two numbers of its observation.
+
+    Args:
+        path: Where to write the figure, in the format that the suffix names.
+        dimensions: Positions in the flattened observation, or names. By default the first two.
+        ranges: (low, high) or None for each dimension. By default the range of `observations`,
+            or else of what the model has seen, or else the space's bounds.
+        at: The observation at which the other numbers are held. By default a typical one.
+        names: What to call each number of the observation.
+        resolution: Points along a continuous dimension.
+    """
+    codec = source.observation_codec
+    labels = column_labels(source) if names is None else list(map(str, names))
+    if len(labels) != codec.size:
+        raise ValueError(f"names has {len(labels)} entries; expected {codec.size}")
+    columns = _columns(dimensions, labels)
+    if ranges is not None and len(ranges) != len(columns):
+        raise ValueError(f"ranges has {len(ranges)} entries; expected {len(columns)}")
+    resolution = checked("resolution", resolution, int, 2, 1000)
+
+    low, held, high = _extent(source, observations)
+    if at is not None:
+        codec.writer(held, "at")(at)
+    ticks = []
+    for column, given in zip(columns, ranges or [None] * len(columns), strict=True):
+        ends = (low[column], high[column]) if given is None else _checked_range(given)
+        if codec.discrete[column]:
+            first, last = np.rint(np.clip(ends, codec.low[column], codec.high[column]))
+            count = min(last - first + 1, _MOST_POINTS ** (1 / len(columns)))
+            ticks.append(np.rint(np.linspace(first, last, int(count))))
+        else:
+            ticks.append(np.linspace(*ends, resolution))
+    grids = np.meshgrid(*ticks)
+    rows = np.tile(held, (grids[0].size, 1))
+    rows[:, columns] = np.stack([grid.ravel() for grid in grids], axis=1)
+
+    panels = _panels(source, rows)
+    figure = Figure(figsize=(4.4 * len(panels), 3.9), layout="constrained")
+    for axes, (title, shown) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        actions = action_labels(source) if title == _GREEDY else None
+        _draw_panel(axes, ticks, shown.reshape(grids[0].shape), title, actions)
+        for axis, column in zip((axes.xaxis, axes.yaxis), columns, strict=False):
+            axis.set_label_text(labels[column])
+            axis.set_major_locator(MaxNLocator(6, integer=codec.discrete[column], min_n_ticks=1))
+    others = [f"{labels[k]} = {held[k]:.3g}" for k in range(codec.size) if k not in columns]
+    slice_text = ", ".join(others[:6] + ["…"] * (len(others) > 6))
+    heading = [str(source.notes.get("env_id", "")), f"at {slice_text}" if others else ""]
+    figure.suptitle(" ".join(heading).strip(), fontsize="medium")
+    if path is not None:
+        with replacing(path) as temporary:
+            figure.savefig(temporary, format=temporary.suffix[1:] or "png", dpi=110)
+    return figure
+
+
+def _columns(dimensions: Sequence[int | str] | None, labels: list[str]) -> list[int]:
+    if dimensions is None:
+        return [0, 1][: len(labels)]
+    columns = []
+    for dimension in [dimensions] if np.isscalar(dimensions) else dimensions:
+        if not isinstance(dimension, str):
+            columns.append(checked("a dimension", dimension, int, 0, len(labels) - 1))
+        elif dimension in labels:
+            columns.append(labels.index(dimension))
+        else:
+            raise ValueError(f"there is no dimension {dimension!r}. {suggest(dimension, labels)}")
+    if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
+        raise ValueError(f"dimensions must be one, or two different ones; got {dimensions}")
+    return columns
+
+
+def _checked_range(given: Any) -> tuple[float, float]:
+    ends = as_floats(given, "a range")
+    if ends.shape != (2,) or ends[0] >= ends[1]:
+        raise ValueError(f"a range must be (low, high) with low under high; got {given}")
+    return ends[0], ends[1]
+
+
+def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Floats]:
+    """The lowest, a typical and the highest value of each number of an observation."""
+    codec, scaler = source.observation_codec, source.solution().function.scaler
+    count, typical, _, lowest, highest = scaler.moments
+    if observations is not None:
+        rows = codec.read(observations, "observations")[0]
+        lowest, typical, highest = np.quantile(rows, [0, 0.5, 1], axis=0, method="lower")
+    low, high = scaler.bounds
+    # With no bound and no data, two units from the other bound, or around the one value seen.
+    low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, typical - 1))
+    high = np.where(np.isfinite(high) & (high > low), high, low + 2)
+    if observations is None and not count.any():
+        typical = (low + high) / 2
+    seen = highest > lowest
+    low = np.where(codec.discrete, codec.low, np.where(seen, lowest, low))
+    high = np.where(codec.discrete, codec.high, np.where(seen, highest, high))
+    typical = np.clip(np.where(codec.discrete, np.rint(typical), typical), codec.low, codec.high)
+    return low, typical, high
+
+
+def _panels(source: ActionValued, rows: Floats) -> dict[str, np.ndarray]:
+    values = source.solution().values(rows)
+    best = values.argmax(axis=1)
+    panels = {"Value": values.max(axis=1), _GREEDY: best}
+    if isinstance(source, Agent):
+        with suppress(NotImplementedError):  # not every method keeps a covariance
+            panels["Uncertainty"] = source.learner.deviations(rows)[np.arange(len(rows)), best]
+    return panels
+
+
+def _draw_panel(
+    axes: Axes, ticks: list[Floats], shown: np.ndarray, title: str, actions: list[str] | None
+) -> None:
+    axes.set_title(title)
+    if len(ticks) == 1:
+        axes.plot(ticks[0], shown, "." if actions else ".-", markersize=4)
+        scale = axes.yaxis
+    else:
+        style: dict[str, Any] = {"cmap": "viridis" if title == "Value" else "magma"}
+        if actions:
+            colours = mpl.colormaps["coolwarm" if len(actions) <= 3 else "turbo"]
+            style = {"cmap": colours.resampled(len(actions)), "clim": (-0.5, len(actions) - 0.5)}
+        edges = [end for along in ticks for end in _edges(along)]
+        image = axes.imshow(shown, extent=edges, origin="lower", aspect="auto", **style)  # type: ignore[arg-type]
+        image.set_interpolation("nearest")
+        scale = axes.figure.colorbar(image, ax=axes).ax.yaxis
+    if actions:
+        stride = -(-len(actions) // _MOST_ACTION_LABELS)
+        scale.set_ticks(range(0, len(actions), stride), actions[::stride])
+
+
+def _edges(centers: Floats) -> tuple[float, float]:
+    half = (centers[-1] - centers[0]) / (len(centers) - 1) / 2 if len(centers) > 1 else 0.5
+    return centers[0] - half, centers[-1] + half

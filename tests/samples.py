@@ -1,0 +1,71 @@
+"""Spaces and models of every kind, shared by the tests of export, faults and saving."""
+
+import copy
+
+import numpy as np
+from gymnasium import spaces
+
+from slstd_agents import models
+
+MIXED = spaces.Dict([("z", spaces.Box(-np.inf, np.inf, (2,))), ("a", spaces.Discrete(3, start=-1))])
+OBSERVATION_SPACES = {
+    "box": spaces.Box(-1, 1, (2,)),
+    "scalar": spaces.Box(0, np.inf, (), np.float64),
+    "matrix": spaces.Box(-3.4e38, 3.4e38, (2, 2)),
+    "bytes": spaces.Box(0, 255, (2,), np.uint8),
+    "discrete": spaces.Discrete(5, start=-2),
+    "multi-discrete": spaces.MultiDiscrete([[2, 3], [1, 2]], start=[[0, -1], [4, 7]]),
+    "multi-binary": spaces.MultiBinary(3),
+    "tuple": spaces.Tuple([spaces.Discrete(4), spaces.Discrete(2, start=1)]),
+    "dict": MIXED,
+    "nested": spaces.Tuple([spaces.Dict({(1, "b"): spaces.MultiBinary(1)}), MIXED]),
+}
+ACTION_SPACES = {
+    "discrete": spaces.Discrete(3, start=-1),
+    "multi-discrete": spaces.MultiDiscrete([2, 3], start=[5, -1]),
+    "box": spaces.Box(-0.3, 0.7, (1,)),
+    "multi-binary": spaces.MultiBinary(2),
+    "matrix": spaces.Box(-2, 2, (1, 2), np.float64),
+    "whole-box": spaces.Box(0, 100_000, (1,), np.int32),
+    "one": spaces.Discrete(1),
+}
+# Each takes any of the spaces.
+MODELS = {
+    "rbf": models.Linear(models.RBFGrid(2)),
+    "fourier": models.Linear(models.Fourier(1)),
+    "tiles": models.Linear(models.TileCoding(2, 3)),
+    "random": models.Linear(models.RandomFeatures(6)),
+    "gaussian": models.Linear(models.Nystroem(6)),
+    "matern": models.Linear(models.Nystroem(6, kernel="matern", linear_gain=0.0)),
+    "raw": models.Linear(models.Raw(constant=True)),
+    "mlp": models.MLP((4,)),
+    "deep": models.MLP((4, 3, 2), standardize=False, tanh_output=True),
+    "action-input": models.MLP((3,), action_input=True),
+    "deep-action-input": models.MLP((3, 3), action_input=True, action_scale=0.5, tanh_output=True),
+}
+
+
+def sample(space, count, seed=0):
+    space = copy.deepcopy(space)
+    space.seed(seed)
+    return [space.sample() for _ in range(count)]
+
+
+def random_steps(agent, count, seed=0):
+    """Arguments for `observe`: episodes of random observations, actions and rewards."""
+    rng = np.random.default_rng(seed)
+    seen = sample(agent.observation_space, count + 1, seed)
+    actions = sample(agent.action_space, count, seed + 1)
+    rewards, ends = rng.normal(1, 2, count).tolist(), (rng.random((2, count)) < 0.05).tolist()
+    return list(zip(seen[:-1], actions, rewards, seen[1:], *ends, strict=True))
+
+
+def taught(agent, count, seed=0):
+    for step in random_steps(agent, count, seed):
+        agent.observe(*step)
+    return agent
+
+
+def state(saveable):
+    """Every bit that would be saved."""
+    return {name: np.asarray(array).tobytes() for name, array in saveable._snapshot().items()}
