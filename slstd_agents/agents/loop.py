@@ -55,7 +55,8 @@ def train(
             evaluator = _Evaluator(agent, _apart(eval_env, env), eval_every, eval_episodes)
         draw = stack.enter_context(_progress_bar(agent, stop)) if progress else None
         stack.enter_context(trainer)
-        trainer.reset(seed)
+        trainer.runner.reset(trainer.next_seed() if seed is None else seed)
+        trainer.begin()
         while agent.steps < stop:
             trainer.advance(stop)
             if evaluator is not None and agent.steps >= evaluator.due:

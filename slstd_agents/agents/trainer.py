@@ -26,10 +26,12 @@ class Trainer:
         self._updating = self._interrupted = False
         self._usual_handler: Any = None
 
-    def reset(self, seed: int | None = None) -> None:
-        """Start new episodes. The default seed moves on as the agent learns, so none repeats."""
-        agent = self.agent
-        self.runner.reset(own_seed(agent.seed, _TRAINING, agent.steps) if seed is None else seed)
+    def next_seed(self, source: int | None = None) -> int:
+        """A seed for the env. It moves on as the agent learns, so that no episode repeats."""
+        return own_seed(self.agent.seed if source is None else source, _TRAINING, self.agent.steps)
+
+    def begin(self) -> None:
+        """Call this after each reset of the runner."""
         self._returns, self._lengths = [0.0] * self.runner.lanes, [0] * self.runner.lanes
 
     def advance(self, stop: float = np.inf) -> None:

@@ -138,7 +138,11 @@ class VecEnvRunner(_ResettingRunner):
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:
             self.env.seed(seed)
-        self._obs = _rows(self.env.reset())
+        self.begin(self.env.reset())
+
+    def begin(self, obs: Any) -> None:
+        """Go on from what `env.reset` has just returned."""
+        self._obs = _rows(obs)
         self._masks = [info.get(MASK) for info in self._base.reset_infos]
 
     def step(self, choosers: Sequence[Chooser]) -> list[Step]:

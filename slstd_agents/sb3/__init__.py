@@ -1,0 +1,38 @@
+"""Every agent as a Stable-Baselines3 algorithm: `sb3.SLSTDQ("MlpPolicy", env).learn(10_000)`."""
+
+try:
+    import stable_baselines3  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "slstd_agents.sb3 needs Stable-Baselines3: install this project with its 'sb3' extra. "
+        "The agents themselves, `learn` and `evaluate` work without it."
+    ) from error
+
+from slstd_agents import agents
+from slstd_agents.sb3.algorithm import Algorithm
+
+
+class SLSTDQ(Algorithm):
+    agent_type = agents.SLSTDQ
+
+
+class NeuralLSTD(Algorithm):
+    agent_type = agents.NeuralLSTD
+
+
+class KTDQ(Algorithm):
+    agent_type = agents.KTDQ
+
+
+class QLearning(Algorithm):
+    agent_type = agents.QLearning
+
+
+class FittedQ(Algorithm):
+    agent_type = agents.FittedQ
+
+
+# By command-line name, as RL Zoo's `ALGOS` wants them.
+ALGORITHMS = {cls.agent_type.kind: cls for cls in Algorithm.__subclasses__()}
+
+__all__ = ["ALGORITHMS", "KTDQ", "SLSTDQ", "Algorithm", "FittedQ", "NeuralLSTD", "QLearning"]

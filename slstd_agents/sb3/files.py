@@ -1,0 +1,32 @@
+"""Our saved file, at the places where SB3 would put its own."""
+
+import io
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from slstd_agents.agents import Agent
+from slstd_agents.saving import load
+
+
+def write(target: Any, agent: Agent) -> None:
+    if isinstance(target, io.IOBase):
+        with TemporaryDirectory() as folder:
+            agent.save(path := Path(folder, "buffer"))
+            target.write(path.read_bytes())
+    else:
+        agent.save(target if Path(target).suffix else f"{target}.zip")
+
+
+def read(source: Any, agent_type: type[Agent], model: Any) -> Agent:
+    if isinstance(source, io.IOBase):
+        with TemporaryDirectory() as folder:
+            source.seek(0)
+            (path := Path(folder, "buffer")).write_bytes(source.read())
+            return read(path, agent_type, model)
+    if not Path(source).is_file() and Path(f"{source}.zip").is_file():
+        source = f"{source}.zip"
+    agent = load(source, model=model)
+    if type(agent) is not agent_type:
+        raise ValueError(f"{source} holds a {type(agent).__name__}, not a {agent_type.__name__}")
+    return agent
