@@ -101,7 +101,7 @@ class QLearning(OnePassAgent, kind="q-learning"):
     """The first-order baseline."""
 
     settings_type, learner_type = QLearningAgentSettings, QLearningLearner
-    table_settings = Agent.table_settings | {"learning_rate": 1.0, "rate_delay": 20.0}
+    table_settings: ClassVar[dict[str, Any]] = {"learning_rate": 1.0, "rate_delay": 50.0}
 
     def new_table(self, function: ValueFunction) -> Learner:
         rate, delay = self.settings.learning_rate, self.settings.rate_delay

@@ -112,7 +112,9 @@ def rating(values: Values, q: float, visits: float) -> float:
         return q
     if not visits:
         return values.unknown
-    return q + max(values.unknown - q, 0.0) * values.doubt / (visits + values.doubt)
+    # They grow, so that hope fades no faster than the error of a mean.
+    imagined = values.doubt * (1.0 + 0.1 * math.sqrt(visits))
+    return q + max(values.unknown - q, 0.0) * imagined / (visits + imagined)
 
 
 @jitable

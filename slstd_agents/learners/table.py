@@ -35,7 +35,7 @@ from slstd_agents.models.base import ValueFunction
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
 _WORK = 150  # links that each set of values may visit in a step
-_DOUBT = 1.0  # imagined visits to each pair, where outcomes are random
+_DOUBT = 0.2  # imagined visits to each pair, where outcomes are random
 _LEAST_DOUBT = 0.02
 # Nearer 1, a stale value in a loop would hardly fade, so reported values are solved afresh.
 _RUNNING_GAMMA = 0.999
@@ -54,18 +54,20 @@ class TableLearner(Learner):
         self.function, self.gamma = function, gamma
         counts = empty_counts(function.size // function.actions, function.actions, 1)
         running = min(gamma, _RUNNING_GAMMA)
+        true = empty_values(counts, gamma if rate else running, _TOLERANCE, 0.0)
+        # Q-learning has one table, so its hope is not passed back: it only sways the choice.
+        hopeful = true if rate else empty_values(counts, running, _HOPEFUL_TOLERANCE, 0.0)
         self.table = Tabulation(
             form=function.form,
             counts=counts,
-            true=empty_values(counts, gamma if rate else running, _TOLERANCE, 0.0),
-            hopeful=empty_values(counts, running, _HOPEFUL_TOLERANCE, 1.0)._replace(doubt=_DOUBT),
+            true=true,
+            hopeful=hopeful._replace(gamma=running, unknown=1.0, doubt=_DOUBT),
             tallies=np.zeros(6, np.int64),
             scratch=np.zeros(function.actions),
             all_actions=np.ones(function.actions),
             rate=rate,
             rate_delay=rate_delay,
         )
-        self._work = 0 if rate else _WORK
         self._largest = 0.0  # within a factor of 2 of the largest reward
         self._review_at = 0
         self._stop = 0  # the step at which Python is next needed
@@ -81,7 +83,7 @@ class TableLearner(Learner):
         return self._choose(*fixed, obs, allowed, draw, epsilon)
 
     def learn(self, batch: Batch) -> None:
-        self._add(batch, self._work)
+        self._add(batch, _WORK)
 
     def fit(self, batch: Batch) -> None:
         self._add(batch, 0)
@@ -138,7 +140,7 @@ class TableLearner(Learner):
         goes_on = table.hopeful.gamma * (1 - tallies[ENDS] / max(tallies[STEPS], 1))
         mean = float((counts.visits * counts.rewards).sum() / (counts.visits.sum() or 1.0))
         hope = 2 * max(float(table.true.q.max()), 0.0) + (self._largest or 1.0)
-        random = 1.0 if table.rate else (tallies[RANDOM] + 1) / (tallies[REPEATS] + 1)
+        random = (tallies[RANDOM] + 1) / (tallies[REPEATS] + 1)
         self.table = table._replace(
             true=table.true._replace(unknown=min(mean, 0.0) / (1 - goes_on)),
             hopeful=table.hopeful._replace(unknown=hope, doubt=max(_DOUBT * random, _LEAST_DOUBT)),

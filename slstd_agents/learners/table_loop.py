@@ -1,4 +1,4 @@
-"""The compiled steps of a table: counting transitions, and choosing an action."""
+"""The compiled steps of a table: learning from transitions, and choosing an action."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from slstd_agents.estimators.counts import (
     sweep,
     write_latest,
 )
+from slstd_agents.estimators.operators import best_value
 from slstd_agents.learners.base import Batch
 from slstd_agents.models.row_kernels import pick_action
 from slstd_agents.models.table import TableForm
@@ -38,6 +39,16 @@ class Tabulation(NamedTuple):
     rate_delay: float
 
 
+class Move(NamedTuple):
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    goes_on: bool
+    mask: Floats
+    weight: float
+
+
 @Kernel
 def count_rows(table: Tabulation, batch: Batch, stop: int, largest: float, work: int) -> int:
     """Learn rows until step `stop` or a reward beyond ±`largest`. Returns how many."""
@@ -46,64 +57,81 @@ def count_rows(table: Tabulation, batch: Batch, stop: int, largest: float, work:
             return row
         table.tallies[STEPS] += 1
         table.tallies[ENDS] += batch.terminated[row]
-        weight = batch.weights[row] if len(batch.weights) else 1.0
-        if weight:
-            _count_row(table, batch, row, weight, work)
+        move = Move(
+            _state(table.form, batch.observations[row], table.scratch),
+            batch.actions[row],
+            batch.rewards[row],
+            _state(table.form, batch.next_observations[row], table.scratch),
+            not batch.terminated[row],
+            batch.next_choices[row] if len(batch.next_choices) else table.all_actions,
+            batch.weights[row] if len(batch.weights) else 1.0,
+        )
+        if move.weight and table.rate:
+            _q_learning(table, move)
+        elif move.weight:
+            _least_squares(table, move, work)
     return len(batch.rewards)
 
 
 @jitable
-def _count_row(table: Tabulation, batch: Batch, row: int, weight: float, work: int) -> None:
-    counts, tallies = table.counts, table.tallies
-    state, action = _state(table, batch.observations[row]), batch.actions[row]
-    reward, goes_on = batch.rewards[row], not batch.terminated[row]
-    mask = batch.next_choices[row] if len(batch.next_choices) else table.all_actions
-    write_latest(counts, state, action, _state(table, batch.next_observations[row]), mask)
-    link = find_latest(counts) if goes_on else 0
-
-    before, surprise = counts.visits[state, action], reward - counts.rewards[state, action]
-    if before:
-        same = (
-            counts.sums[link, WEIGHT] == before if goes_on else not counts.first_out[state, action]
-        )
-        tallies[REPEATS] += 1
-        tallies[RANDOM] += not (same and surprise == 0.0)
-
-    is_new = not link
-    if goes_on and is_new and not table.rate:
-        if tallies[LINKS] + 1 < len(counts.links):
-            tallies[LINKS] += 1
-            link = tallies[LINKS]
-            keep_latest(counts, link)
-        else:
-            tallies[UNLINKED] += 1
-
-    share = rate = weight / (before + weight)
-    if table.rate:
-        decay = (table.rate_delay + 1) / (table.rate_delay + before + 1) if table.rate_delay else 1
-        rate = min(table.rate * decay * weight, 1.0)
-    for values in (table.true, table.hopeful):
-        if goes_on and is_new:
-            values.passed[link] = end_value(counts, values, link)
-        target = reward + (values.gamma * values.passed[link] if goes_on else 0.0)
-        values.q[state, action] += rate * (target - values.q[state, action])
-
-    counts.visits[state, action] += weight
-    counts.rewards[state, action] += share * surprise
-    counts.squares[state, action] += before * share * surprise**2
-    if link:
-        counts.sums[link, WEIGHT] += weight
-        counts.sums[link, REWARD] += weight * reward
-    if work:
-        for values in (table.true, table.hopeful):
-            # This state's news goes ahead of the queue.
-            sweep(counts, values, pass_back(counts, values, state, work))
+def _q_learning(table: Tabulation, move: Move) -> None:
+    q, pair = table.true.q, (move.state, move.action)
+    rate = table.rate * move.weight
+    if table.rate_delay:
+        rate *= (table.rate_delay + 1) / (table.rate_delay + table.counts.visits[pair] + 1)
+    later = best_value(q[move.next_state], move.mask) if move.goes_on else 0.0
+    q[pair] += min(rate, 1.0) * (move.reward + table.true.gamma * later - q[pair])
+    table.counts.visits[pair] += move.weight
 
 
 @jitable
-def _state(table: Tabulation, obs: Floats) -> int:
-    table.form.encode(obs, table.scratch)
-    return int(table.scratch[0])
+def _least_squares(table: Tabulation, move: Move, work: int) -> None:
+    counts, pair = table.counts, (move.state, move.action)
+    write_latest(counts, move.state, move.action, move.next_state, move.mask)
+    link = find_latest(counts) if move.goes_on else 0
+    before, surprise = counts.visits[pair], move.reward - counts.rewards[pair]
+    if before:
+        usual = counts.sums[link, WEIGHT] == before if move.goes_on else not counts.first_out[pair]
+        table.tallies[REPEATS] += 1
+        table.tallies[RANDOM] += not (usual and surprise == 0.0)
+
+    is_new = move.goes_on and not link
+    if is_new:
+        link = _new_link(table)
+    share = move.weight / (before + move.weight)
+    for values in (table.true, table.hopeful):
+        if is_new:
+            values.passed[link] = end_value(counts, values, link)
+        later = values.passed[link] if move.goes_on else 0.0
+        values.q[pair] += share * (move.reward + values.gamma * later - values.q[pair])
+
+    counts.visits[pair] += move.weight
+    counts.rewards[pair] += share * surprise
+    counts.squares[pair] += before * share * surprise**2
+    if link:
+        counts.sums[link, WEIGHT] += move.weight
+        counts.sums[link, REWARD] += move.weight * move.reward
+    if work:
+        for values in (table.true, table.hopeful):
+            # This state's news goes ahead of the queue.
+            sweep(counts, values, pass_back(counts, values, move.state, work))
+
+
+@jitable
+def _new_link(table: Tabulation) -> int:
+    """Keep the latest transition. With no room it stays link 0, and its target is never revised."""
+    if table.tallies[LINKS] + 1 == len(table.counts.links):
+        table.tallies[UNLINKED] += 1
+        return 0
+    table.tallies[LINKS] += 1
+    keep_latest(table.counts, table.tallies[LINKS])
+    return table.tallies[LINKS]
+
+
+@jitable
+def _state(form: TableForm, obs: Floats, scratch: Floats) -> int:
+    form.encode(obs, scratch)
+    return int(scratch[0])
 
 
 @Kernel
@@ -117,8 +145,7 @@ def choose_hopefully(
     draw: float,
     epsilon: float,
 ) -> int:
-    form.encode(obs, ratings)
-    state = int(ratings[0])
+    state = _state(form, obs, ratings)
     for action in range(len(allowed)):
         # Hope in an action that can never be tried would draw the agent back for ever.
         counts.barred[state, action] = not allowed[action]
