@@ -1,17 +1,22 @@
 """One function over many tasks: in this process, in joblib's workers, or on a Dask cluster."""
 
+import pickle
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
 from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import threadpool_limits
 
+from slstd_agents.harness.folders import is_users_code
 from slstd_agents.progress import progress_bar
 from slstd_agents.settings import checked
 
@@ -143,10 +148,11 @@ def _on_cluster(
         raise ConnectionError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with closing(client):  # which cancels the tasks that have not started
         if warm_up is not None:
-            client.submit(warm_up, pure=False).result()
+            client.submit(_call_packed, *_packed([warm_up]), pure=False).result()
+        calls = _packed([partial(_attempt, function, *numbered) for numbered in enumerate(tasks)])
         places = {
-            client.submit(_Job(function, place, task), pure=False, priority=-place): place
-            for place, task in enumerate(tasks)
+            client.submit(_call_packed, call, pure=False, priority=-place): place
+            for place, call in enumerate(calls)
         }
         for future in as_completed(places, loop=client.loop):
             try:
@@ -156,11 +162,27 @@ def _on_cluster(
             yield outcome
 
 
-class _Job:
-    """Hides a task from Dask, which would take tuples in it for calls and strings for keys."""
+def _packed(calls: list[Callable[[], Any]]) -> list[bytes]:
+    """The calls as bytes, with the user's own code in them, since a cluster lacks their folder."""
+    import cloudpickle
 
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
+    registered = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and is_users_code(vars(module).get("__file__"))
+        and name == module.__name__
+        and name not in registered
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return list(map(cloudpickle.dumps, calls))
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
 
-    def __call__(self) -> tuple[int, Any]:
-        return _attempt(*self.arguments)
+
+def _call_packed(call: bytes) -> Any:
+    return pickle.loads(call)()

@@ -30,7 +30,7 @@ def record(
     env: gym.Env,
     path: str | os.PathLike[str],
     *,
-    steps: int,
+    steps: int | None = None,
     seed: int | None = None,
     episodes: int | None = None,
 ) -> Transitions:

@@ -1,0 +1,236 @@
+"""The commands that learn: train, fit and compare, and the list of their settings."""
+
+import csv
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from slstd_agents.cli import options
+from slstd_agents.cli.options import AGENT_NAMES, folder, number, option
+from slstd_agents.cli.output import command, say
+from slstd_agents.harness import folders
+from slstd_agents.harness.assignments import parse_assignments
+
+INTERRUPTED = 130
+
+
+def train(
+    env_id: options.EnvId,
+    agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "fitted-q")] = None,
+    steps: Annotated[int, number("Steps in all, counting those before a --resume.")] = 20_000,
+    seed: Annotated[
+        int | None, number("Seeds the agent and the env.", least=0, metavar="S", default="0")
+    ] = None,
+    settings: options.Settings = None,
+    env_args: options.EnvArgs = None,
+    eval_every: Annotated[
+        int | None, number("Steps between tests of the greedy policy.", default="steps / 20")
+    ] = None,
+    eval_episodes: Annotated[int | None, number("Episodes in a test.", default="10")] = None,
+    out: Annotated[Path | None, folder("runs/ENV_AGENT_SEED")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in the folder.")] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train an agent on an environment.
+
+    Leaves agent.npz, best_policy.npz, settings.json, and the learning curve as curve.csv,
+    episodes.csv and curve.png. Ctrl-C keeps the work.
+
+    \b
+      slstd train Acrobot-v1 --steps 10000
+      slstd train my_envs:Tank-v0 --env-arg inflow=0.3 --agent slstd-q --set gamma=0.95
+    """
+    from slstd_agents.harness import catalogue, training
+
+    name = catalogue.agent_name(agent or "fitted-q")
+    out = out or folders.default_folder(env_id.rpartition(":")[2], name, seed or 0)
+    try:
+        run = training.train(
+            env_id,
+            agent,
+            steps=steps,
+            out=out,
+            seed=seed,
+            settings=parse_assignments(settings or ()),
+            env_args=parse_assignments(env_args or ()),
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            resume=resume,
+            overwrite=overwrite,
+        )
+    except KeyboardInterrupt:
+        if (out / folders.AGENT).exists():
+            again = command("train", env_id, "--steps", steps, "--out", out, "--resume")
+            say(f"Stopped. The work so far is in {out}. To go on:\n  {again}", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+    say(run)
+    if not run.agent.history.evaluations:
+        say("The run had already reached that many steps. Give a larger --steps to go on.")
+    own_env = ["--env", env_id] if ":" in env_id else []
+    say(f"Saved in {out}. To watch it:\n  {command('play', out, *own_env)}")
+
+
+_column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
+
+
+def fit(
+    log: Annotated[Path, Argument(metavar="LOG.csv", help="A table with one step in each row.")],
+    agent: Annotated[str, Option(metavar="NAME", help=f"{AGENT_NAMES}.")] = "fitted-q",
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    env: Annotated[
+        str | None,
+        Option(metavar="ENV_ID", help="Take the spaces from this env, and test the policy on it."),
+    ] = None,
+    env_args: options.EnvArgs = None,
+    out: Annotated[Path | None, folder("runs/LOG_AGENT_SEED")] = None,
+    overwrite: options.Overwrite = False,
+    observations: Annotated[list[str] | None, _columns("The state's columns.")] = None,
+    next_observations: Annotated[list[str] | None, _columns("The next state's.")] = None,
+    action: Annotated[list[str] | None, _columns("The action's column, or columns.")] = None,
+    reward: Annotated[str | None, _column("The reward's column.")] = None,
+    terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
+    truncated: Annotated[str | None, _column("Marks time limits.")] = None,
+    done: Annotated[str | None, _column("Marks either.")] = None,
+    episode: Annotated[str | None, _column("With --step, orders a log with no next state.")] = None,
+    step: Annotated[str | None, _column("The step or time within an episode.")] = None,
+    next_mask: Annotated[list[str] | None, _columns("The actions allowed next.")] = None,
+    weight: Annotated[str | None, _column("Importance weights.")] = None,
+    states: Annotated[
+        Literal["auto", "discrete", "continuous"],
+        Option(help="Whether whole numbers are codes of states, or readings."),
+    ] = "auto",
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="A point or a comma, if the file leaves it open.")
+    ] = None,
+    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252.")] = "utf-8-sig",
+) -> None:
+    """Learn a controller from a log, with no simulator.
+
+    Columns with usual names, such as x, next_x, action, reward and terminated, are found by
+    themselves. Leaves agent.npz and settings.json.
+
+    \b
+      slstd fit log.csv
+      slstd fit rig.csv --observations angle,rate --action force --reward score --terminated fell
+    """
+    from slstd_agents.harness import catalogue, fitting
+
+    out = out or folders.default_folder(log.stem, catalogue.agent_name(agent), seed)
+    lists = {"observations": observations, "next_observations": next_observations}
+    lists |= {"action": action, "next_mask": next_mask}
+    optional = {"terminated": terminated, "truncated": truncated, "done": done, "weight": weight}
+    columns: dict[str, Any] = {"reward": reward, "episode": episode, "step": step}
+    columns |= {role: _names(given) for role, given in lists.items() if given}
+    columns |= {role: False if name == "none" else name for role, name in optional.items()}
+    fitting.fit_log(
+        log,
+        agent,
+        out=out,
+        settings=parse_assignments(settings or ()),
+        seed=seed,
+        env_id=env,
+        env_args=parse_assignments(env_args or ()),
+        states=states,
+        overwrite=overwrite,
+        report=say,
+        decimal=decimal,
+        encoding=encoding,
+        **columns,
+    )
+    say(f"Saved in {out}. To deploy it:\n  {command('export', out, 'controller.h')}")
+
+
+def _names(given: list[str]) -> list[str]:
+    """Names between commas, as in a CSV header: quotes keep one that has a comma whole."""
+    return [name.strip() for row in csv.reader(given, skipinitialspace=True) for name in row]
+
+
+def compare(
+    env_id: options.EnvId,
+    agents: Annotated[
+        list[str],
+        Argument(
+            metavar="AGENT...",
+            help=f"{AGENT_NAMES}; Stable-Baselines3's dqn or ppo; or 'NAME(KEY=VALUE, ...)'.",
+        ),
+    ],
+    seeds: Annotated[int, number("Runs of each agent.", most=100_000)] = 5,
+    steps: Annotated[int, number("Steps in a run.")] = 20_000,
+    seed: Annotated[int, number("The first seed.", least=0, metavar="S")] = 0,
+    settings: options.Settings = None,
+    env_args: options.EnvArgs = None,
+    eval_every: Annotated[
+        int | None, number("Steps between tests of the greedy policy.", default="steps / 10")
+    ] = None,
+    eval_episodes: Annotated[int, number("Episodes in a test.")] = 10,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: Annotated[Path | None, folder("runs/compare_ENV_STEPS")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep the finished runs, as is the default.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Compare agents over several seeds.
+
+    Leaves results.csv, summary.csv, timings.csv and curves.png. Runs that the folder already
+    holds are kept, so the same command goes on after a stop, and more seeds or agents add to it.
+
+    \b
+      slstd compare CartPole-v1 fitted-q slstd-q ppo --seeds 10 --steps 10000
+      slstd compare Acrobot-v1 slstd-q 'slstd-q(model=Fourier(order=1), gamma=0.98)'
+    """
+    from slstd_agents.harness import comparison, studies
+
+    if resume and overwrite:
+        raise ValueError("give --resume or --overwrite, not both")
+    out = out or folders.default_folder("compare", env_id.rpartition(":")[2], steps)
+    try:
+        results = studies.compare(
+            env_id,
+            agents,
+            steps=steps,
+            out=out,
+            seeds=range(seed, seed + seeds),
+            settings=parse_assignments(settings or ()),
+            env_args=parse_assignments(env_args or ()),
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            jobs=jobs,
+            scheduler=scheduler,
+            overwrite=overwrite,
+        )
+    except KeyboardInterrupt:
+        again = "the same command" + " without --overwrite" * overwrite
+        say(f"Stopped. The finished runs are in {out}. To go on, run {again}.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+    say(results)
+    if results.curves:
+        say(f"Saved in {out}.")
+    if results.failures:
+        say(f"See {out / comparison.FAILURES}. Failed runs are tried again next time.", err=True)
+        raise typer.Exit(1)
+
+
+def settings(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="An agent or a model.")] = None,
+    env: Annotated[
+        str, Option(metavar="ENV_ID", help="Defaults may depend on this env's spaces.")
+    ] = "CartPole-v1",
+    env_args: options.EnvArgs = None,
+) -> None:
+    """List the agents and models, or the settings of one."""
+    from slstd_agents.harness import catalogue
+    from slstd_agents.harness.tasks import Task
+
+    if name is None:
+        say(catalogue.describe_choices())
+        say("\nChoose with --agent NAME and --set model=NAME or --set 'model=NAME(KEY=VALUE)'.")
+        say("`slstd settings NAME` lists the settings of an agent or a model.")
+    else:
+        with Task(env, parse_assignments(env_args or ())).make() as made:
+            say(catalogue.describe_settings(name, made))

@@ -1,0 +1,66 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q or q-learning"
+
+
+def option(metavar: str, help: str, default: str = "") -> Any:
+    """`default` describes one that is worked out later."""
+    return Option(metavar=metavar, help=help + f"  [default: {default}]" * bool(default))
+
+
+def number(
+    help: str, default: str = "", *, least: int = 1, most: int = 10**18, metavar: str = "N"
+) -> Any:
+    def check(value: int | None) -> int | None:
+        if value is not None and not least <= value <= most:
+            bound = f"at least {least}" if value < least else f"at most {most:,}"
+            raise BadParameter(f"it must be {bound}; got {value}")
+        return value
+
+    made = option(metavar, help, default)
+    made.callback = check
+    return made
+
+
+def folder(default: str) -> Any:
+    return option("DIR", "The folder for the results.", default)
+
+
+EnvId = Annotated[
+    str,
+    Argument(
+        metavar="ENV_ID",
+        help="A Gymnasium id, or module:Env-v0 or module:EnvClass for an env of your own.",
+    ),
+]
+Saved = Annotated[
+    Path, Argument(metavar="AGENT", help="A saved agent or policy, or the folder of a run.")
+]
+OtherEnv = Annotated[
+    str | None,
+    Option(metavar="ENV_ID", help="The env, if it is your own or not the one saved in the file."),
+]
+EnvArgs = Annotated[
+    list[str] | None,
+    Option("--env-arg", metavar="KEY=VALUE", help="An argument of the env. May be repeated."),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="An agent's setting, such as gamma=0.95 or model=Fourier. May be repeated. "
+        "`slstd settings` lists them.",
+    ),
+]
+Seed = Annotated[int, number("The same seed gives the same result.", least=0, metavar="S")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Jobs = Annotated[int | None, number("Processes to use.", metavar="J", default="one a core")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+]

@@ -1,0 +1,57 @@
+"""What the commands print."""
+
+import re
+import shlex
+import traceback
+from typing import Any
+
+import gymnasium as gym
+import typer
+
+from slstd_agents.harness.folders import is_users_code
+
+_MISTAKES = (ValueError, TypeError, OSError, ImportError, NotImplementedError, gym.error.Error)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: object, *, err: bool = False) -> None:
+    """Print plain text. Names from a log or a saved file cannot steer the terminal."""
+    text = _CONTROL.sub("?", _COLOUR.sub("", str(text)))
+    encoding = typer.get_text_stream("stderr" if err else "stdout").encoding or "utf-8"
+    typer.echo(text.encode(encoding, "replace").decode(encoding), err=err)
+
+
+def command(*words: object) -> str:
+    """A command that can be pasted into a shell."""
+    return shlex.join(["slstd", *map(str, words)])
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {str(message).replace('WARN: ', '')}", err=True)
+
+
+def explain(error: Exception) -> str:
+    """An error as a message, with its place if that lies in the user's own code."""
+    # Gymnasium raises an env's TypeError again, without its place.
+    frames = [
+        frame
+        for raised in (error, error.__cause__)
+        if raised is not None
+        for frame in traceback.extract_tb(raised.__traceback__)[1:]
+        if is_users_code(frame.filename)
+    ]
+    if isinstance(error, OSError) and error.filename and not frames:
+        return f"Error: {error.filename}: {error.strerror}"
+    if isinstance(error, _MISTAKES) and not frames:
+        # The log reader names its options as Python spells them.
+        return "Error: " + re.sub(r"`([a-z_]+)`", _as_option, str(error))
+    place = "".join(f"\n  at {f.filename}, line {f.lineno}: {f.line}" for f in frames[-1:])
+    return f"Error: {type(error).__name__}: {error}{place}\nSLSTD_TRACEBACK=1 shows the traceback."
+
+
+def _as_option(match: re.Match[str]) -> str:
+    from slstd_agents.logs import ColumnOptions
+
+    is_option = match[1] in (*ColumnOptions.__annotations__, "decimal", "encoding")
+    return f"--{match[1].replace('_', '-')}" if is_option else match[0]

@@ -1,0 +1,143 @@
+"""The commands that use a saved agent: play, evaluate, plot and export."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from slstd_agents.cli import options
+from slstd_agents.cli.options import number, option
+from slstd_agents.cli.output import say
+from slstd_agents.harness import folders
+from slstd_agents.harness.assignments import parse_assignments, parse_value
+
+VIDEO_SECONDS = 20
+
+
+def _open(path: Path, *, best: bool = True) -> tuple[Any, Path]:
+    from slstd_agents.harness import playing
+
+    file = playing.saved_file(path, best=best)
+    saved = playing.open_saved(file)
+    if file != path:
+        say(f"Using {file}", err=True)
+    return saved, file
+
+
+def play(
+    agent: options.Saved,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a .gif or .mp4. Needs no display.")
+    ] = None,
+    episodes: Annotated[int | None, number("Stop after this many episodes.")] = None,
+    steps: Annotated[int | None, number("Stop after this many steps.")] = None,
+    seed: options.Seed = 0,
+    env: options.OtherEnv = None,
+    env_args: options.EnvArgs = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Watch a saved agent, in a window or a video.
+
+    The window plays until you close it or press Esc. On slstd/InvertedPendulum-v0, the left and
+    right arrow keys shove the cart. A video is one episode, and at most 20 seconds, unless you
+    say otherwise.
+    """
+    from slstd_agents.harness import playing
+    from slstd_agents.harness.tables import rounded
+    from slstd_agents.harness.video import frame_rate, record
+
+    if video is not None:
+        folders.refuse_existing(video, overwrite=overwrite)
+    saved, _ = _open(agent)
+    mode = "human" if video is None else "rgb_array"
+    with playing.env_for(saved, env, parse_assignments(env_args or ()), mode) as made:
+        if video is not None:
+            if episodes is None and steps is None:
+                episodes, steps = 1, round(VIDEO_SECONDS * frame_rate(made))
+            played = record(saved, made, video, steps=steps, episodes=episodes, seed=seed)
+            total = rounded(played.rewards.sum())
+            say(f"Wrote {video}: {len(played):,} steps, with a total reward of {total}.")
+            return
+        playing.require_display()
+        shoving = "The left and right arrow keys shove it. " * hasattr(made.unwrapped, "shove")
+        say(f"{shoving}Esc ends the show.")
+        shown = playing.watch(saved, made, episodes=episodes, steps=steps, seed=seed)
+        for count, played in enumerate(shown, 1):
+            say(f"Episode {count}: return {rounded(played.rewards.sum())} in {len(played):,} steps")
+
+
+def evaluate(
+    agent: options.Saved,
+    episodes: Annotated[int, number("Episodes to run.")] = 100,
+    seed: options.Seed = 0,
+    env: options.OtherEnv = None,
+    env_args: options.EnvArgs = None,
+) -> None:
+    """Measure a saved agent's return on fresh episodes."""
+    from slstd_agents import evaluation
+    from slstd_agents.harness import playing
+
+    saved, _ = _open(agent)
+    with playing.env_for(saved, env, parse_assignments(env_args or ())) as made:
+        say(evaluation.evaluate(saved, made, episodes=episodes, seed=seed))
+
+
+def plot(
+    agent: options.Saved,
+    file: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="A .png, .pdf or .svg; by default values.png by AGENT."),
+    ] = None,
+    x: Annotated[
+        str | None, Option(metavar="DIM", help="A number from 0, or a log's column name.")
+    ] = None,
+    y: Annotated[str | None, Option(metavar="DIM", help="The dimension going up.")] = None,
+    x_range: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="By default, what the agent has seen."),
+    ] = None,
+    y_range: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH")] = None,
+    at: Annotated[
+        str | None,
+        Option(metavar="A,B,...", help="The observation at which other dimensions are held."),
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Draw what a saved agent has learned.
+
+    Shows the value, the greedy action and its uncertainty over two dimensions of the observation:
+    the first two, or those of --x and --y. With --x alone, it draws curves.
+    """
+    from slstd_agents.harness.picture import draw_values
+
+    saved, source = _open(agent, best=False)  # a frozen policy has no uncertainty
+    file = file or source.with_name("values.png")
+    folders.refuse_existing(file, overwrite=overwrite)
+    if x is None and y is not None:
+        raise ValueError("--y needs --x")
+    dimensions = [int(d) if d.isdecimal() else d for d in (x, y) if d is not None] or None
+    count = len(dimensions) if dimensions else min(saved.observation_codec.size, 2)
+    if count == 1 and y_range is not None:
+        raise ValueError("--y-range needs a second dimension")
+    held = None if at is None else parse_value(at)
+    if isinstance(held, int | float) and saved.observation_space.shape:
+        held = [held]
+    draw_values(saved, file, dimensions=dimensions, ranges=[x_range, y_range][:count], at=held)
+    say(f"Wrote {file}")
+
+
+def export(
+    agent: options.Saved,
+    file: Annotated[Path, Argument(metavar="FILE", help="A C99 header (.h) or Python file (.py).")],
+    name: Annotated[str | None, option("WORD", "Names the code.", "the file's name")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a controller that depends on nothing."""
+    folders.refuse_existing(file, overwrite=overwrite)
+    saved, _ = _open(agent)
+    policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
+    policy.export(file, name=name)
+    say(f"Wrote {file}. The comment at its top says how to call it.")
+    if isinstance(levels := saved.notes.get("action_levels"), list):
+        meanings = ", ".join(f"{code} = {level}" for code, level in enumerate(levels))
+        say(f"It returns codes for the log's actions: {meanings}")

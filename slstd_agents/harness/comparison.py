@@ -1,0 +1,138 @@
+"""A study's results: the interquartile mean over seeds, with bootstrap intervals."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slstd_agents.arrays import Floats
+from slstd_agents.files import replacing
+from slstd_agents.harness.parallel import Failure
+from slstd_agents.harness.tables import aligned, rounded, write_rows
+
+RESULTS, SUMMARY, TIMINGS, FIGURE = "results.csv", "summary.csv", "timings.csv", "curves.png"
+FAILURES = "failures.txt"
+REPORT_FILES = (RESULTS, SUMMARY, TIMINGS, FIGURE)
+RESAMPLES = 2_000
+_SHOWN_FAILURES = 5
+
+
+def interquartile_mean(values: Floats) -> Floats:
+    """Along the last axis, the mean without the lowest and the highest quarter (rounded down)."""
+    cut = values.shape[-1] // 4
+    return np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1)
+
+
+def estimate(values: Floats) -> tuple[float, float, float]:
+    """The interquartile mean and its 95 % percentile bootstrap interval; none for one value."""
+    middle = float(interquartile_mean(values))
+    if len(values) < 2:
+        return middle, np.nan, np.nan
+    resamples = np.random.default_rng(0).choice(values, (RESAMPLES, len(values)))
+    low, high = np.quantile(interquartile_mean(resamples), [0.025, 0.975])
+    return middle, float(low), float(high)
+
+
+class Comparison:
+    """Prints as a table.
+
+    Attributes:
+        curves: For each agent, an array of seeds × checks × (steps, mean return, CPU seconds).
+        seeds: For each agent, the seed of each row.
+        failures: By (agent, seed), the runs that failed in this call.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        threshold: float | None,
+        labels: Sequence[str],
+        runs: Sequence[Mapping[str, Any]],
+        failures: Mapping[tuple[str, int], Failure],
+    ) -> None:
+        self.title, self.threshold, self.failures = title, threshold, dict(sorted(failures.items()))
+        self.curves: dict[str, Floats] = {}
+        self.seeds: dict[str, list[int]] = {}
+        self.notes: list[str] = []
+        for label in labels:
+            if own := sorted((r["seed"], r["curve"]) for r in runs if r["agent"] == label):
+                self.seeds[label] = [seed for seed, _ in own]
+                self.curves[label] = np.array([curve for _, curve in own], np.float64)
+
+    def summary(self) -> list[dict[str, Any]]:
+        """For each agent: the return at the end, and averaged over the checks, with intervals."""
+        rows = []
+        for label, curves in self.curves.items():
+            steps, returns = curves[0, :, 0], curves[:, :, 1]
+            row: dict[str, Any] = {"agent": label, "seeds": len(curves)}
+            for name, values in (("final", returns[:, -1]), ("average", returns.mean(axis=1))):
+                keys = f"{name}_iqm", f"{name}_low", f"{name}_high"
+                row |= zip(keys, estimate(values), strict=True)
+            if self.threshold is not None:
+                first = np.where(returns >= self.threshold, steps, np.inf).min(axis=1)
+                row["solved"] = int(np.isfinite(first).sum())
+                row["median_steps_to_solve"] = float(np.median(first))
+            rows.append(row)
+        return rows
+
+    def write(self, folder: Path) -> None:
+        """CPU times have a file of their own, so that the others depend on the seeds alone."""
+        (folder / FAILURES).unlink(missing_ok=True)
+        if self.failures:
+            with replacing(folder / FAILURES) as path, path.open("w", encoding="utf-8") as file:
+                for (label, seed), failure in self.failures.items():
+                    file.write(f"{label}, seed {seed}: {failure.message}\n{failure.details}\n")
+        if not self.curves:
+            return
+        points = [
+            (label, seed, int(steps), mean, seconds)
+            for label, curves in self.curves.items()
+            for seed, curve in zip(self.seeds[label], curves.tolist(), strict=True)
+            for steps, mean, seconds in curve
+        ]
+        keys = ("agent", "seed", "steps")
+        write_rows(folder / RESULTS, (*keys, "mean_return"), [p[:4] for p in points])
+        write_rows(folder / TIMINGS, (*keys, "cpu_seconds"), [(*p[:3], p[4]) for p in points])
+        summary = self.summary()
+        write_rows(folder / SUMMARY, list(summary[0]), [list(row.values()) for row in summary])
+        self._draw(folder / FIGURE)
+
+    def _draw(self, path: Path) -> None:
+        from slstd_agents.harness.charts import draw_study
+
+        bands = {
+            label: (curves[0, :, 0], *zip(*map(estimate, curves[:, :, 1].T), strict=True))
+            for label, curves in self.curves.items()
+        }
+        draw_study(path, self.title, self.threshold, bands)
+
+    def __str__(self) -> str:
+        lines = [self._table(), ""] if self.curves else []
+        if self.curves:
+            lines.append("Returns are interquartile means over seeds, with 95 % intervals.")
+        if any(len(seeds) < 5 for seeds in self.seeds.values()):
+            lines.append("With under 5 seeds, an interval understates the doubt.")
+        lines += self.notes
+        failed = [f"{a}, seed {s}, failed: {f.message}" for (a, s), f in self.failures.items()]
+        lines += failed[:_SHOWN_FAILURES]
+        if len(failed) > _SHOWN_FAILURES:
+            lines.append(f"{len(failed) - _SHOWN_FAILURES} more runs failed.")
+        return "\n".join(lines)
+
+    def _table(self) -> str:
+        goal = [] if self.threshold is None else [f"reached {rounded(self.threshold)}"]
+        table = [["agent", "seeds", "final return", "average return", *goal, "CPU s"]]
+        for row in self.summary():
+            cells = [row["agent"], row["seeds"]]
+            for name in ("final", "average"):
+                middle, low, high = (
+                    rounded(row[f"{name}_{end}"]) for end in ("iqm", "low", "high")
+                )
+                cells.append(f"{middle} ({low} to {high})" if row["seeds"] > 1 else middle)
+            if goal:
+                steps = row["median_steps_to_solve"]
+                cells.append(f"{row['solved']}" + f", median step {steps:,.0f}" * (steps < np.inf))
+            seconds = np.median(self.curves[row["agent"]][:, -1, 2])
+            table.append([*cells, f"{seconds:.2f}" if seconds < 10 else f"{seconds:,.0f}"])
+        return aligned(table)

@@ -1,0 +1,144 @@
+"""A controller from a log, with a report on how far to trust it."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from slstd_agents.agents import Agent
+from slstd_agents.evaluation import evaluate
+from slstd_agents.harness import folders
+from slstd_agents.harness.catalogue import agent_name, build_agent, settings_of
+from slstd_agents.harness.tables import aligned, rounded
+from slstd_agents.harness.tasks import Task
+from slstd_agents.labels import action_labels
+from slstd_agents.logs import LoggedTask, Transitions
+from slstd_agents.logs.task import States
+
+JUDGED_ROWS = 20_000
+# An action has little data below this many rows, or below this part of an even share.
+FEW_ROWS, SMALL_SHARE = 30, 0.2
+
+
+def fit_log(
+    path: folders.PathLike,
+    agent: str = "fitted-q",
+    *,
+    out: folders.PathLike,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    env_id: str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    states: States = "auto",
+    overwrite: bool = False,
+    report: Callable[[str], object] = print,
+    **reading: Any,
+) -> Agent:
+    """Fit an agent to a CSV log, and save it in the folder `out`.
+
+    Args:
+        env_id: Gives the true spaces and a measured return. Otherwise the log implies the spaces.
+        report: Called with each part of the report as it is ready.
+        reading: The options of `Transitions.from_csv`.
+    """
+    agent, out = agent_name(agent), Path(out)
+    if env_args and env_id is None:
+        raise ValueError("there are env arguments but no env: name it with --env")
+    earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
+    task = None if env_id is None else Task(env_id, env_args)
+    log = Transitions.from_csv(path, **reading)
+    if task is None:
+        logged = log.infer_task(states)
+    else:
+        with task.make() as env:
+            logged = _on_spaces_of(env, log)
+    fitted = build_agent(agent, logged.observation_space, logged.action_space, settings or {}, seed)
+    fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
+    if not isinstance(logged.observation_space, gym.spaces.Dict):  # whose keys name its parts
+        fitted.notes["observation_names"] = list(log.observation_names)
+    if logged.action_levels is not None:
+        fitted.notes["action_levels"] = list(logged.action_levels)
+        fitted.notes["action_labels"] = list(map(str, logged.action_levels))
+    report(str(LoggedTask(**vars(logged) | {"action_counts": {}})))
+
+    started = time.perf_counter()
+    with warnings.catch_warnings():  # the report says both
+        warnings.filterwarnings("ignore", ".*(no data for actions|did not converge)")
+        fitted.fit(logged.transitions)
+    seconds = time.perf_counter() - started
+    fitted.save(out / folders.AGENT)
+    for stale in earlier:
+        if stale.name != folders.AGENT:
+            stale.unlink()
+    record = {"agent": agent, "seed": seed, **fitted.notes, "settings": settings_of(fitted)}
+    options = {key: value for key, value in reading.items() if value is not None}
+    folders.write_json(
+        out / folders.SETTINGS, record | {"reading": options, "version": version("slstd")}
+    )
+
+    values = _judged_values(fitted, logged.transitions)
+    report(f"\n{_describe_actions(fitted, logged, values)}\n")
+    lines = [("fit", f"{agent} in {seconds:.1f} s: {_describe_convergence(fitted)}")]
+    if len(values):
+        estimate = rounded(values.max(axis=1).mean())
+        meaning = f"mean over logged states of the return discounted by {fitted.gamma:g}"
+        lines.append(("estimated value", f"{estimate} ({meaning})"))
+    if task is not None:
+        with task.make() as env:
+            lines.append(("measured on the env", str(evaluate(fitted, env, seed=seed))))
+    report(aligned(lines))
+    return fitted
+
+
+def _on_spaces_of(env: gym.Env, log: Transitions) -> LoggedTask:
+    if log.action_labels:
+        raise ValueError(
+            f"the log's actions are names ({', '.join(log.action_labels)}), but the env's are "
+            f"{env.action_space}. Log the env's own actions, or leave out --env."
+        )
+    spaces = env.observation_space, env.action_space
+    return LoggedTask(log.arranged_for(*spaces), *spaces, None, {})
+
+
+def _judged_values(agent: Agent, log: Transitions) -> np.ndarray:
+    """Action values at a sample of the logged states, with -inf where a mask forbids one."""
+    if log.next_masks is not None:  # only the next state has its mask in the row
+        log = log[~log.terminated]
+    if len(log) > JUDGED_ROWS:
+        log = log[np.random.default_rng(0).choice(len(log), JUDGED_ROWS, replace=False)]
+    if not len(log):
+        return np.zeros((0, agent.action_codec.n))
+    if log.next_masks is None:
+        return agent.q_values(log.observations)
+    return np.where(log.next_masks, agent.q_values(log.next_observations), -np.inf)
+
+
+def _describe_actions(agent: Agent, logged: LoggedTask, values: np.ndarray) -> str:
+    count = agent.action_codec.n
+    taken = agent.action_codec.indices(logged.transitions.actions, "actions")
+    rows = np.bincount(taken, minlength=count)
+    shares = np.bincount(values.argmax(axis=1), minlength=count) / max(len(values), 1)
+    few = rows < max(FEW_ROWS, SMALL_SHARE * len(taken) / count)
+    remarks = np.where(rows == 0, "no data", np.where(few, "little data", ""))
+    table = zip(
+        action_labels(agent),
+        (f"{number:,}" for number in rows),
+        (f"{share:.0%} of states" for share in shares),
+        remarks,
+        strict=True,
+    )
+    return aligned([("action", "rows", "the policy takes it in", ""), *table])
+
+
+def _describe_convergence(agent: Agent) -> str:
+    facts = agent.diagnostics
+    if "converged" not in facts:
+        return "one pass over the rows"
+    if facts["converged"]:
+        return f"converged after {facts['iterations']:,} iterations"
+    return f"did NOT converge in {facts['iterations']:,} iterations, so trust the values less"

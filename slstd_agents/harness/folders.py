@@ -1,0 +1,76 @@
+"""Where results go. Earlier results are replaced only on request."""
+
+import json
+import os
+import re
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from slstd_agents.files import replacing
+
+PathLike = str | os.PathLike[str]
+AGENT, BEST_POLICY, SETTINGS = "agent.npz", "best_policy.npz", "settings.json"
+CURVE, EPISODES, FIGURE = "curve.csv", "episodes.csv", "curve.png"
+RUN_FILES = (AGENT, BEST_POLICY, SETTINGS, CURVE, EPISODES, FIGURE)
+
+
+def default_folder(*words: object) -> Path:
+    return Path("runs", "_".join(map(safe_name, words)))
+
+
+def safe_name(word: object) -> str:
+    return re.sub(r"[^\w.-]+", "-", str(word)).strip("-.")[:80]
+
+
+def claim(
+    folder: Path, patterns: Iterable[str], *, overwrite: bool, resumable: bool = False
+) -> list[Path]:
+    """The earlier results that match `patterns` in `folder`: an error without `overwrite`."""
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"cannot keep results in {folder}: {nearest} is a file")
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(f"cannot write in {nearest}: choose another folder with --out")
+    found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    if found and not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds results ({found[0].name}). Choose another --out, "
+            f"{'go on with --resume, ' * resumable}or replace them with --overwrite."
+        )
+    return found
+
+
+def refuse_existing(path: Path, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def require_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any], advice: str) -> None:
+    """Refuse to add to results that were made in another way."""
+    for key, value in now.items():
+        if earlier.get(key) != value:
+            raise ValueError(
+                f"{folder} was run with {key} {earlier.get(key)!r}, not {value!r}. {advice}"
+            )
+
+
+def is_users_code(file: str | None) -> bool:
+    """Whether this is a source file of neither Python, an installed package nor this project."""
+    if not file or not file.endswith(".py") or file.startswith(sysconfig.get_path("stdlib")):
+        return False
+    libraries = {"site-packages", "dist-packages", "slstd_agents", "slstd_envs"}
+    return libraries.isdisjoint(Path(file).parts) and Path(file).is_file()

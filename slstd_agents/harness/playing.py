@@ -1,0 +1,107 @@
+"""Saved agents at work: opening one, finding its environment, and watching it in a window."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from slstd_agents.agents.trainer import require_same_task
+from slstd_agents.agents.valued import ActionValued
+from slstd_agents.harness.folders import AGENT, BEST_POLICY, PathLike
+from slstd_agents.harness.tasks import Task
+from slstd_agents.logs import Transitions
+from slstd_agents.models.descriptions import MissingFunctionError
+from slstd_agents.saving import load
+from slstd_agents.stepping import runner_for
+
+SHOVE = 40.0  # newtons, for one step
+
+
+def saved_file(path: PathLike, *, best: bool) -> Path:
+    """`path` itself or, in a run's folder, its agent or its `best` policy."""
+    path = Path(path)
+    if not path.is_dir():
+        return path
+    return path / (BEST_POLICY if best and (path / BEST_POLICY).exists() else AGENT)
+
+
+def open_saved(path: PathLike) -> ActionValued:
+    try:
+        saved = load(path)
+    except MissingFunctionError as error:
+        raise ValueError(f"{error} That can be done only from Python.") from None
+    if not isinstance(saved, ActionValued):
+        raise ValueError(f"{path} holds a value estimator, which chooses no actions")
+    return saved
+
+
+def env_for(
+    saved: ActionValued,
+    env_id: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    render_mode: str | None = None,
+) -> gym.Env:
+    """The environment that `saved` was trained on, or the one named, if its spaces fit."""
+    task = Task.from_notes(saved.notes, env_id, arguments or {})
+    env = task.make(render_mode)
+    try:
+        require_same_task(saved, runner_for(env), task.env_id)  # type: ignore[arg-type]
+    except ValueError as error:
+        env.close()
+        hint = ". Give that env to `slstd fit` with --env." if "log" in saved.notes else ""
+        raise ValueError(f"{error}{hint}") from None
+    return env
+
+
+def require_display() -> None:
+    from slstd_envs.drawing import Window
+
+    try:
+        Window().close()
+    except gym.error.Error:
+        raise OSError(
+            "there is no display to open a window on. Record a video instead: --video play.gif"
+        ) from None
+
+
+def watch(
+    policy: Any,
+    env: gym.Env,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+) -> Iterator[Transitions]:
+    """Play in the window of an env with `render_mode="human"`, and yield each episode.
+
+    Closing the window, Esc or Q ends it. The arrow keys call the env's `shove`, if it has one.
+    """
+    keyboard = _Keyboard(env)
+    with suppress(_Closed):
+        for _ in itertools.islice(itertools.count(), episodes):
+            episode = Transitions.collect(keyboard, policy, episodes=1, steps=steps, seed=seed)
+            yield episode
+            seed = None
+            if steps is not None and not (steps := steps - len(episode)):
+                return
+
+
+class _Closed(Exception):
+    pass
+
+
+class _Keyboard(gym.Wrapper):
+    def step(self, action: Any) -> Any:
+        import pygame
+
+        forces = {pygame.K_LEFT: -SHOVE, pygame.K_RIGHT: SHOVE}
+        for event in pygame.event.get() if pygame.display.get_init() else ():
+            key = event.key if event.type == pygame.KEYDOWN else None
+            if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
+                raise _Closed
+            if key in forces and hasattr(self.unwrapped, "shove"):
+                self.unwrapped.shove(forces[key])
+        return self.env.step(action)

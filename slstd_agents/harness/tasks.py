@@ -1,0 +1,103 @@
+"""An environment named by its id and arguments, which can be saved or sent to a worker."""
+
+import dataclasses
+import difflib
+import importlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from slstd_agents.harness.assignments import parse_assignments
+
+
+class Task:
+    """`env_id` is a registered id, or `module:Env-v0` or `module:EnvClass`.
+
+    The module may be in the current folder, or be a path to a `.py` file. `arguments` go to
+    `gym.make`, so they may include `max_episode_steps`.
+    """
+
+    def __init__(self, env_id: str, arguments: Mapping[str, Any] | None = None) -> None:
+        self.env_id, self.arguments = env_id, dict(arguments or {})
+        spec = _find_spec(env_id)
+        # A worker has neither this process's registrations nor its `__main__`.
+        if isinstance(spec.entry_point, str):
+            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+        self.spec = spec
+
+    def make(self, render_mode: str | None = None) -> gym.Env:
+        modes = getattr(self.spec.entry_point, "metadata", None)
+        modes = modes.get("render_modes", []) if isinstance(modes, dict) else [render_mode]
+        if render_mode and not {render_mode, "rgb_array"} & set(modes):
+            raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
+        drawing = {"render_mode": render_mode} if render_mode else {}
+        return gym.make(self.spec, **self.arguments | drawing)
+
+    def notes(self) -> dict[str, Any]:
+        """The task as JSON. Arguments are kept as they are typed, so a tuple stays a tuple."""
+        texts = [f"{key}={value!r}" for key, value in sorted(self.arguments.items())]
+        if any(
+            type(value) is not type(self.arguments.get(key))
+            for key, value in parse_assignments(texts).items()
+        ):
+            raise TypeError(
+                "env arguments must be plain numbers, strings, lists or dicts to be saved with "
+                "the results. Give others as the `kwargs` of gym.register."
+            )
+        return {"env_id": self.env_id, "env_args": texts}
+
+    @classmethod
+    def from_notes(
+        cls, notes: Mapping[str, Any], env_id: str | None, arguments: Mapping[str, Any]
+    ) -> "Task":
+        """The task that a saved file names, with any changes that the user asks for."""
+        saved, texts = notes.get("env_id"), notes.get("env_args", [])
+        if env_id is None:
+            if not isinstance(saved, str):
+                raise ValueError("the file does not name its environment: give one with --env")
+            module, _, env_id = saved.rpartition(":")
+            if ":" in saved and not (module in sys.modules and env_id in gym.registry):
+                raise ValueError(
+                    f"the file names {saved!r}, which would import and run a module. "
+                    "If you trust that module, give the same id with --env."
+                )
+        is_same = env_id.rpartition(":")[2] == str(saved).rpartition(":")[2]
+        return cls(env_id, {**parse_assignments(map(str, texts if is_same else [])), **arguments})
+
+
+def _find_spec(env_id: str) -> EnvSpec:
+    source, _, name = env_id.rpartition(":")
+    module = _import(source) if source else None
+    if name in gym.registry:
+        return gym.registry[name]
+    if callable(creator := getattr(module, name, None)):
+        return EnvSpec(name, creator)
+    known = {other.rpartition("/")[2].lower(): other for other in reversed(gym.registry)}
+    nearest = difflib.get_close_matches(name.rpartition("/")[2].lower(), known, n=2)
+    guess = f"Did you mean {' or '.join(known[key] for key in nearest)}? " if nearest else ""
+    advice = "" if source else "Name one of your own as module:Env-v0."
+    raise ValueError(f"no environment {name!r} is registered. {guess}{advice}".strip())
+
+
+def _import(source: str) -> Any:
+    path = Path(source)
+    folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
+    # Last, so that a user's file cannot stand in for a library that is imported later.
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+    try:
+        module = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise ModuleNotFoundError(
+            f"there is no module {name!r} in {folder.resolve()} or among the installed packages"
+        ) from None
+    own = folder / f"{name}.py"
+    if own.exists() and not own.samefile(getattr(module, "__file__", None) or folder):
+        raise ImportError(f"{own} has the name of an installed module: rename it")
+    return module

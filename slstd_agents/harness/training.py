@@ -1,0 +1,225 @@
+"""A training run kept in a folder, from which it can go on."""
+
+import csv
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from slstd_agents.agents import Agent
+from slstd_agents.harness import folders
+from slstd_agents.harness.catalogue import agent_name, build_agent, settings_of
+from slstd_agents.harness.playing import open_saved
+from slstd_agents.harness.tables import aligned, rounded, write_rows
+from slstd_agents.harness.tasks import Task
+from slstd_agents.settings import checked
+
+CHECKPOINT_SECONDS = 30.0
+EVALUATIONS = 20  # in a run, unless `eval_every` says otherwise
+_CURVE_COLUMNS = ("steps", "mean_return", "std_return")
+_EPISODE_COLUMNS = ("steps", "return", "length")
+_ADVICE = "Resume with the same options, or start a new run with another --out."
+
+Row = tuple[float, ...]
+
+
+@dataclass
+class Run:
+    """An agent in training, and the folder that it is saved in. Prints as a summary."""
+
+    folder: Path
+    agent: Agent
+    threshold: float | None
+    earlier_curve: list[Row] = field(default_factory=list)  # from before it was resumed
+    earlier_episodes: list[Row] = field(default_factory=list)
+    best: dict[str, Any] | None = None  # the saved best policy's `steps` and `mean_return`
+
+    @property
+    def curve(self) -> list[Row]:
+        """(steps, mean return, its deviation over episodes) for each greedy evaluation."""
+        evaluations = self.agent.history.evaluations
+        return self.earlier_curve + [(steps, e.mean, e.std) for steps, e in evaluations.items()]
+
+    @property
+    def episodes(self) -> list[Row]:
+        """(steps, return, length) for each training episode."""
+        history = self.agent.history
+        recent = zip(history.steps, history.returns, history.lengths, strict=True)
+        return [*self.earlier_episodes, *recent]
+
+    def save(self) -> None:
+        """The agent goes last, so that the other files are never behind it."""
+        history = self.agent.history
+        if history.best_policy is not None and history.best_step is not None:
+            mean = history.evaluations[history.best_step].mean
+            found = {"steps": history.best_step, "mean_return": mean}
+            if found != self.best and (self.best is None or mean >= self.best["mean_return"]):
+                history.best_policy.notes["best"] = self.best = found
+                history.best_policy.save(self.folder / folders.BEST_POLICY)
+        write_rows(self.folder / folders.CURVE, _CURVE_COLUMNS, self.curve)
+        write_rows(self.folder / folders.EPISODES, _EPISODE_COLUMNS, self.episodes)
+        self.agent.save(self.folder / folders.AGENT)
+
+    def draw(self) -> None:
+        from slstd_agents.harness.charts import draw_run
+
+        title = f"{self.agent.kind} on {self.agent.notes['env_id']}, seed {self.agent.seed}"
+        draw_run(self.folder / folders.FIGURE, title, self.threshold, self.curve, self.episodes)
+
+    def __str__(self) -> str:
+        lines = [("steps", f"{self.agent.steps:,}, with {len(self.episodes):,} whole episodes")]
+        if self.curve:
+            _, mean, spread = self.curve[-1]
+            goal = "" if self.threshold is None else f" (threshold {rounded(self.threshold)})"
+            lines.append(("greedy return", f"{rounded(mean)} ± {rounded(spread)}{goal}"))
+        if self.best is not None:
+            best = f"{rounded(self.best['mean_return'])} at step {self.best['steps']:,}"
+            lines.append(("best policy", best))
+        for last in list(self.agent.history.evaluations.values())[-1:]:
+            if last.capped.any():
+                cut = f"{last.capped.sum()} of the last evaluation's episodes were cut off"
+                lines.append(("note", f"{cut} at {last.max_steps:,} steps"))
+        return aligned(lines)
+
+
+def train(
+    env_id: str,
+    agent: str | None = None,
+    *,
+    steps: int,
+    out: folders.PathLike,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Train until the agent has seen `steps` steps in all, and keep the run in the folder `out`.
+
+    The run is saved every half minute and when it stops, for whatever reason. Options left as
+    None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
+    and there are 20 evaluations of 10 episodes.
+    """
+    out, steps = Path(out), checked("steps", steps, int, 1)
+    agent = None if agent is None else agent_name(agent)
+    given = {"eval_every": eval_every, "eval_episodes": eval_episodes}
+    given = {key: checked(key, value, int, 1) for key, value in given.items() if value is not None}
+    if resume and overwrite:
+        raise ValueError("give --resume or --overwrite, not both")
+    if resume:
+        run = _reopen(out)
+        task = Task.from_notes(run.agent.notes, env_id, env_args or {})
+    else:
+        stale = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
+        task = Task(env_id, env_args)
+
+    with task.make() as env, task.make() as eval_env:
+        spaces = env.observation_space, env.action_space
+        if resume:
+            _require_same_run(run, task, env, agent, seed, settings or {})
+            run.threshold = task.spec.reward_threshold
+            if steps < run.agent.steps:
+                raise ValueError(
+                    f"{out} is already at {run.agent.steps:,} steps. --steps is the total, "
+                    "so give a larger number to go on."
+                )
+        else:
+            learner = build_agent(agent or "fitted-q", *spaces, settings or {}, seed or 0)
+            run = Run(out, learner, task.spec.reward_threshold)
+            schedule = {"eval_every": math.ceil(steps / EVALUATIONS), "eval_episodes": 10}
+            learner.notes = task.notes() | schedule
+            for path in stale:
+                path.unlink()
+        run.agent.notes |= given
+        _learn(run, env, eval_env, steps, progress)
+    return run
+
+
+def _learn(run: Run, env: gym.Env, eval_env: gym.Env, steps: int, progress: bool) -> None:
+    agent = run.agent
+    record = {"agent": agent.kind, "seed": agent.seed, "steps": steps, **agent.notes}
+    record |= {"settings": settings_of(agent), "version": version("slstd")}
+    folders.write_json(run.folder / folders.SETTINGS, record)
+    due = 0.0
+
+    def checkpoint(_: Agent) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            run.save()
+            due = time.monotonic() + CHECKPOINT_SECONDS
+
+    try:
+        if agent.steps < steps:
+            agent.learn(
+                env,
+                steps - agent.steps,
+                progress=progress,
+                callback=checkpoint,
+                eval_every=agent.notes["eval_every"],
+                eval_episodes=agent.notes["eval_episodes"],
+                eval_env=eval_env,
+            )
+    finally:
+        if agent.steps:
+            run.save()
+            run.draw()
+        else:  # nothing to keep, so leave the folder free for another try
+            (run.folder / folders.SETTINGS).unlink()
+
+
+def _reopen(folder: Path) -> Run:
+    if not (folder / folders.AGENT).exists():
+        raise FileNotFoundError(
+            f"there is no run to resume in {folder}. Name its folder with --out, "
+            "or leave out --resume to start one."
+        )
+    agent = open_saved(folder / folders.AGENT)
+    if not isinstance(agent, Agent) or "eval_every" not in agent.notes:
+        raise ValueError(f"{folder / folders.AGENT} was not saved by a training run")
+    curve, episodes = (
+        _read_rows(folder / n, agent.steps) for n in (folders.CURVE, folders.EPISODES)
+    )
+    best = folder / folders.BEST_POLICY
+    found = open_saved(best).notes.get("best") if best.exists() else None
+    return Run(folder, agent, None, curve, episodes, found)
+
+
+def _read_rows(path: Path, last_step: int) -> list[Row]:
+    if not path.exists():
+        return []
+    try:
+        with path.open(encoding="utf-8", newline="") as file:
+            rows = [(int(a), float(b), float(c)) for a, b, c in list(csv.reader(file))[1:]]
+    except (ValueError, csv.Error) as error:
+        raise ValueError(
+            f"{path} has been changed ({error}). Restore it, or delete it to go on without it."
+        ) from None
+    if path.name == folders.EPISODES:
+        rows = [(steps, total, int(length)) for steps, total, length in rows]
+    return [row for row in rows if row[0] <= last_step]
+
+
+def _require_same_run(
+    run: Run,
+    task: Task,
+    env: gym.Env,
+    name: str | None,
+    seed: int | None,
+    settings: Mapping[str, Any],
+) -> None:
+    saved = run.agent
+    earlier = {"agent": saved.kind, "seed": saved.seed, **saved.notes, **settings_of(saved)}
+    asked = {"agent": name or saved.kind, "seed": saved.seed if seed is None else seed}
+    folders.require_same(run.folder, earlier, asked | task.notes(), _ADVICE)
+    if settings:
+        twin = build_agent(saved.kind, env.observation_space, env.action_space, settings, 0)
+        asked = {key: value for key, value in settings_of(twin).items() if key in settings}
+        folders.require_same(run.folder, earlier, asked, _ADVICE)
