@@ -1,11 +1,10 @@
 """Spaces and models of every kind, shared by the tests of export, faults and saving."""
 
-import copy
-
 import numpy as np
 from gymnasium import spaces
 
 from slstd_agents import models
+from slstd_agents.testing.case import sample
 
 MIXED = spaces.Dict([("z", spaces.Box(-np.inf, np.inf, (2,))), ("a", spaces.Discrete(3, start=-1))])
 OBSERVATION_SPACES = {
@@ -43,12 +42,6 @@ MODELS = {
     "action-input": models.MLP((3,), action_input=True),
     "deep-action-input": models.MLP((3, 3), action_input=True, action_scale=0.5, tanh_output=True),
 }
-
-
-def sample(space, count, seed=0):
-    space = copy.deepcopy(space)
-    space.seed(seed)
-    return [space.sample() for _ in range(count)]
 
 
 def random_steps(agent, count, seed=0):

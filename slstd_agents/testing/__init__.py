@@ -1,0 +1,68 @@
+"""The contract that every agent keeps, as checks to run on an agent of your own."""
+
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from slstd_agents.testing.case import Case
+from slstd_agents.testing.checks import CHECKS
+
+__all__ = ["check_agent"]
+
+_BOX = spaces.Box(-np.inf, np.inf, (3,))
+_SPACES: list[tuple[spaces.Space[Any], spaces.Space[Any]]] = [
+    (_BOX, spaces.Discrete(3)),
+    (spaces.Discrete(5, start=-1), spaces.Discrete(3, start=-1)),
+    (spaces.Dict(place=_BOX, mode=spaces.Discrete(2)), spaces.MultiDiscrete([1, 3])),
+]
+
+
+def check_agent(
+    factory: Callable[..., Any],
+    observation_space: spaces.Space[Any] | None = None,
+    action_space: spaces.Space[Any] | None = None,
+) -> list[str]:
+    """Check `factory(observation_space, action_space, seed=...)`, such as an agent's class.
+
+    The agent needs `act`, `observe`, `greedy_policy` and `q_values`, and a discount of at least
+    0.5. `q_std`, `predict`, `fit`, `learn` and `save` are checked if it has them. Unless spaces
+    are given, three pairs are tried, and those that the factory refuses are left out.
+
+    Returns the checks that passed, or raises an AssertionError that lists those that failed.
+    """
+    cases = [Case(factory, *pair) for pair in _SPACES]
+    if observation_space is not None or action_space is not None:
+        observations = _BOX if observation_space is None else observation_space
+        actions = spaces.Discrete(3) if action_space is None else action_space
+        cases = [Case(factory, observations, actions)]
+    passed, failed, refusals = [], [], []
+    for case in cases:
+        try:
+            agent = case.agent()
+        except Exception as error:
+            refusals.append(error)
+            continue
+        for check, member in CHECKS.items():
+            if hasattr(agent, member) or member == "act":
+                title = f"{check.__name__} on {case.observation_space}, {case.action_space}"
+                try:
+                    check(case)
+                    passed.append(title)
+                except Exception as error:
+                    failed.append(f"{title}\n    {check.__doc__}\n{_cause(error)}")
+    if len(refusals) == len(cases):
+        raise AssertionError(f"the factory made no agent: {refusals[0]!r}") from refusals[0]
+    if failed:
+        raise AssertionError("\n".join(["the agent fails these checks:", *failed]))
+    return passed
+
+
+def _cause(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()][:4]
+    if not isinstance(error, AssertionError):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        lines.append(f"({type(error).__name__} at {place.filename}:{place.lineno})")
+    return "\n".join(f"    {line}" for line in lines)

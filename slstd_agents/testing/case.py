@@ -1,0 +1,123 @@
+"""Agents, transitions and a small task in one pair of spaces."""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from slstd_agents.spaces import ActionCodec
+
+STEPS = 900  # well past any default warm-up
+Step = tuple[Any, ...]  # the arguments of `observe`
+
+
+def sample(space: gym.Space[Any], count: int, seed: int = 0) -> list[Any]:
+    space = copy.deepcopy(space)
+    space.seed(seed)
+    return [space.sample() for _ in range(count)]
+
+
+@dataclass
+class Case:
+    factory: Callable[..., Any]
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+
+    def agent(self, steps: Iterable[Step] = ()) -> Any:
+        """A new agent that has observed `steps`. All have the same seed."""
+        agent = self.factory(self.observation_space, self.action_space, seed=0)
+        for step in steps:
+            agent.observe(*copy.deepcopy(step))
+        return agent
+
+    @cached_property
+    def actions(self) -> list[Any]:
+        """In the order of `q_values`."""
+        table = getattr(self.agent(), "actions", None)
+        table = table if isinstance(table, np.ndarray) else ActionCodec(self.action_space).table
+        is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
+        return table.tolist() if is_discrete else list(map(np.array, table))
+
+    @cached_property
+    def observations(self) -> list[Any]:
+        return sample(self.observation_space, 20)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Episodes of random observations, actions and rewards."""
+        rng = np.random.default_rng(0)
+        seen = sample(self.observation_space, STEPS + 1, 1)
+        actions = [self.actions[i] for i in rng.integers(len(self.actions), size=STEPS)]
+        rewards, ends = rng.normal(size=STEPS).tolist(), (rng.random((2, STEPS)) < 0.05).tolist()
+        return list(zip(seen[:-1], actions, rewards, seen[1:], *ends, strict=True))
+
+    def batch(self, observations: list[Any]) -> Any:
+        space = self.observation_space
+        return concatenate(space, observations, create_empty_array(space, len(observations)))
+
+    def behaviour(self, agent: Any, steps: Iterable[Step] = ()) -> np.ndarray:
+        """The agent's actions as it observes `steps` and after, and then its values."""
+        shown = []
+        for step in steps:
+            shown.append(agent.act(step[0]))
+            agent.observe(*copy.deepcopy(step))
+        shown += [*map(agent.act, self.observations), *map(agent.q_values, self.observations)]
+        return np.concatenate([np.ravel(part) for part in shown])
+
+
+class Bandit(gym.Env[Any, Any]):
+    """One step in one of two states. The last action pays 5 in one and the first in the other."""
+
+    def __init__(self, case: Case) -> None:
+        self.observation_space, self.action_space = case.observation_space, case.action_space
+        first, *others = case.observations
+        self.states = [first, *[obs for obs in others if repr(obs) != repr(first)][:1]]
+        self.best = [case.actions[-1], case.actions[0]]
+        self._state = 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state = int(self.np_random.integers(len(self.states)))
+        return copy.deepcopy(self.states[self._state]), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        reward = 5.0 if np.array_equal(action, self.best[self._state]) else -5.0
+        return copy.deepcopy(self.states[self._state]), reward, True, False, {}
+
+    def random_play(self, actions: list[Any]) -> list[Step]:
+        self.reset(seed=0)
+        steps = []
+        for index in self.np_random.integers(len(actions), size=STEPS):
+            obs = self.reset()[0]
+            next_obs, reward, terminated, truncated, _ = self.step(actions[index])
+            steps.append((obs, actions[index], reward, next_obs, terminated, truncated))
+        return steps
+
+    def require_solved(self, agent: Any) -> None:
+        policy = agent.greedy_policy()
+        for obs, best in zip(self.states, self.best, strict=False):
+            values = np.asarray(agent.q_values(obs))
+            require(np.array_equal(policy(obs), best), f"chose {policy(obs)}; {best} pays most")
+            require(abs(values.max() - 5) < 2, f"the best action is worth 5; got values {values}")
+
+
+def require(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def require_same(found: Any, expected: Any, message: str) -> None:
+    require(np.array_equal(found, expected), message)
+
+
+def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    try:
+        call(*arguments, **options)
+    except (ValueError, TypeError):
+        return
+    raise AssertionError(f"{what} raised no ValueError or TypeError")

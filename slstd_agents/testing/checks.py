@@ -1,0 +1,234 @@
+"""One function for each promise of the agent contract. Its docstring is shown if it fails."""
+
+import copy
+import pickle
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from slstd_agents.agents import Agent, Policy
+from slstd_agents.logs import Transitions
+from slstd_agents.logs.nested import map_arrays
+from slstd_agents.saving import load
+from slstd_agents.testing.case import STEPS, Bandit, Case, require, require_refused, require_same
+
+Check = Callable[[Case], None]
+CHECKS: dict[Check, str] = {}  # each with the member that it needs
+
+
+def _check(member: str = "act") -> Callable[[Check], Check]:
+    def register(check: Check) -> Check:
+        CHECKS[check] = member
+        return check
+
+    return register
+
+
+@_check()
+def actions_in_space(case: Case) -> None:
+    """`act` and the policy give actions in the space, and a Python int for Discrete."""
+    for agent in (case.agent(), case.agent(case.steps)):
+        for choose in (agent.act, agent.greedy_policy()):
+            for action in map(choose, case.observations):
+                require(case.action_space.contains(action), f"got {action!r}")
+                is_discrete = isinstance(case.action_space, spaces.Discrete)
+                require(type(action) is int or not is_discrete, f"got {action!r}")
+
+
+@_check()
+def ties_broken_at_random(case: Case) -> None:
+    """While all values are equal, `act` has no favourite."""
+    agent, obs = case.agent(), case.observations[0]
+    if len(case.actions) > 1 and np.ptp(agent.q_values(obs)) == 0:
+        counts = np.unique([agent.act(obs) for _ in range(300)], axis=0, return_counts=True)[1]
+        require(counts.max() < 240, f"one action was taken {counts.max()} times in 300")
+
+
+@_check()
+def masks_in_acting(case: Case) -> None:
+    """`act` keeps to its mask, and refuses one that allows nothing."""
+    agent = case.agent(case.steps)
+    for action, mask in zip(case.actions, np.eye(len(case.actions), dtype=np.int8), strict=True):
+        for obs in case.observations * 4:
+            require_same(agent.act(obs, mask=mask), action, f"left the mask {mask}")
+    require_refused("an empty mask", agent.act, obs, mask=0 * mask)
+
+
+@_check()
+def masks_in_learning(case: Case) -> None:
+    """Only actions that `next_mask` allows count in the value of the next state."""
+    if len(case.actions) < 3:
+        return
+    agent, obs = case.agent(), case.observations[0]
+    only_the_loser = (np.arange(len(case.actions)) == 1).astype(np.int8)
+    for _ in range(STEPS // 3):
+        agent.observe(obs, case.actions[0], 1.0, obs, True)
+        agent.observe(obs, case.actions[1], -1.0, obs, True)
+        agent.observe(obs, case.actions[2], 0.0, obs, False, True, next_mask=only_the_loser)
+    value = agent.q_values(obs)[2]
+    require(value < 0, f"a step after which only a reward of -1 is allowed is worth {value:.3g}")
+
+
+@_check()
+def learning(case: Case) -> None:
+    """`observe` alone teaches the best actions, and their values in reward units."""
+    bandit = Bandit(case)
+    bandit.require_solved(case.agent(bandit.random_play(case.actions)))
+
+
+@_check()
+def time_limits(case: Case) -> None:
+    """Nothing follows a terminal state, but a time limit is not one."""
+    obs = case.observations[0]
+    for flags in ((True, False), (True, True), (False, True)):
+        agent = case.agent((obs, step[1], 1.0, obs, *flags) for step in case.steps)
+        value = np.max(agent.q_values(obs))
+        message = f"with reward 1 and (terminated, truncated) = {flags}, Q is {value:.3g}"
+        require(abs(value - 1) < 0.4 if flags[0] else value > 1.5, message)
+
+
+@_check()
+def frozen_policy(case: Case) -> None:
+    """The policy is greedy, deterministic and picklable, and later learning does not change it."""
+    agent = case.agent(case.steps)
+    policy = agent.greedy_policy()
+    greedy = [case.actions[np.argmax(agent.q_values(obs))] for obs in case.observations]
+    require_same(list(map(policy, case.observations * 5)), greedy * 5, "it is not greedy")
+    # Ours pickles if the user's own feature function does.
+    twin = copy.deepcopy(policy) if type(policy) is Policy else pickle.loads(pickle.dumps(policy))
+    require_same(list(map(twin, case.observations)), greedy, "its copy acts differently")
+    for obs, action in list(zip(case.observations, greedy, strict=True)) * 20:
+        agent.observe(obs, action, -10.0, obs, True)
+    require_same(list(map(policy, case.observations)), greedy, "learning changed it")
+
+
+@_check()
+def batches_of_values(case: Case) -> None:
+    """`q_values` gives one finite number for each action, for an observation or a batch."""
+    agent = case.agent(case.steps)
+    each = np.array([agent.q_values(obs) for obs in case.observations])
+    require(each.shape[1:] == (len(case.actions),), f"got shape {each.shape[1:]}")
+    require(np.isfinite(each).all(), "some are not finite")
+    together = np.asarray(agent.q_values(case.batch(case.observations)))
+    require(together.shape == each.shape and np.allclose(together, each), "a batch differs")
+
+
+@_check()
+def repeatable(case: Case) -> None:
+    """A seed settles the run, and asking for values or a policy does not disturb it."""
+    asked, left_alone = case.agent(), case.agent()
+    for steps in (case.steps[:30], case.steps[30:]):
+        asked.greedy_policy()(case.observations[0])
+        values = asked.q_values(case.observations[0])
+        if isinstance(values, np.ndarray) and values.flags.writeable:
+            values += 1
+        found, expected = case.behaviour(asked, steps), case.behaviour(left_alone, steps)
+        require_same(found, expected, "two runs from one seed differ")
+
+
+@_check()
+def reused_arrays(case: Case) -> None:
+    """An env may return the same array at each step, changed in place."""
+    agent = case.agent()
+    for step in case.steps:
+        obs, action, reward, next_obs, *flags = copy.deepcopy(step)
+        agent.observe(obs, action, reward, next_obs, *flags)
+        for given in (obs, action, next_obs):
+            map_arrays(lambda part: part.fill(0) if type(part) is np.ndarray else None, given)
+    expected = case.behaviour(case.agent(case.steps))
+    require_same(case.behaviour(agent), expected, "the agent kept an array without copying it")
+
+
+@_check()
+def bad_input(case: Case) -> None:
+    """Input that is not finite, misshapen or outside its space is refused and changes nothing."""
+    obs, action, reward, next_obs, *flags = case.steps[0]
+    not_finite = map_arrays(lambda part: np.full(np.shape(part), np.nan), obs)
+    misshapen = map_arrays(lambda part: np.zeros((2, 7, *np.shape(part))), obs)
+    mistakes = {
+        "an observation of NaN": (not_finite, action, reward, next_obs),
+        "a next observation of NaN": (obs, action, reward, not_finite),
+        "a misshapen observation": (misshapen, action, reward, next_obs),
+        "a reward of NaN": (obs, action, np.nan, next_obs),
+        "an infinite reward": (obs, action, np.inf, next_obs),
+        "an action under the space": (obs, case.actions[0] - np.int64(1), reward, next_obs),
+        "an action over the space": (obs, case.actions[-1] + np.int64(1), reward, next_obs),
+    }
+    agent, twin = case.agent(), case.agent()
+    for steps in (case.steps[:-100], case.steps[-100:]):
+        for what, arguments in mistakes.items():
+            require_refused(what, agent.observe, *arguments, *flags)
+        require_refused("acting on NaN", agent.act, not_finite)
+        found, expected = case.behaviour(agent, steps), case.behaviour(twin, steps)
+        require_same(found, expected, "refused input changed the agent")
+
+
+@_check("q_std")
+def uncertainty(case: Case) -> None:
+    """`q_std` gives one number for each action, which shrinks where there is data."""
+    agent, obs = case.agent(case.steps), case.observations[0]
+    try:
+        before = np.array(agent.q_std(obs))
+    except NotImplementedError:
+        return
+    require(before.shape == (len(case.actions),), f"got shape {before.shape}")
+    reward = float(np.clip(agent.q_values(obs)[0], -1, 1))
+    for _ in range(STEPS):
+        agent.observe(obs, case.actions[0], reward, obs, True)
+    after = agent.q_std(obs)[0]
+    require(0 <= after < before[0], f"it went from {before[0]:.3g} to {after:.3g}")
+
+
+@_check("predict")
+def predicting(case: Case) -> None:
+    """`predict` gives the greedy actions and the state, for an observation or a batch."""
+    agent = case.agent(case.steps)
+    greedy = list(map(agent.greedy_policy(), case.observations))
+    options = {"state": None, "episode_start": None, "deterministic": True}
+    actions, _ = agent.predict(case.batch(case.observations), **options)
+    require_same(actions, greedy, "a batch differs from the policy")
+    require_same(agent.predict(case.observations[0])[0], greedy[0], "it differs from the policy")
+
+
+@_check("fit")
+def fitting(case: Case) -> None:
+    """`fit` learns from a data set, and returns the agent."""
+    agent, bandit = case.agent(), Bandit(case)
+    obs, actions, rewards, _, *flags = map(
+        list, zip(*bandit.random_play(case.actions), strict=True)
+    )
+    log = Transitions(case.batch(obs), actions, rewards, case.batch(obs), *flags)
+    require(agent.fit(log) is agent, "it did not return the agent")
+    bandit.require_solved(agent)
+
+
+@_check("learn")
+def training(case: Case) -> None:
+    """`learn` learns from an env, and returns the agent."""
+    agent, bandit = case.agent(), Bandit(case)
+    require(agent.learn(bandit, 2 * STEPS) is agent, "it did not return the agent")
+    bandit.require_solved(agent)
+
+
+@_check("save")
+def saving(case: Case) -> None:
+    """`save` writes one file at exactly its path, from which a run goes on bit for bit."""
+    agent, unbroken = case.agent(), case.agent()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "agent.saved")
+        for steps in (case.steps[:37], case.steps[37:-123], case.steps[-123:]):
+            found, expected = case.behaviour(agent, steps), case.behaviour(unbroken, steps)
+            require_same(found, expected, "the loaded agent goes on differently")
+            agent.save(path)
+            require(list(Path(folder).iterdir()) == [path], "it wrote other files")
+            agent = _loaded(agent, path)
+
+
+def _loaded(agent: Any, path: Path) -> Any:
+    if isinstance(agent, Agent):
+        return load(path, model=agent.model)
+    return type(agent).load(path) if hasattr(type(agent), "load") else load(path)
