@@ -14,7 +14,8 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+_COSH_SERIES = tuple(1 / math.factorial(n) for n in range(10, -1, -2))
+_SINH_SERIES = tuple(1 / math.factorial(n) for n in range(11, 0, -2))
 _SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10, -1, -1))
 _LOG_2 = math.log(2)
 
@@ -59,7 +60,7 @@ def fill(target: Floats, value: float) -> None:
 
 
 # The C library's exp, tanh and cos take one number at a time. These have no branch or call, so
-# loops over them vectorise. Their absolute error is about 1e-15.
+# loops over them vectorise. Their absolute error is about 1e-14.
 
 
 @jitable
@@ -69,10 +70,12 @@ def bounded_exp(x: float) -> float:
     x = 80.0 if x > 80.0 else x
     power = np.floor(x * (1 / _LOG_2) + 0.5)
     rest = x - power * _LOG_2
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    return series * np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
+    even = odd = 0.0  # two short chains of dependent steps finish sooner than one long one
+    for n in range(len(_COSH_SERIES)):
+        even = even * (rest * rest) + _COSH_SERIES[n]
+        odd = odd * (rest * rest) + _SINH_SERIES[n]
+    scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
+    return (even + rest * odd) * scale
 
 
 @jitable

@@ -30,6 +30,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+_INLINED_METHODS = ("encode", "action_values")
 _compiled_modules = {__name__}
 _method_names: set[str] = set()
 _class_by_fields: dict[tuple[Any, ...], type] = {}
@@ -39,6 +40,12 @@ def jitable(function: _Function) -> _Function:
     """Let compiled code call `function`."""
     _compiled_modules.add(function.__module__)
     return register_jitable(**_OPTIONS)(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """`jitable`, for the short steps of choosing an action, where a call costs as much."""
+    _compiled_modules.add(function.__module__)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def compiled_methods(cls: _Class) -> _Class:
@@ -59,7 +66,8 @@ def _register_method(name: str, signature: inspect.Signature) -> None:
         return getattr(self.instance_class, name, None)
 
     choose.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)(choose)
+    options = _OPTIONS | {"forceinline": name in _INLINED_METHODS}
+    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(choose)
 
 
 class Kernel:

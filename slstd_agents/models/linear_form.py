@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, add_scaled, bounded_exp, cos, dot, fill, set_scaled
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiling import compiled_methods, inlined, jitable
 from slstd_agents.estimators.operators import Images
 from slstd_agents.models.callbacks import call_back
 from slstd_agents.models.scaling import InputMap, scale_inputs
@@ -101,7 +101,7 @@ def _project(matrix: Floats, phases: Floats, scaled: Floats, out: Floats) -> Non
             add_scaled(out, scaled[k], matrix[k])
 
 
-@jitable
+@inlined
 def radial_features(
     centers: Floats, shape: int, length_scale: float, scaled: Floats, out: Floats
 ) -> None:

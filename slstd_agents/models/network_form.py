@@ -6,7 +6,7 @@
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, Integers, add_scaled, dot, fill, set_scaled, tanh
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiling import compiled_methods, inlined, jitable
 from slstd_agents.estimators.operators import Images
 from slstd_agents.models.scaling import InputMap, scale_inputs
 
@@ -82,7 +82,7 @@ def _apply_tanh(values: Floats) -> None:
         values[i] = tanh(values[i])
 
 
-@jitable
+@inlined
 def _forward(net: NetworkForm, theta: Floats, inputs: Floats, action: int) -> None:
     set_scaled(net.activity[0, : len(inputs)], 1.0, inputs)
     if len(net.action_codes):

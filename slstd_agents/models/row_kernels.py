@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from slstd_agents.arrays import Floats, dot
-from slstd_agents.compiling import Kernel, jitable
+from slstd_agents.compiling import Kernel, inlined, jitable
 from slstd_agents.estimators.operators import Images, best_value
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 
 
-@jitable
+@inlined
 def choose_action(
     form: Any,
     theta: Floats,

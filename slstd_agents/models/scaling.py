@@ -10,7 +10,7 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiling import Kernel, jitable
+from slstd_agents.compiling import Kernel, inlined, jitable
 from slstd_agents.snapshots import Snapshot
 from slstd_agents.spaces import ObservationCodec
 
@@ -27,7 +27,7 @@ class InputMap(NamedTuple):
     bound: Floats
 
 
-@jitable
+@inlined
 def scale_inputs(inputs: InputMap, obs: Floats, out: Floats) -> None:
     for k in range(len(out)):
         value = obs[inputs.column[k]]
