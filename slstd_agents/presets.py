@@ -1,0 +1,56 @@
+"""Agents with the settings of Geist and Pietquin's pendulum experiment."""
+
+import dataclasses
+import math
+from typing import Any
+
+import gymnasium as gym
+
+from slstd_agents.agents import KTDQ, SLSTDQ, Agent, NeuralLSTD, QLearning
+from slstd_agents.models import MLP, Linear, RBFGrid
+from slstd_agents.settings import checked
+
+PENDULUM_ID = "slstd/InvertedPendulum-v0"
+# Lagoudakis and Parr's basis: for each action, a constant and nine Gaussians.
+PENDULUM_BASIS = Linear(RBFGrid(3, low=[-math.pi / 4, -1], high=[math.pi / 4, 1], width=1.0))
+
+_NETWORK = MLP((3,), action_input=True, standardize=False, hidden_scale=0.5, output_scale=0.5)
+_TUNED_NETWORK = dataclasses.replace(_NETWORK, action_scale=0.5, tanh_output=True, output_scale=0)
+_PENDULUM: dict[str, tuple[type[Agent], dict[str, Any]]] = {
+    "slstd-q": (SLSTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
+    "ktd-q": (KTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
+    "q-learning": (
+        QLearning,
+        # The rate falls from 0.5 to 0.01 over 500 random episodes.
+        {"model": PENDULUM_BASIS, "learning_rate": 0.5, "rate_delay": 103.0, "normalize": False},
+    ),
+    "neural-lstd": (
+        NeuralLSTD,
+        {"model": _NETWORK, "prior": 1.0, "value_prior": 0.01, "next_prior": 0.01},
+    ),
+    "neural-lstd-tuned": (
+        NeuralLSTD,
+        {
+            "model": _TUNED_NETWORK,
+            "gamma": 0.9,
+            "prior": 4.0,
+            "value_prior": 0.0025,
+            "next_prior": 0.0025,
+            "forgetting": 0.003,
+            "guard": "floor",
+        },
+    ),
+}
+PENDULUM_NAMES = tuple(_PENDULUM)
+
+
+def pendulum(name: str, *, seed: int | None = None, **changes: Any) -> Agent:
+    """The paper's agent called `name`, for `slstd/InvertedPendulum-v0`.
+
+    None of the additions that ordinary tasks need is on. `changes` replace settings.
+    """
+    agent, settings = _PENDULUM[checked("name", name, str, choices=PENDULUM_NAMES)]
+    as_published = {"gamma": 0.95, **dataclasses.asdict(agent.settings_type())}
+    with gym.make(PENDULUM_ID) as env:
+        spaces = env.observation_space, env.action_space
+    return agent(*spaces, seed=seed, **(as_published | settings | changes))
