@@ -27,7 +27,8 @@ def train(
     settings: options.Settings = None,
     env_args: options.EnvArgs = None,
     eval_every: Annotated[
-        int | None, number("Steps between tests of the greedy policy.", default="steps / 20")
+        int | None,
+        number("Steps between tests of the greedy policy.", default="steps / 20, up to 10000"),
     ] = None,
     eval_episodes: Annotated[int | None, number("Episodes in a test.", default="10")] = None,
     out: Annotated[Path | None, folder("runs/ENV_AGENT_SEED")] = None,

@@ -1,30 +1,34 @@
 """The arguments and options that several commands share."""
 
+import re
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q or q-learning"
+_WHOLE = re.compile(r"-?(\d{1,3}([,_]\d{3})+|\d+(\.\d+)?([eE]\d\d?)?)")
 
 
-def option(metavar: str, help: str, default: str = "") -> Any:
+def option(metavar: str, help: str, default: str = "", **more: Any) -> Any:
     """`default` describes one that is worked out later."""
-    return Option(metavar=metavar, help=help + f"  [default: {default}]" * bool(default))
+    return Option(metavar=metavar, help=help + f"  [default: {default}]" * bool(default), **more)
 
 
 def number(
-    help: str, default: str = "", *, least: int = 1, most: int = 10**18, metavar: str = "N"
+    help: str, default: str = "", *, least: int = 1, most: int = 2**63, metavar: str = "N"
 ) -> Any:
-    def check(value: int | None) -> int | None:
-        if value is not None and not least <= value <= most:
+    def parse(text: str) -> int:
+        match = _WHOLE.fullmatch(str(text).strip())
+        if match is None or (value := Decimal(match[0].replace(",", ""))) != int(value):
+            raise BadParameter(f"it must be a whole number, such as 20000 or 2e4; got {text!r}")
+        if not least <= value <= most:
             bound = f"at least {least}" if value < least else f"at most {most:,}"
-            raise BadParameter(f"it must be {bound}; got {value}")
-        return value
+            raise BadParameter(f"it must be {bound}; got {text}")
+        return int(value)
 
-    made = option(metavar, help, default)
-    made.callback = check
-    return made
+    return option(metavar, help, default, parser=parse)
 
 
 def folder(default: str) -> Any:

@@ -43,7 +43,8 @@ def explain(error: Exception) -> str:
     ]
     if isinstance(error, OSError) and error.filename and not frames:
         return f"Error: {error.filename}: {error.strerror}"
-    if isinstance(error, _MISTAKES) and not frames:
+    # A plain LookupError is an unknown encoding; a KeyError would be a fault of ours.
+    if (isinstance(error, _MISTAKES) or type(error) is LookupError) and not frames:
         # The log reader names its options as Python spells them.
         return "Error: " + re.sub(r"`([a-z_]+)`", _as_option, str(error))
     place = "".join(f"\n  at {f.filename}, line {f.lineno}: {f.line}" for f in frames[-1:])

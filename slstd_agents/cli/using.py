@@ -1,5 +1,6 @@
 """The commands that use a saved agent: play, evaluate, plot and export."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,6 +49,7 @@ def play(
 
     if video is not None:
         folders.refuse_existing(video, overwrite=overwrite)
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL hunts for a display, noisily
     saved, _ = _open(agent)
     mode = "human" if video is None else "rgb_array"
     with playing.env_for(saved, env, parse_assignments(env_args or ()), mode) as made:

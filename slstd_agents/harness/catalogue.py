@@ -19,6 +19,13 @@ _MODELS = (
     *("RandomFeatures", "Nystroem", "RBFGrid", "Fourier", "TileCoding", "Raw"),
     *("MLP", "Table"),
 )
+# The meanings of the models' settings that are lists.
+_UNRANGED = {
+    "low": "the grid's lower corner; by default the space's, or the data's",
+    "high": "the grid's upper corner",
+    "width": "σ; by default the distance between neighbours",
+    "hidden": "the widths of the hidden layers",
+}
 
 
 def agent_name(name: str, *, others: Iterable[str] = ()) -> str:
@@ -56,6 +63,8 @@ def build_model(value: Any) -> Any:
     """The model that a name or a `Call` describes. A basis stands for a linear model on it."""
     if isinstance(value, str):
         parsed = parse_value(value)
+        if "(" in value and not isinstance(parsed, Call):
+            raise ValueError(f"cannot read the model {value!r}: write it as Fourier(order=5)")
         value = parsed if isinstance(parsed, Call) else Call(value, (), {})
     if not isinstance(value, Call):
         return value
@@ -104,7 +113,8 @@ def describe_settings(name: str, env: gym.Env) -> str:
 def _field_rows(settings: Any) -> list[tuple[str, Any, str]]:
     rows = []
     for field in dataclasses.fields(settings):
-        value, meaning = getattr(settings, field.name), field.metadata.get("doc", "")
+        value, meaning = getattr(settings, field.name), field.metadata.get("doc")
+        meaning = meaning or _UNRANGED.get(field.name, "")
         if choices := field.metadata.get("rules", {}).get("choices"):
             meaning += f": {', '.join(choices)}"
         rows.append((field.name, f"{value:g}" if isinstance(value, float) else value, meaning))

@@ -9,6 +9,8 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from pandas import DataFrame
+from pandas.util import hash_pandas_object
 
 from slstd_agents.agents import Agent
 from slstd_agents.evaluation import evaluate
@@ -19,6 +21,7 @@ from slstd_agents.harness.tasks import Task
 from slstd_agents.labels import action_labels
 from slstd_agents.logs import LoggedTask, Transitions
 from slstd_agents.logs.task import States
+from slstd_agents.spaces import ActionCodec
 
 JUDGED_ROWS = 20_000
 # An action has little data below this many rows, or below this part of an even share.
@@ -85,9 +88,11 @@ def fit_log(
     report(f"\n{_describe_actions(fitted, logged, values)}\n")
     lines = [("fit", f"{agent} in {seconds:.1f} s: {_describe_convergence(fitted)}")]
     if len(values):
-        estimate = rounded(values.max(axis=1).mean())
-        meaning = f"mean over logged states of the return discounted by {fitted.gamma:g}"
-        lines.append(("estimated value", f"{estimate} ({meaning})"))
+        estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
+        if (starts := _episode_starts(fitted, logged.transitions)) is not None:
+            at_starts = fitted.solution().values(starts).max(axis=1).mean()
+            estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
+        lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
     if task is not None:
         with task.make() as env:
             lines.append(("measured on the env", str(evaluate(fitted, env, seed=seed))))
@@ -96,13 +101,15 @@ def fit_log(
 
 
 def _on_spaces_of(env: gym.Env, log: Transitions) -> LoggedTask:
-    if log.action_labels:
-        raise ValueError(
-            f"the log's actions are names ({', '.join(log.action_labels)}), but the env's are "
-            f"{env.action_space}. Log the env's own actions, or leave out --env."
-        )
     spaces = env.observation_space, env.action_space
-    return LoggedTask(log.arranged_for(*spaces), *spaces, None, {})
+    log = log.arranged_for(*spaces)
+    try:
+        if log.action_labels:
+            raise ValueError(f"actions must be in {env.action_space}; got names")
+        ActionCodec(env.action_space, 2).indices(log.actions, "actions")
+    except ValueError as error:
+        raise ValueError(f"{error}. Log the env's own actions, or leave out --env.") from None
+    return LoggedTask(log, *spaces, None, {})
 
 
 def _judged_values(agent: Agent, log: Transitions) -> np.ndarray:
@@ -116,6 +123,19 @@ def _judged_values(agent: Agent, log: Transitions) -> np.ndarray:
     if log.next_masks is None:
         return agent.q_values(log.observations)
     return np.where(log.next_masks, agent.q_values(log.next_observations), -np.inf)
+
+
+def _episode_starts(agent: Agent, log: Transitions) -> np.ndarray | None:
+    """The states that no row leads to; None if the log does not show its episodes in that way."""
+    if agent.observation_codec.states is not None or log.next_masks is not None:
+        return None
+    before, after = (
+        agent.observation_codec.read(states, "observations", len(log))[0]
+        for states in (log.observations, log.next_observations)
+    )
+    keys, reached = (hash_pandas_object(DataFrame(rows), index=False) for rows in (before, after))
+    starts = before[~keys.isin(reached).to_numpy()]
+    return starts[:JUDGED_ROWS] if 0 < len(starts) <= len(log) / 2 else None
 
 
 def _describe_actions(agent: Agent, logged: LoggedTask, values: np.ndarray) -> str:
@@ -139,6 +159,5 @@ def _describe_convergence(agent: Agent) -> str:
     facts = agent.diagnostics
     if "converged" not in facts:
         return "one pass over the rows"
-    if facts["converged"]:
-        return f"converged after {facts['iterations']:,} iterations"
-    return f"did NOT converge in {facts['iterations']:,} iterations, so trust the values less"
+    after = f" after {facts['iterations']:,} iterations" if "iterations" in facts else ""
+    return f"converged{after}" if facts["converged"] else f"did NOT converge{after}"

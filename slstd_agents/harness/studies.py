@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 
 from slstd_agents.harness import folders
-from slstd_agents.harness.comparison import REPORT_FILES, Comparison
+from slstd_agents.harness.comparison import FAILURES, REPORT_FILES, Comparison
 from slstd_agents.harness.parallel import Failure, run_all
 from slstd_agents.harness.peers import zoo_settings
 from slstd_agents.harness.tasks import Task
@@ -25,6 +25,7 @@ EVALUATIONS = 10  # in a run, unless `eval_every` says otherwise
 MOST_SEEDS = 100_000
 WARM_UP_STEPS = 1_000  # enough to reach an agent's first updates
 _RUN_FILES = f"{RUNS}/*_seed*.json"
+_ALL_FILES = (*REPORT_FILES, _RUN_FILES, FAILURES)
 _ADVICE = "Choose another --out, or start again with --overwrite."
 
 
@@ -142,7 +143,9 @@ def _open_study(
         folders.require_same(out, agents | earlier["agents"], agents, _ADVICE)
         agents = earlier["agents"] | agents
     else:
-        for path in folders.claim(out, (*REPORT_FILES, _RUN_FILES), overwrite=overwrite):
+        # A study in which every run failed has nothing to lose.
+        files = (*REPORT_FILES, _RUN_FILES) if (out / STUDY).exists() else _ALL_FILES
+        for path in folders.claim(out, files, overwrite=overwrite):
             path.unlink()
     study = protocol | {"agents": agents}
     folders.write_json(out / STUDY, study)

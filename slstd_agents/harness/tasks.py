@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from slstd_agents.harness.assignments import parse_assignments
@@ -22,7 +23,11 @@ class Task:
     """
 
     def __init__(self, env_id: str, arguments: Mapping[str, Any] | None = None) -> None:
-        self.env_id, self.arguments = env_id, dict(arguments or {})
+        self.env_id = env_id
+        self.arguments = {
+            key: value.item() if isinstance(value, np.generic) else value
+            for key, value in (arguments or {}).items()
+        }
         spec = _find_spec(env_id)
         # A worker has neither this process's registrations nor its `__main__`.
         if isinstance(spec.entry_point, str):
@@ -40,14 +45,12 @@ class Task:
     def notes(self) -> dict[str, Any]:
         """The task as JSON. Arguments are kept as they are typed, so a tuple stays a tuple."""
         texts = [f"{key}={value!r}" for key, value in sorted(self.arguments.items())]
-        if any(
-            type(value) is not type(self.arguments.get(key))
-            for key, value in parse_assignments(texts).items()
-        ):
-            raise TypeError(
-                "env arguments must be plain numbers, strings, lists or dicts to be saved with "
-                "the results. Give others as the `kwargs` of gym.register."
-            )
+        for (key, value), text in zip(sorted(self.arguments.items()), texts, strict=True):
+            if not _is_plain(value) or parse_assignments([text]) != {key: value}:
+                raise TypeError(
+                    f"the env argument {key} cannot be saved with the results. Give numbers, "
+                    "quoted strings, lists or dicts, and others as the kwargs of gym.register."
+                )
         return {"env_id": self.env_id, "env_args": texts}
 
     @classmethod
@@ -67,6 +70,12 @@ class Task:
                 )
         is_same = env_id.rpartition(":")[2] == str(saved).rpartition(":")[2]
         return cls(env_id, {**parse_assignments(map(str, texts if is_same else [])), **arguments})
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def _find_spec(env_id: str) -> EnvSpec:

@@ -20,7 +20,8 @@ from slstd_agents.harness.tasks import Task
 from slstd_agents.settings import checked
 
 CHECKPOINT_SECONDS = 30.0
-EVALUATIONS = 20  # in a run, unless `eval_every` says otherwise
+# Unless `eval_every` says otherwise, a run has this many evaluations, at most this far apart.
+EVALUATIONS, LONGEST_GAP = 20, 10_000
 _CURVE_COLUMNS = ("steps", "mean_return", "std_return")
 _EPISODE_COLUMNS = ("steps", "return", "length")
 _ADVICE = "Resume with the same options, or start a new run with another --out."
@@ -59,8 +60,9 @@ class Run:
             mean = history.evaluations[history.best_step].mean
             found = {"steps": history.best_step, "mean_return": mean}
             if found != self.best and (self.best is None or mean >= self.best["mean_return"]):
-                history.best_policy.notes["best"] = self.best = found
+                history.best_policy.notes["best"] = found
                 history.best_policy.save(self.folder / folders.BEST_POLICY)
+                self.best = found
         write_rows(self.folder / folders.CURVE, _CURVE_COLUMNS, self.curve)
         write_rows(self.folder / folders.EPISODES, _EPISODE_COLUMNS, self.episodes)
         self.agent.save(self.folder / folders.AGENT)
@@ -106,7 +108,7 @@ def train(
 
     The run is saved every half minute and when it stops, for whatever reason. Options left as
     None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
-    and there are 20 evaluations of 10 episodes.
+    and there are 20 evaluations (more past 200,000 steps) of 10 episodes.
     """
     out, steps = Path(out), checked("steps", steps, int, 1)
     agent = None if agent is None else agent_name(agent)
@@ -134,8 +136,7 @@ def train(
         else:
             learner = build_agent(agent or "fitted-q", *spaces, settings or {}, seed or 0)
             run = Run(out, learner, task.spec.reward_threshold)
-            schedule = {"eval_every": math.ceil(steps / EVALUATIONS), "eval_episodes": 10}
-            learner.notes = task.notes() | schedule
+            learner.notes = task.notes() | {"eval_every": None, "eval_episodes": 10}
             for path in stale:
                 path.unlink()
         run.agent.notes |= given
@@ -145,8 +146,9 @@ def train(
 
 def _learn(run: Run, env: gym.Env, eval_env: gym.Env, steps: int, progress: bool) -> None:
     agent = run.agent
+    every = agent.notes["eval_every"] or min(math.ceil(steps / EVALUATIONS), LONGEST_GAP)
     record = {"agent": agent.kind, "seed": agent.seed, "steps": steps, **agent.notes}
-    record |= {"settings": settings_of(agent), "version": version("slstd")}
+    record |= {"eval_every": every, "settings": settings_of(agent), "version": version("slstd")}
     folders.write_json(run.folder / folders.SETTINGS, record)
     due = 0.0
 
@@ -163,7 +165,7 @@ def _learn(run: Run, env: gym.Env, eval_env: gym.Env, steps: int, progress: bool
                 steps - agent.steps,
                 progress=progress,
                 callback=checkpoint,
-                eval_every=agent.notes["eval_every"],
+                eval_every=every,
                 eval_episodes=agent.notes["eval_episodes"],
                 eval_env=eval_env,
             )
