@@ -11,7 +11,15 @@ from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.settings import checked
 from slstd_agents.spaces import ActionCodec
 from slstd_agents.spaces.observations import value_range
-from slstd_agents.stepping import Chooser, Runner, as_function, episode_cap, own_seed, runner_for
+from slstd_agents.stepping import (
+    Chooser,
+    Runner,
+    apart_from_training,
+    as_function,
+    episode_cap,
+    own_seed,
+    runner_for,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,14 +71,15 @@ def evaluate(
         policy: A function of the observation, an agent (its greedy policy is used, and it is left
             as it was), an object with SB3's `predict`, or None for random play. Ours keep to
             `info["action_mask"]`, as does anything with a `mask` or `action_masks` argument.
-        env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset.
+        env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset, unless an
+            agent is training in it: then a copy is used.
         seed: Seeds the env and its action space.
         max_steps: Cuts each episode off. The default is the env's time limit, or else 10,000.
     """
     if isinstance(env, str):
         with gym.make(env) as made:
             return evaluate(policy, made, episodes=episodes, seed=seed, max_steps=max_steps)
-    runner = runner_for(env)
+    runner = runner_for(apart_from_training(env))
     episodes = checked("episodes", episodes, int, 1)
     cap = episode_cap(env) if max_steps is None else checked("max_steps", max_steps, int, 1)
     if seed is not None:

@@ -143,6 +143,12 @@ def test_evaluation_does_not_disturb_training(way, same_env):
     assert_same_state(run(eval_every=30, eval_episodes=2), run())
 
 
+def test_a_callback_may_evaluate_on_the_training_env():
+    env = Corridor()
+    agent = made_for(env).learn(env, 20, callback=lambda agent: evaluate(agent, env, episodes=1))
+    assert_same_state(agent, made_for(env).learn(Corridor(), 20))
+
+
 def test_the_best_policy_is_kept():
     env = gym.make("MountainCar-v0", max_episode_steps=5)
     scores = iter([1, 5, 5, 2])

@@ -1,6 +1,5 @@
 """The training loop behind `Agent.learn`."""
 
-import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +11,7 @@ import numpy as np
 from slstd_agents.agents.trainer import Trainer, require_same_task
 from slstd_agents.evaluation import evaluate
 from slstd_agents.settings import checked
-from slstd_agents.stepping import own_seed, runner_for
+from slstd_agents.stepping import apart_from_training, own_seed, runner_for, training_in
 
 if TYPE_CHECKING:
     from slstd_agents.agents.base import Agent
@@ -50,9 +49,11 @@ def train(
             for each in (env, eval_env)
         )
         trainer = Trainer(agent, runner_for(env))
+        stack.enter_context(training_in(env))
         evaluator = None
         if eval_every is not None:
-            evaluator = _Evaluator(agent, _apart(eval_env, env), eval_every, eval_episodes)
+            eval_env = apart_from_training(env if eval_env is None else eval_env)
+            evaluator = _Evaluator(agent, eval_env, eval_every, eval_episodes)
         draw = stack.enter_context(_progress_bar(agent, stop)) if progress else None
         stack.enter_context(trainer)
         trainer.runner.reset(trainer.next_seed() if seed is None else seed)
@@ -91,27 +92,6 @@ class _Evaluator:
         evaluation = evaluate(policy, self._env, episodes=self._episodes, seed=seed)
         agent.history.add_evaluation(agent.steps, evaluation, policy)
         self._schedule()
-
-
-def _apart(eval_env: Any, env: Any) -> Any:
-    """`eval_env`, or a copy where running it would disturb the training env."""
-    if eval_env is not None and _simulators(eval_env).isdisjoint(_simulators(env)):
-        return eval_env
-    source = env if eval_env is None else eval_env
-    advice = "Evaluation needs an env of its own: pass a second one as eval_env."
-    if hasattr(source.unwrapped, "processes"):
-        raise ValueError(f"an env that runs in other processes cannot be copied. {advice}")
-    try:
-        return copy.deepcopy(source)
-    except Exception as error:  # it may hold anything: a file, a window, a device
-        raise ValueError(f"the env cannot be copied ({error}). {advice}") from error
-
-
-def _simulators(env: Any) -> set[int]:
-    base = runner_for(env).env.unwrapped
-    if isinstance(base, gym.Env) or not hasattr(base, "envs"):
-        return {id(base)}
-    return {id(inner.unwrapped) for inner in base.envs}
 
 
 @contextmanager

@@ -34,10 +34,10 @@ class Trainer:
         """Call this after each reset of the runner."""
         self._returns, self._lengths = [0.0] * self.runner.lanes, [0] * self.runner.lanes
 
-    def advance(self, stop: float = np.inf) -> None:
-        """Step every env once, and learn until `agent.steps` reaches `stop`."""
+    def advance(self, stop: float = np.inf) -> int:
+        """Step every env once, and learn up to step `stop`. Returns how many episodes ended."""
         agent, returns, lengths = self.agent, self._returns, self._lengths
-        steps = self.runner.step(self._choosers)
+        steps, ended = self.runner.step(self._choosers), 0
         self._updating = True
         try:
             for lane, obs, action, reward, next_obs, terminated, truncated, mask in steps:
@@ -52,11 +52,13 @@ class Trainer:
                 if terminated or truncated:
                     agent.history.add_episode(agent.steps, returns[lane], lengths[lane])
                     returns[lane], lengths[lane] = 0.0, 0
+                    ended += 1
         finally:
             self._updating = False
         if self._interrupted:
             self._interrupted = False
             self._usual_handler(signal.SIGINT, None)
+        return ended
 
     def __enter__(self) -> Self:
         self._interrupted, self._usual_handler = False, signal.getsignal(signal.SIGINT)

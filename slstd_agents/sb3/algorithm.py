@@ -16,7 +16,7 @@ from slstd_agents.agents.trainer import Trainer
 from slstd_agents.sb3 import files
 from slstd_agents.sb3.arguments import agent_arguments, require_unchanged
 from slstd_agents.settings import checked
-from slstd_agents.stepping import VecEnvRunner
+from slstd_agents.stepping import VecEnvRunner, training_in
 
 _POLICIES = ("MlpPolicy", "MultiInputPolicy")
 
@@ -115,6 +115,7 @@ class Algorithm(BaseAlgorithm):
         trainer, runner = self._trainer, self._trainer.runner
         tb_log_name = tb_log_name or type(self).__name__
         total_timesteps = checked("total_timesteps", total_timesteps, int)
+        is_watched = callback is not None or progress_bar
         restarts = reset_num_timesteps or self._last_obs is None
         if restarts:
             runner.env.seed(trainer.next_seed(self.seed))
@@ -129,41 +130,35 @@ class Algorithm(BaseAlgorithm):
         shown = {"self": self, "env": self.env, "tb_log_name": tb_log_name}
         callback.on_training_start(shown | {"total_timesteps": total_timesteps}, {})
         callback.on_rollout_start()
-        with trainer:
-            while self.num_timesteps < total_timesteps:
-                if not self._step(trainer, runner, callback, log_interval):
-                    break
+        with trainer, training_in(self.env):
+            goes_on = True
+            while goes_on and self.num_timesteps < total_timesteps:
+                self._last_obs = None  # if the step fails, the next `learn` must reset the env
+                ended = trainer.advance()
+                self._last_obs = runner.latest["new_obs"]
+                self.num_timesteps += runner.lanes
+                if is_watched:
+                    goes_on = self._call_back(callback, runner.latest)
+                if ended:
+                    self._end_episodes(ended, runner.latest, log_interval)
+                    callback.on_rollout_end()
+                    callback.on_rollout_start()
         callback.on_rollout_end()
         if log_interval:
             self.dump_logs()
         callback.on_training_end()
         return self
 
-    def _step(
-        self,
-        trainer: Trainer,
-        runner: VecEnvRunner,
-        callback: BaseCallback,
-        log_interval: int | None,
-    ) -> bool:
-        self._last_obs = None  # if the step fails, the next `learn` must reset the env
-        trainer.advance()
-        actions, obs, rewards, dones, infos = runner.latest
-        self._last_obs = obs
-        self.num_timesteps += runner.lanes
+    def _call_back(self, callback: BaseCallback, latest: dict[str, Any]) -> bool:
         self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-        callback.update_locals(
-            {"actions": actions, "new_obs": obs, "rewards": rewards, "dones": dones, "infos": infos}
-        )
-        goes_on = callback.on_step()
-        self._update_info_buffer(infos, dones)
-        if ended := dones.tolist().count(True):
-            self._episode_num += ended
-            if log_interval and self._episode_num % log_interval < ended:
-                self.dump_logs()
-            callback.on_rollout_end()
-            callback.on_rollout_start()
-        return goes_on
+        callback.update_locals(latest)
+        return callback.on_step()
+
+    def _end_episodes(self, count: int, latest: dict[str, Any], log_interval: int | None) -> None:
+        self._update_info_buffer(latest["infos"], latest["dones"])
+        self._episode_num += count
+        if log_interval and self._episode_num % log_interval < count and self.logger.output_formats:
+            self.dump_logs()
 
     def dump_logs(self) -> None:
         """Write DQN's `rollout/` and `time/` values, and the agent's diagnostics under `train/`."""

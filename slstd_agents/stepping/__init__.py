@@ -1,5 +1,6 @@
 """Running any policy in any kind of env. Learning, evaluating and collecting all step here."""
 
+from slstd_agents.stepping.claims import apart_from_training, training_in
 from slstd_agents.stepping.policies import as_function, own_seed
 from slstd_agents.stepping.runners import Chooser, Runner, Step, episode_cap, snapshot
 from slstd_agents.stepping.vectors import VecEnvRunner, runner_for
@@ -9,9 +10,11 @@ __all__ = [
     "Runner",
     "Step",
     "VecEnvRunner",
+    "apart_from_training",
     "as_function",
     "episode_cap",
     "own_seed",
     "runner_for",
     "snapshot",
+    "training_in",
 ]

@@ -1,6 +1,7 @@
 """True transitions from vector envs, each of which hides an episode's end in its own way."""
 
 from collections.abc import Sequence
+from operator import call
 from typing import Any
 
 import gymnasium as gym
@@ -126,10 +127,10 @@ class VecEnvRunner(_ResettingRunner):
     """A Stable-Baselines3 VecEnv. Rewards are read from before any VecNormalize.
 
     Attributes:
-        latest: The last step's actions and what `env.step` made of them.
+        latest: The last step's arrays, under the names that SB3's callbacks know.
     """
 
-    latest: tuple[np.ndarray, Any, np.ndarray, np.ndarray, list[dict[str, Any]]]
+    latest: dict[str, Any]
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, env.observation_space, env.action_space)
@@ -147,10 +148,10 @@ class VecEnvRunner(_ResettingRunner):
 
     def step(self, choosers: Sequence[Chooser]) -> list[Step]:
         before, masks = self._obs, self._masks
-        actions = [choosers[lane](before[lane], masks[lane]) for lane in range(self.lanes)]
+        actions = list(map(call, choosers, before, masks))
         batch = np.array(actions, self.action_space.dtype)
         obs, rewards, dones, infos = self._step_and_reset(batch)
-        self.latest = batch, obs, rewards, dones, infos
+        self.latest = dict(actions=batch, new_obs=obs, rewards=rewards, dones=dones, infos=infos)
         after = self._obs = _rows(obs)
         if self._normalizes_rewards:
             rewards = self.env.get_original_reward()

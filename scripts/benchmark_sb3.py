@@ -1,0 +1,99 @@
+"""What `learn` and the SB3 classes cost beyond the env and the agent, on CartPole-v1.
+
+The floor is a hand-written loop of `act`, `env.step` and `observe` on the same kind of env, with
+no copies, masks, bookkeeping or logging. Times are CPU time for one transition, the best of
+several interleaved runs, after the agent's warm-up.
+"""
+
+import argparse
+import time
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.env_util import make_vec_env
+
+from slstd_agents import sb3
+
+TASK = "CartPole-v1"
+WARM_UP = 1_000
+
+
+def env_loop(agent, env, steps):
+    obs, _ = env.reset(seed=0)
+    for _ in range(steps):
+        action = agent.act(obs)
+        next_obs, reward, terminated, truncated, _ = env.step(action)
+        agent.observe(obs, action, reward, next_obs, terminated, truncated)
+        obs = env.reset()[0] if terminated or truncated else next_obs
+
+
+def vector_env_loop(agent, env, steps):
+    obs, _ = env.reset(seed=0)
+    stop, resetting = agent.steps + steps, [False] * env.num_envs
+    while agent.steps < stop:
+        actions = [agent.act(row) for row in obs]
+        next_obs, rewards, terminated, truncated, _ = env.step(np.array(actions))
+        outcomes = rewards.tolist(), next_obs, terminated.tolist(), truncated.tolist()
+        for skip, *transition in zip(resetting, obs, actions, *outcomes, strict=True):
+            if not skip:
+                agent.observe(*transition)
+        obs, resetting = next_obs, (terminated | truncated).tolist()
+
+
+def vec_env_loop(agent, env, steps):
+    obs = env.reset()
+    for _ in range(steps // env.num_envs):
+        actions = [agent.act(obs[i]) for i in range(env.num_envs)]
+        next_obs, rewards, dones, infos = env.step(np.array(actions))
+        for i, (reward, done) in enumerate(zip(rewards.tolist(), dones.tolist(), strict=True)):
+            last = infos[i].get("terminal_observation", next_obs[i])
+            truncated = infos[i]["TimeLimit.truncated"]
+            agent.observe(obs[i], actions[i], reward, last, done and not truncated, truncated)
+        obs = next_obs
+
+
+def learn(agent, env, steps):
+    agent.learn(env, steps)
+
+
+def time_one(kind, loop, env, steps):
+    """Microseconds for one transition. With no `loop`, those of the SB3 class."""
+    model = kind("MlpPolicy", env if loop is None else TASK, seed=0)
+    model.agent.learn(TASK, WARM_UP)
+    run = model.learn if loop is None else partial(loop, model.agent, env)
+    start = time.process_time()
+    run(steps)
+    return 1e6 * (time.process_time() - start) / steps
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--agent", choices=sb3.ALGORITHMS, default="slstd-q")
+    parser.add_argument("--steps", type=int, default=3_200)
+    parser.add_argument("--repeats", type=int, default=7)
+    options = parser.parse_args()
+    kind = sb3.ALGORITHMS[options.agent]
+
+    cases = [("learn, Env", 1, gym.make(TASK), env_loop, learn)]
+    for count in (1, 8, 64):
+        env = gym.make_vec(TASK, count, vectorization_mode="sync")
+        cases.append(("learn, SyncVectorEnv", count, env, vector_env_loop, learn))
+    cases.append(("learn, CartPoleVectorEnv", 64, gym.make_vec(TASK, 64), vector_env_loop, learn))
+    for count in (1, 8, 64):
+        cases.append(
+            ("SB3 class, DummyVecEnv", count, make_vec_env(TASK, count), vec_env_loop, None)
+        )
+
+    print(f"{options.agent:26}{'envs':>5}{'floor µs':>10}{'ours µs':>10}{'ratio':>7}")
+    for name, count, env, *loops in cases:
+        runs = [
+            [time_one(kind, loop, env, options.steps) for loop in loops]
+            for _ in range(options.repeats)
+        ]
+        floor, ours = np.min(runs, axis=0)
+        print(f"{name:26}{count:5}{floor:10.1f}{ours:10.1f}{ours / floor:7.2f}")
+
+
+if __name__ == "__main__":
+    main()
