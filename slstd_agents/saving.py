@@ -5,7 +5,8 @@ import json
 import os
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -54,6 +55,17 @@ class Saveable(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._revive, (self._arguments(), self._snapshot(), self.notes)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """If the block fails or is interrupted, put back all that a file would hold."""
+        before = {name: np.array(value) for name, value in self._snapshot().items()}
+        try:
+            yield
+        except BaseException:
+            earlier = vars(self._revive(self._arguments(), before, self.notes))
+            vars(self).update({key: earlier[key] for key in earlier.keys() - {"history"}})
+            raise
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file at exactly `path`. `slstd_agents.load` goes on from it bit for bit."""

@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents import models
+from slstd_agents import Transitions, models
 from slstd_agents.testing.case import sample
 
 MIXED = spaces.Dict([("z", spaces.Box(-np.inf, np.inf, (2,))), ("a", spaces.Discrete(3, start=-1))])
@@ -62,3 +62,7 @@ def taught(agent, count, seed=0):
 def state(saveable):
     """Every bit that would be saved."""
     return {name: np.asarray(array).tobytes() for name, array in saveable._snapshot().items()}
+
+
+def as_log(steps):
+    return Transitions(*map(list, zip(*steps, strict=True)))

@@ -85,7 +85,7 @@ def test_a_users_own_agent_passes_on_the_spaces_that_it_takes():
 
 
 def test_a_factory_that_makes_nothing_fails():
-    with pytest.raises(AssertionError, match="made no agent.*seed"):
+    with pytest.raises(AssertionError, match=r"made no agent.*seed"):
         check_agent(lambda observation_space, action_space: None)
     with pytest.raises(AssertionError, match="has no attribute 'observe'"):
         check_agent(lambda *spaces, seed: object())

@@ -181,9 +181,10 @@ class Agent(ActionValued):
             warnings.warn(
                 f"the transitions have no data for actions {unused.tolist()}", stacklevel=2
             )
-        self._note_masks(batch.next_choices)
-        self.learner.fit(batch)
-        self.steps += len(batch.rewards)
+        with self._all_or_nothing():
+            self._note_masks(batch.next_choices)
+            self.learner.fit(batch)
+            self.steps += len(batch.rewards)
         return self
 
     def greedy_policy(self) -> Policy:
