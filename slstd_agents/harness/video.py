@@ -50,7 +50,7 @@ def record(
             played = Transitions.collect(camera, policy, steps=steps, episodes=episodes, seed=seed)
         if suffix == ".gif":
             _convert_to_gif(film, target, min(frame_rate(env), FASTEST_GIF))
-        if not target.exists() or not target.stat().st_size:
+        if not target.stat().st_size:
             raise OSError(f"cannot write {path}: ffmpeg failed")
     return played
 
@@ -116,7 +116,7 @@ def _convert_to_gif(film: Path, target: Path, rate: float) -> None:
         ["-vf", "palettegen=max_colors=128", palette],
         ["-i", palette, "-lavfi", colouring, target],
     ):
-        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", film, *arguments]
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-i", film, *arguments]
         finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if finished.returncode:
             raise OSError(f"ffmpeg could not write the GIF: {finished.stderr.strip()}")
