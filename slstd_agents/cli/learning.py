@@ -63,7 +63,7 @@ def train(
             overwrite=overwrite,
         )
     except KeyboardInterrupt:
-        if (out / folders.AGENT).exists():
+        if (out / folders.AGENT).expanduser().exists():
             again = command("train", env_id, "--steps", steps, "--out", out, "--resume")
             say(f"Stopped. The work so far is in {out}. To go on:\n  {again}", err=True)
         raise typer.Exit(INTERRUPTED) from None

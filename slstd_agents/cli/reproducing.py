@@ -17,7 +17,7 @@ Out = Annotated[Path | None, folder("runs/EXPERIMENT")]
 
 
 def _claim(out: Path | None, name: str, overwrite: bool) -> Path:
-    out = out or folders.default_folder(name)
+    out = (out or folders.default_folder(name)).expanduser()
     folders.claim(out, ("*.csv", "*.png", "*.gif"), overwrite=overwrite)
     out.mkdir(parents=True, exist_ok=True)
     return out

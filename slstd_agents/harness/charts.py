@@ -42,8 +42,8 @@ def draw_study(path: Path, title: str, threshold: float | None, curves: Mapping[
         for place, (label, (steps, middle, low, high)) in enumerate(curves.items()):
             dashes, colour = divmod(place % (len(_COLOURS) * len(_DASHES)), len(_COLOURS))
             # Matplotlib leaves out of the legend a label that starts with an underscore.
-            look = {"color": _COLOURS[colour], "ls": _DASHES[dashes], "label": f" {label[:60]}"}
-            axes.plot(steps, middle, marker="o", ms=3, **look)
+            name, style = f" {label[:60]}", f"o{_DASHES[dashes]}"
+            axes.plot(steps, middle, style, color=_COLOURS[colour], ms=3, label=name)
             axes.fill_between(steps, low, high, color=_COLOURS[colour], alpha=0.15, lw=0)
 
 

@@ -1,5 +1,6 @@
 """A controller from a log, with a report on how far to trust it."""
 
+import dataclasses
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -49,7 +50,7 @@ def fit_log(
         report: Called with each part of the report as it is ready.
         reading: The options of `Transitions.from_csv`.
     """
-    agent, out = agent_name(agent), Path(out)
+    agent, out = agent_name(agent), Path(out).expanduser()
     if env_args and env_id is None:
         raise ValueError("there are env arguments but no env: name it with --env")
     earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
@@ -67,7 +68,7 @@ def fit_log(
     if logged.action_levels is not None:
         fitted.notes["action_levels"] = list(logged.action_levels)
         fitted.notes["action_labels"] = list(map(str, logged.action_levels))
-    report(str(LoggedTask(**vars(logged) | {"action_counts": {}})))
+    report(str(dataclasses.replace(logged, action_counts={})))
 
     started = time.perf_counter()
     with warnings.catch_warnings():  # the report says both

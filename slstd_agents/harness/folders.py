@@ -43,7 +43,7 @@ def claim(
 
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
+    if path.expanduser().exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite.")
 
 

@@ -22,7 +22,7 @@ SHOVE = 40.0  # newtons, for one step
 
 def saved_file(path: PathLike, *, best: bool) -> Path:
     """`path` itself or, in a run's folder, its agent or its `best` policy."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.is_dir():
         return path
     return path / (BEST_POLICY if best and (path / BEST_POLICY).exists() else AGENT)

@@ -53,7 +53,8 @@ def compare(
         seeds: How many, from 0; or which.
         settings: For each of our agents that is given by name.
     """
-    out, task, steps = Path(out), Task(env_id, env_args), checked("steps", steps, int, 1)
+    out, task = Path(out).expanduser(), Task(env_id, env_args)
+    steps = checked("steps", steps, int, 1)
     if not isinstance(seeds, Iterable):
         seeds = range(checked("seeds", seeds, int, 1, MOST_SEEDS))
     seeds = [checked("a seed", seed, int) for seed in dict.fromkeys(seeds)]

@@ -31,7 +31,8 @@ class Task:
         spec = _find_spec(env_id)
         # A worker has neither this process's registrations nor its `__main__`.
         if isinstance(spec.entry_point, str):
-            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+            creator: Any = load_env_creator(spec.entry_point)
+            spec = dataclasses.replace(spec, entry_point=creator)
         self.spec = spec
 
     def make(self, render_mode: str | None = None) -> gym.Env:
@@ -39,7 +40,7 @@ class Task:
         modes = modes.get("render_modes", []) if isinstance(modes, dict) else [render_mode]
         if render_mode and not {render_mode, "rgb_array"} & set(modes):
             raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
-        drawing = {"render_mode": render_mode} if render_mode else {}
+        drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         return gym.make(self.spec, **self.arguments | drawing)
 
     def notes(self) -> dict[str, Any]:
@@ -93,7 +94,7 @@ def _find_spec(env_id: str) -> EnvSpec:
 
 
 def _import(source: str) -> Any:
-    path = Path(source)
+    path = Path(source).expanduser()
     folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
     # Last, so that a user's file cannot stand in for a library that is imported later.
     if str(folder.resolve()) not in sys.path:

@@ -110,7 +110,7 @@ def train(
     None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
     and there are 20 evaluations (more past 200,000 steps) of 10 episodes.
     """
-    out, steps = Path(out), checked("steps", steps, int, 1)
+    out, steps = Path(out).expanduser(), checked("steps", steps, int, 1)
     agent = None if agent is None else agent_name(agent)
     given = {"eval_every": eval_every, "eval_episodes": eval_episodes}
     given = {key: checked(key, value, int, 1) for key, value in given.items() if value is not None}

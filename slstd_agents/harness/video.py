@@ -45,13 +45,17 @@ def record(
     if env.render_mode != "rgb_array":
         raise ValueError('to be filmed, the env must be made with render_mode="rgb_array"')
     with replacing(path) as target, tempfile.TemporaryDirectory() as scratch:
-        film = target if suffix == ".mp4" else Path(scratch, "film.mov")
+        film = Path(scratch, "film.mov")
         with _filming(env, film, _MP4 if suffix == ".mp4" else _LOSSLESS) as camera:
             played = Transitions.collect(camera, policy, steps=steps, episodes=episodes, seed=seed)
-        if suffix == ".gif":
-            _convert_to_gif(film, target, min(frame_rate(env), FASTEST_GIF))
-        if not target.stat().st_size:
-            raise OSError(f"cannot write {path}: ffmpeg failed")
+        if suffix == ".mp4":  # which also shows up a film that a full disk cut short
+            _convert(film, "-c", "copy", "-movflags", "+faststart", target)
+        else:
+            # Two passes, since in one ffmpeg would hold every frame until it knew the colours.
+            palette, rate = Path(scratch, "palette.png"), min(frame_rate(env), FASTEST_GIF)
+            _convert(film, "-vf", "palettegen=max_colors=128", palette)
+            colouring = f"fps={rate}[film];[film][1:v]paletteuse=dither=none"
+            _convert(film, "-i", palette, "-lavfi", colouring, target)
     return played
 
 
@@ -108,15 +112,9 @@ def _filming(env: gym.Env, path: Path, encoding: dict[str, Any]) -> Iterator[_Ca
             camera.writer.close()
 
 
-def _convert_to_gif(film: Path, target: Path, rate: float) -> None:
-    """Two passes, since in one ffmpeg would hold every frame until it had chosen the colours."""
-    palette = film.with_name("palette.png")
-    colouring = f"fps={rate}[film];[film][1:v]paletteuse=dither=none"
-    for arguments in (
-        ["-vf", "palettegen=max_colors=128", palette],
-        ["-i", palette, "-lavfi", colouring, target],
-    ):
-        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-i", film, *arguments]
-        finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if finished.returncode:
-            raise OSError(f"ffmpeg could not write the GIF: {finished.stderr.strip()}")
+def _convert(film: Path, *arguments: str | Path) -> None:
+    ffmpeg = imageio_ffmpeg.get_ffmpeg_exe()
+    command: list[str | Path] = [ffmpeg, "-y", "-v", "error", "-i", film, *arguments]
+    finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if finished.returncode:
+        raise OSError(f"ffmpeg could not write the video: {finished.stderr.strip()}")
