@@ -1,16 +1,29 @@
 """Limits of size. Each is checked before anything of that size is allocated."""
 
+import math
+from contextvars import ContextVar
+
 OBSERVATION_SIZE = 1_000  # numbers in one observation
 MODEL_INPUTS = 10_000  # the same, with one input for each value of a discrete part
 DISCRETE_VALUE = 10**12  # in size; every whole number up to here is exact as a float
 ACTIONS = 256
 ACTION_SIZE = 32  # numbers in one action
 FEATURES = 20_000
+BASIS_ENTRIES = 10_000_000  # model inputs × features
 PARAMETERS = 200_000  # of any model but a table
 SECOND_ORDER_PARAMETERS = 5_000  # where p × p matrices are kept: 200 MB each
 TABLE_ENTRIES = 2_000_000  # states × actions
 TABLE_LINKS = 2_000_000  # distinct transitions that a table counts; later ones are used once
 MAGNITUDE = 1e100  # of an observation or a reward, so that squares and their sums stay finite
+
+# The size of the file that is being loaded, if any.
+file_bytes: ContextVar[float] = ContextVar("file_bytes", default=math.inf)
+
+
+def require_in_file(numbers: int) -> None:
+    """Refuse to build an array that the file being loaded should hold, and is too small to."""
+    if numbers > max(file_bytes.get(), 1_000_000):
+        raise ValueError("its header describes a far larger model than its arrays hold")
 
 
 def require_within(what: str, size: int, limit: int, advice: str) -> None:

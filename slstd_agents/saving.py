@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from slstd_agents import limits
 from slstd_agents.archives import Archive
 from slstd_agents.files import replacing
 from slstd_agents.models.descriptions import MissingFunctionError, describe_model, rebuild_model
@@ -64,6 +65,7 @@ class Saveable(ABC):
             yield
         except BaseException:
             earlier = vars(self._revive(self._arguments(), before, self.notes))
+            # An agent's history is not saved, so the revived one has none.
             vars(self).update({key: earlier[key] for key in earlier.keys() - {"history"}})
             raise
 
@@ -102,11 +104,13 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
     A file cannot hold your own function: pass it, or the model made from it, as `model`.
     """
     with open(os.path.expanduser(path), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        token = limits.file_bytes.set(size)
         try:
             if not zipfile.is_zipfile(file):
                 raise ValueError("it is cut off, or is not a file saved by slstd")
             with zipfile.ZipFile(file) as archive:
-                return _read(Archive(archive, os.fstat(file.fileno()).st_size), model)
+                return _read(Archive(archive, size), model)
         except MissingFunctionError as error:
             raise MissingFunctionError(f"cannot load {path}: {error}") from None
         except ValueError as error:
@@ -114,6 +118,8 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
         except Exception as error:  # a damaged file can upset any library on the way
             cause = f"{type(error).__name__}: {error}"
             raise ValueError(f"cannot load {path}: it seems damaged ({cause})") from error
+        finally:
+            limits.file_bytes.reset(token)
 
 
 def _read(arrays: Archive, model: Any) -> Saveable:

@@ -45,6 +45,7 @@ def prior_covariance(function: ValueFunction, settings: SecondOrderSettings) -> 
         limits.SECOND_ORDER_PARAMETERS,
         "Use fewer features or actions, or FittedQ, which solves each action apart.",
     )
+    limits.require_in_file(function.size**2)
     if not function.head_rows:
         return settings.prior * np.eye(function.size)
     covariance = settings.hidden_prior * np.eye(function.size)

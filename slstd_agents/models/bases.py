@@ -154,7 +154,7 @@ class RandomFeatures(Basis):
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
     ) -> tuple[LinearForm, Scaler]:
-        scaler = Scaler(observations, "standard")
+        scaler = _standard_scaler(observations, self.count)
         form = linear_form(
             Shape.COSINE,
             scaler,
@@ -182,7 +182,7 @@ class Nystroem(Basis):
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
     ) -> tuple[LinearForm, Scaler]:
-        scaler = Scaler(observations, "standard")
+        scaler = _standard_scaler(observations, self.count)
         form = linear_form(
             Shape[self.kernel.upper()],
             scaler,
@@ -245,6 +245,13 @@ class Lookup(Basis):
             )
         scaler = Scaler(observations, "raw")
         return linear_form(Shape.PROJECTION, scaler, self.matrix), scaler
+
+
+def _standard_scaler(observations: ObservationCodec, count: int) -> Scaler:
+    scaler = Scaler(observations, "standard")
+    entries = scaler.size * count
+    limits.require_within("model inputs × features", entries, limits.BASIS_ENTRIES, "Use fewer.")
+    return scaler
 
 
 def _product(axes: list[Floats]) -> Floats:
