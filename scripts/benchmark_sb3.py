@@ -1,4 +1,4 @@
-"""What `learn` and the SB3 classes cost beyond the env and the agent, on CartPole-v1.
+"""What `evaluate`, `learn` and the SB3 classes cost beyond the env and the agent, on CartPole-v1.
 
 The floor is a hand-written loop of `act`, `env.step` and `observe` on the same kind of env, with
 no copies, masks, bookkeeping or logging. Times are CPU time for one transition, the best of
@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.env_util import make_vec_env
 
-from slstd_agents import sb3
+from slstd_agents import evaluate, sb3
 
 TASK = "CartPole-v1"
 WARM_UP = 1_000
@@ -57,14 +57,27 @@ def learn(agent, env, steps):
     agent.learn(env, steps)
 
 
+def policy_loop(agent, env, steps):
+    policy, (obs, _) = agent.greedy_policy(), env.reset(seed=0)
+    for _ in range(steps):
+        obs, _, terminated, truncated, _ = env.step(policy(obs))
+        if terminated or truncated:
+            obs, _ = env.reset()
+
+
+def evaluation(agent, env, steps):
+    return evaluate(agent, env, episodes=steps // 200, seed=0).lengths.sum()
+
+
 def time_one(kind, loop, env, steps):
     """Microseconds for one transition. With no `loop`, those of the SB3 class."""
     model = kind("MlpPolicy", env if loop is None else TASK, seed=0)
     model.agent.learn(TASK, WARM_UP)
     run = model.learn if loop is None else partial(loop, model.agent, env)
     start = time.process_time()
-    run(steps)
-    return 1e6 * (time.process_time() - start) / steps
+    taken = run(steps)
+    seconds = time.process_time() - start
+    return 1e6 * seconds / (taken if loop is evaluation else steps)
 
 
 def main():
@@ -75,7 +88,8 @@ def main():
     options = parser.parse_args()
     kind = sb3.ALGORITHMS[options.agent]
 
-    cases = [("learn, Env", 1, gym.make(TASK), env_loop, learn)]
+    cases = [("evaluate, Env", 1, gym.make(TASK), policy_loop, evaluation)]
+    cases.append(("learn, Env", 1, gym.make(TASK), env_loop, learn))
     for count in (1, 8, 64):
         env = gym.make_vec(TASK, count, vectorization_mode="sync")
         cases.append(("learn, SyncVectorEnv", count, env, vector_env_loop, learn))

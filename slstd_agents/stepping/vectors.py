@@ -50,7 +50,7 @@ class _ResettingRunner(Runner):
         """`step`, which leads to the next episode's start, with its true end put back."""
         if self._is_remote and not step.terminated and not np.isscalar(last_obs):
             before, last, restart = (
-                gym.spaces.flatten(self.observation_space, obs)
+                np.asarray(gym.spaces.flatten(self.observation_space, obs))
                 for obs in (step.obs, last_obs, step.next_obs)
             )
             if np.array_equal(last, restart) and not np.array_equal(last, before):
