@@ -44,16 +44,17 @@ class LstdState(NamedTuple):
         return Outcome.UPDATED.value
 
 
-def solve_lstd(state: LstdState, precision: Floats | None) -> Floats:
-    """The fixed point, drawn toward θ₀ by a prior of this precision, which is M₀⁻¹ in (50)."""
+def solve_lstd(state: LstdState, precision: Floats | float) -> Floats:
+    """The fixed point, drawn toward θ₀ by a prior: M₀⁻¹ of (50) is `precision`, or that times I."""
     theta = state.theta.copy()
-    squares = state.squares if precision is None else state.squares + precision.diagonal()
-    # A weight that no state has used stays at θ₀.
-    used = np.flatnonzero(squares)
-    scale = 1 / np.sqrt(squares[used])
+    if isinstance(precision, np.ndarray):
+        used = np.arange(len(theta))
+    else:  # a weight that no state has used stays at θ₀
+        used = np.flatnonzero(state.squares)
+        precision = np.diag(np.full(len(used), precision))
+    scale = 1 / np.sqrt(state.squares[used] + precision.diagonal())
     system = state.matrix[np.ix_(used, used)]
-    if precision is not None:
-        system += precision
+    system += precision
     system *= scale
     system *= scale[:, None]
     system[np.diag_indices_from(system)] += _LEAST_RIDGE

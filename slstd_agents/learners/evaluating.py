@@ -130,13 +130,13 @@ class LstdLearner(OnePassLearner):
             self._solved = replace(super().solution(), theta=theta)
         return self._solved
 
-    def precision(self) -> Floats | None:
+    def precision(self) -> Floats | float:
         function, prior = self.function, self.settings.prior
         if prior is None:
-            return None
+            return 0.0
         if isinstance(function, LinearFunction):
             return np.kron(np.eye(function.actions), function.head_precision() / prior)
-        return np.diag(np.full(function.size, 1 / prior))
+        return 1 / prior
 
     def restore(self, saved: SavedArrays) -> None:
         super().restore(saved)

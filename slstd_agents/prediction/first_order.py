@@ -29,14 +29,16 @@ class FirstOrderEstimator(ValueEstimator):
     """A `learning_rate` gives the textbook update. Without one, steps are sized from the data."""
 
     automatic_rates: ClassVar[dict[str, float]] = {"learning_rate": 0.5}
+    # Descending a squared error squares the problem's conditioning, so large steps must last.
+    automatic_delay = 10_000.0
 
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
         if "learning_rate" in given:
             return dict.fromkeys(self.automatic_rates, given["learning_rate"])
         return self.automatic_rates | {
             "normalize": True,
-            "rate_delay": max(1_000.0, 100.0 * function.size),
-            "rate_power": 0.5,
+            "rate_delay": max(self.automatic_delay, 100.0 * function.size),
+            "rate_power": 0.7,
             "average_steps": ALL_STEPS,
         }
 
@@ -45,20 +47,21 @@ class TD(FirstOrderEstimator, kind="prediction.td"):
     """TD(λ). It can diverge off policy, or on a nonlinear model."""
 
     settings_type, learner_type = TdSettings, TdLearner
+    automatic_delay = 1_000.0
 
 
 class TDC(FirstOrderEstimator, kind="prediction.tdc"):
     """TD with a gradient correction, which keeps it stable off policy and on smooth models."""
 
     settings_type, learner_type = GradientTdSettings, TdcLearner
-    automatic_rates: ClassVar = {"learning_rate": 0.25, "helper_rate": 0.05}
+    automatic_rates: ClassVar = {"learning_rate": 0.5, "helper_rate": 0.25}
 
 
 class GTD2(FirstOrderEstimator, kind="prediction.gtd2"):
     """Gradient descent on the projected Bellman error. It ends where TDC does, more slowly."""
 
     settings_type, learner_type = GradientTdSettings, Gtd2Learner
-    automatic_rates: ClassVar = {"learning_rate": 0.5, "helper_rate": 0.25}
+    automatic_rates: ClassVar = {"learning_rate": 0.35, "helper_rate": 0.15}
 
 
 class ResidualGradient(FirstOrderEstimator, kind="prediction.residual-gradient"):

@@ -10,19 +10,29 @@ from slstd_agents.learners.evaluating import (
 )
 from slstd_agents.learners.one_pass import OnePassLearner
 from slstd_agents.learners.second_order import SecondOrderSettings, SlstdSettings
-from slstd_agents.models import MLP, Table
+from slstd_agents.models import MLP, Spiral, Table
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.prediction.base import ALL_STEPS, Estimator
 from slstd_agents.prediction.state_values import ValueEstimator
 
 # Features that we scale are many and alike, so a prior steadies them. The user's own have
 # unknown units, in which any prior that counts would be a bias.
-_SCALED_FEATURES_PRIOR = 100.0
+_SCALED_FEATURES_PRIOR = 30.0
 _VAGUE_PRIOR = 1e8
 
 
-def _linear_prior(function: ValueFunction) -> float:
-    return _SCALED_FEATURES_PRIOR if function.needs_data else _VAGUE_PRIOR
+def _priors(function: ValueFunction, gamma: float) -> dict[str, Any]:
+    if function.linear:
+        return {"prior": _SCALED_FEATURES_PRIOR if function.needs_data else _VAGUE_PRIOR}
+    if isinstance(function.model, MLP):
+        # The slopes in the hidden weights grow with the values, and so as 1 / (1 − γ). Forgetting
+        # lets go of the slopes that were taken at early weights.
+        hidden_prior = max(1 - gamma, 0.003) ** 2
+        settling = {"forgetting": 1e-4, "average_steps": ALL_STEPS}
+        return {"prior": 1.0, "hidden_prior": hidden_prior, **settling}
+    # The paper's for its spiral. Elsewhere, a first step that large leaves the region where the
+    # linearisation holds.
+    return {"prior": 1e4 if isinstance(function.model, Spiral) else 1.0}
 
 
 class SlstdEstimator(Estimator):
@@ -36,18 +46,10 @@ class SlstdEstimator(Estimator):
         return LstdLearner if is_plain_table else SettlingSlstdLearner
 
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
-        if function.linear:
-            return {"prior": _linear_prior(function), "guard": "singular"}
+        priors = _priors(function, self.gamma)
         if isinstance(function.model, MLP):
-            return {
-                "prior": 1.0,
-                "hidden_prior": 0.01,
-                "value_prior": 0.01,
-                "next_prior": 0.01,
-                "forgetting": 1e-4,
-                "average_steps": ALL_STEPS,
-            }
-        return {}
+            return priors | {"value_prior": 0.01, "next_prior": 0.01}
+        return priors | {"guard": "singular" if function.linear else "skip"}
 
 
 class SLSTD(SlstdEstimator, ValueEstimator, kind="prediction.slstd"):
@@ -74,13 +76,4 @@ class KTDV(ValueEstimator, kind="prediction.ktd-v"):
     settings_type, learner_type = SecondOrderSettings, SettlingKtdLearner
 
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
-        if function.linear:
-            return {"prior": _linear_prior(function)}
-        if isinstance(function.model, MLP):
-            return {
-                "prior": 1.0,
-                "hidden_prior": 0.01,
-                "forgetting": 1e-4,
-                "average_steps": ALL_STEPS,
-            }
-        return {}
+        return _priors(function, self.gamma)
