@@ -1,9 +1,16 @@
 """Spaces and models of every kind, shared by the tests of export, faults and saving."""
 
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents import Transitions, models
+from slstd_agents import Agent, Policy, Transitions, models
 from slstd_agents.testing.case import sample
 
 MIXED = spaces.Dict([("z", spaces.Box(-np.inf, np.inf, (2,))), ("a", spaces.Discrete(3, start=-1))])
@@ -66,3 +73,45 @@ def state(saveable):
 
 def as_log(steps):
     return Transitions(*map(list, zip(*steps, strict=True)))
+
+
+def rewrite(path, header=None, **changes):
+    """Change a saved file's arrays, and its header through a function."""
+    with np.load(path) as file:
+        arrays = dict(file) | changes
+    content = json.loads(arrays["header"].tobytes())
+    if header:
+        header(content)
+    arrays["header"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
+    with open(path, "wb") as file:
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def run_python(code, *arguments, **options):
+    """Run code in a new process that can import the tests' modules."""
+    start = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
+    command = [sys.executable, "-c", start + textwrap.dedent(code), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+
+def exercise(subject, count, seed=0):
+    """Teach an agent or estimator `count` random steps, and return its values at the first few."""
+    has_actions = hasattr(subject, "action_space")
+    pair = (
+        subject
+        if has_actions
+        else SimpleNamespace(**vars(subject), action_space=spaces.Discrete(1))
+    )
+    steps = random_steps(pair, max(count, 5), seed)
+    for obs, action, *rest in steps[:count]:
+        if isinstance(subject, Policy):
+            subject(obs)
+        elif isinstance(subject, Agent):
+            subject.act(obs)
+            subject.observe(obs, action, *rest)
+        elif has_actions:
+            subject.observe(obs, action, *rest, next_action=action)
+        else:
+            subject.observe(obs, *rest)
+    value = subject.q_values if has_actions else subject.value
+    return np.array([value(step[0]) for step in steps[:5]])

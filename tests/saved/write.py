@@ -1,0 +1,75 @@
+"""Write the files that later releases must open: `python tests/saved/write.py`.
+
+Run it once for each new format version. The folders of earlier versions stay as they are.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from gymnasium import spaces
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, exercise, taught
+
+from slstd_agents import AGENTS, models, prediction
+from slstd_agents.saving import FORMAT_VERSION
+from slstd_agents.testing.case import sample
+
+TWO = spaces.Discrete(2, start=-1)
+STATES = OBSERVATION_SPACES["discrete"]
+
+
+def subjects():
+    """Each with the number of steps to teach it."""
+    for name, agent_type in AGENTS.items():
+        model = MODELS["mlp" if name == "neural-lstd" else "gaussian"]
+        yield name, agent_type(MIXED, TWO, model=model, seed=0, warmup=30), 45
+    for name in ("fitted-q", "lspi"):
+        yield (
+            f"{name}-network",
+            AGENTS[name](MIXED, TWO, model=MODELS["mlp"], seed=0, warmup=30),
+            45,
+        )
+    yield "warming-up", AGENTS["slstd-q"](MIXED, TWO, model=MODELS["raw"], seed=0, warmup=30), 10
+    for name in ("slstd-q", "q-learning"):
+        yield f"{name}-table", AGENTS[name](STATES, TWO, seed=0), 45
+    for name in sorted(set(prediction.__all__) - {"ValueEstimator"}):
+        pair = (MIXED, TWO) if name == "QFunction" else (MIXED,)
+        options = {"model": MODELS["random"], "seed": 0, "warmup": 30}
+        yield f"prediction-{name.lower()}", getattr(prediction, name)(*pair, **options), 45
+    yield "prediction-table", prediction.LSTD(STATES, lam=0.5, seed=0), 45
+    for model, observations, actions in [
+        (MODELS["rbf"], "bytes", "box"),
+        (MODELS["fourier"], "scalar", "multi-binary"),
+        (MODELS["tiles"], "nested", "multi-discrete"),
+        (MODELS["deep-action-input"], "matrix", "discrete"),
+        (models.Table(), "multi-discrete", "discrete"),
+    ]:
+        pair = OBSERVATION_SPACES[observations], ACTION_SPACES[actions]
+        agent = taught(AGENTS["q-learning"](*pair, model=model, seed=0), 45)
+        yield f"policy-{observations}", agent.greedy_policy(), 0
+
+
+def main(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    expected = {}
+    for name, subject, steps in subjects():
+        exercise(subject, steps)
+        subject.save(folder / f"{name}.npz")
+        codec, seen = subject.observation_codec, sample(subject.observation_space, 3)
+        value = subject.q_values if hasattr(subject, "q_values") else subject.value
+        rows = codec.read(seen, "obs")[0]
+        expected[name] = {
+            "kind": subject.kind,
+            "rows": rows.tolist(),
+            "values": value(seen).tolist(),
+        }
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(item)}" for name, item in expected.items())
+    (folder / "expected.json").write_text(f"{{\n{lines}\n}}\n")
+
+
+if __name__ == "__main__":
+    main(Path(__file__).parent / f"version-{FORMAT_VERSION}")
