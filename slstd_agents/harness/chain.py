@@ -148,7 +148,7 @@ def draw(errors: dict[str, Floats]) -> Any:
     for axes in (sizes, shares):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
         axes.set_xticks((0, 1, 10, 100, 1000), ("0", "1", "10", "100", "1,000"))
-        axes.set(xlabel="Transitions", xlim=(0, CHECKPOINTS[-1]))
+        axes.set(xlabel="Transitions", xlim=(0, 1.2 * CHECKPOINTS[-1]))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)
     return figure

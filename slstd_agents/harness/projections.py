@@ -138,7 +138,7 @@ def table_one(model: ChainModel) -> str:
     verdict = "yes" if result.td_converges else "no"
     lines = {
         "supervised": (result.supervised, "always", "D", 0),
-        "TD(0)": (result.td, f"{verdict}, Re(eig) <= {largest}", "B'DFF'DB", 1),
+        "TD(0)": (result.td, f"{verdict} (max Re eig {largest})", "B'DFF'DB", 1),
         "LSTD": (result.td, "yes", "B'DFF'DB", 1),
         "residual gradient": (result.residual, "always", "B'DB", 2),
         "  with one next state": (result.single_sample, "always", "none", None),

@@ -4,21 +4,32 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from slstd_agents.harness.projections import METHODS, ONE_SAMPLE, TWO_SAMPLES, Run
 
-# Methods that share a limit share a colour.
-_LIMITS = {
-    "supervised": ("Supervised", "#009e73"),
-    "td": ("TD fixed point", "#0072b2"),
-    "residual": ("Least Bellman error", "#cc79a7"),
-    "single_sample": ("One-sample limit", "#d55e00"),
+_LOOKS: dict[str, dict[str, Any]] = {
+    "TD(1)": {"color": "#009e73"},
+    "TD(0)": {"color": "#0072b2"},
+    "LSTD": {"color": "black", "linestyle": "--"},
+    "sLSTD": {"color": "#bbbbbb", "linewidth": 4, "zorder": 1},  # it lies under LSTD
+    "TDC": {"color": "#56b4e9"},
+    "GTD2": {"color": "#e69f00"},
+    TWO_SAMPLES: {"color": "#cc79a7"},
+    ONE_SAMPLE: {"color": "#d55e00"},
+    "KTD": {"color": "#d55e00", "linestyle": "--"},
 }
-_DASHES = {"LSTD": "--", "sLSTD": (0, (6, 6)), "TDC": ":", "GTD2": "-.", "KTD": "--"}
+# A method for each exact solution, its name, and where to write that, in points.
+_SOLUTIONS = {
+    "TD(1)": ("supervised", (0, 22)),
+    "TD(0)": ("TD fixed point", (25, -26)),
+    TWO_SAMPLES: ("least Bellman error", (-72, -12)),
+    ONE_SAMPLE: ("one-sample limit", (80, 0)),
+}
 
 
 def draw(runs: dict[str, Run]) -> Figure:
-    figure = Figure(figsize=(10, 7.6), layout="constrained")
+    figure = Figure(figsize=(10, 7.6), layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
     (plane, distances), (bias, star) = figure.subplots(2, 2)
 
     _draw_plane(plane, runs["ring"])
@@ -39,20 +50,15 @@ def draw(runs: dict[str, Run]) -> Figure:
     return figure
 
 
-def _look(method: str) -> dict[str, Any]:
-    return {"color": _LIMITS[METHODS[method][1]][1], "linestyle": _DASHES.get(method, "-")}
-
-
 def _draw_plane(axes: Axes, run: Run) -> None:
-    late = [count >= 10 for count in run.transitions]
-    for method in ("TD(1)", "TD(0)", TWO_SAMPLES, ONE_SAMPLE):
-        axes.plot(*run.weights[method][late].T, marker=".", ms=3, lw=0.9, **_look(method))
-    for name, (label, colour) in _LIMITS.items():
-        weights = getattr(run.exact, name).weights
-        axes.plot(*weights, "*", color=colour, ms=15, markeredgecolor="black", label=label)
-    axes.legend(frameon=False, fontsize=9)
+    for method, (name, offset) in _SOLUTIONS.items():
+        axes.plot(*run.weights[method].T, marker=".", ms=3, lw=0.9, **_LOOKS[method])
+        weights = getattr(run.exact, METHODS[method][1]).weights
+        axes.plot(*weights, "*", ms=15, markeredgecolor="black", zorder=3, **_LOOKS[method])
+        axes.annotate(name, weights, offset, textcoords="offset points", ha="center", va="center")
+    axes.margins(0.12)
     axes.set(
-        title="A ring of three states: paths to four exact solutions",
+        title="A ring of three states: paths to four solutions",
         xlabel="First weight",
         ylabel="Second weight",
     )
@@ -61,7 +67,7 @@ def _draw_plane(axes: Axes, run: Run) -> None:
 def _draw_errors(axes: Axes, run: Run, title: str, *, from_limit: bool = False) -> None:
     for method in run.weights:
         errors = run.errors(method, from_limit=from_limit)
-        axes.plot(run.transitions, errors, label=method, **_look(method))
+        axes.plot(run.transitions, errors, label=method, **_LOOKS[method])
     target = "the exact solution" if from_limit else "the true values"
     axes.set(title=title, xlabel="Transitions", ylabel=f"Distance from {target}")
     axes.set(xscale="log", yscale="log")

@@ -105,6 +105,7 @@ class LstdLearner(OnePassLearner):
             limits.SECOND_ORDER_PARAMETERS,
             "Use fewer features, or TD, which keeps no matrix.",
         )
+        limits.require_in_file(size**2)
         return LstdState(
             theta=self.function.initial_theta.copy(),
             matrix=np.zeros((size, size)),

@@ -53,10 +53,9 @@ class Estimator(Saveable):
         self.gamma: float = checked("gamma", gamma, float, 0, 1)
         self.seed, self.notes = checked_seed(seed), {}
         self.steps = 0  # transitions seen
-        self.model = self._default_model(actions) if model is None else require_model(model)
-        self._actions = actions
+        self.model = self._default_model() if model is None else require_model(model)
         self._theta = None if theta is None else as_floats(theta, "theta").flatten()
-        function = self._bind()
+        function = self._bind(actions)
         defaults = {
             "warmup": WARMUP if function.needs_data else 0,
             # A linear estimate is proportional to the rewards anyway.
@@ -64,12 +63,14 @@ class Estimator(Saveable):
         }
         chosen = defaults | self._default_settings(function, settings) | settings
         self.settings = self.settings_type.parse(name, chosen)
-        self.learner = self._new_learner(function)
+        self.learner = self._learner_type()(
+            function, self.settings, gamma=self.gamma, maximize=False, seed=self.seed
+        )
         self._intake = Intake(codec, actions)
         # The step that ends the warm-up learns all the held rows, so it can fail halfway.
         self._last_held_step = max(self.settings.warmup, 20) - 1 if function.needs_data else -1
 
-    def _default_model(self, actions: int) -> Model:
+    def _default_model(self) -> Model:
         if self.observation_codec.states is not None:
             return Table()
         return Linear(RandomFeatures(96))
@@ -78,9 +79,9 @@ class Estimator(Saveable):
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
         """Defaults that differ from those of `settings_type`, by the kind of model."""
 
-    def _bind(self) -> ValueFunction:
+    def _bind(self, actions: int) -> ValueFunction:
         rng = np.random.default_rng(np.random.SeedSequence(self.seed).spawn(1)[0])
-        function = self.model.bind(self.observation_codec, self._actions, rng)
+        function = self.model.bind(self.observation_codec, actions, rng)
         if isinstance(self.model, Table):
             advice = "Describe the state by a few numbers in a Box, or pass your own features."
             limits.require_within("table entries", function.size, limits.PARAMETERS, advice)
@@ -93,11 +94,6 @@ class Estimator(Saveable):
 
     def _learner_type(self) -> type[OnePassLearner]:
         return self.learner_type
-
-    def _new_learner(self, function: ValueFunction) -> OnePassLearner:
-        return self._learner_type()(
-            function, self.settings, gamma=self.gamma, maximize=False, seed=self.seed
-        )
 
     def _weigh(self, weight: Any) -> None:
         if not (isinstance(weight, float) and 0 <= weight < limits.MAGNITUDE):
@@ -115,16 +111,11 @@ class Estimator(Saveable):
 
     def _learn_all(self, batch: Batch, passes: int = 1, *, shuffle: bool = False) -> None:
         """Learn every row or, if one fails or the user interrupts, none."""
-        before = {name: np.array(value) for name, value in self.learner.snapshot().items()}
         rng = np.random.default_rng([self.seed, self.steps])
-        try:
+        with self._all_or_nothing():
             for _ in range(passes):
                 rows = batch.rows(rng.permutation(len(batch.rewards))) if shuffle else batch
                 self.learner.learn(rows)
-        except BaseException:
-            self.learner = self._new_learner(self._bind())
-            self.learner.restore(SavedArrays(before))
-            raise
         self.steps += passes * len(batch.rewards)
 
     def _values(self, rows: Floats) -> Floats:

@@ -55,6 +55,7 @@ class TDC(FirstOrderEstimator, kind="prediction.tdc"):
 
     settings_type, learner_type = GradientTdSettings, TdcLearner
     automatic_rates: ClassVar = {"learning_rate": 0.5, "helper_rate": 0.25}
+    automatic_delay = 5_000.0
 
 
 class GTD2(FirstOrderEstimator, kind="prediction.gtd2"):

@@ -60,18 +60,21 @@ class ValueEstimator(Estimator):
         """
         intake = self._intake
         intake.write(obs, 0, reward, next_obs, terminated, truncated)
-        self._weigh(weight)
+        row = intake.plain
+        if type(weight) is not float or weight != 1.0:
+            self._weigh(weight)
+            row = intake.full
         if self._has_traces:
-            self._learn_traced_row(intake.full)
+            self._learn_traced_row(row, bool(terminated or truncated))
         else:
-            self._learn_row(intake.full)
+            self._learn_row(row)
 
-    def _learn_traced_row(self, row: Batch) -> None:
-        ends = row.terminated[0] or row.truncated[0]
-        is_cut = row.truncated[0] = row.observations[0].tolist() != self._resumes_at
+    def _learn_traced_row(self, row: Batch, ends: bool) -> None:
+        # The learner reads `truncated` as a cut before the step: see `slopes.next_trace`.
+        is_cut = row.truncated[0] = row.observations.tolist()[0] != self._resumes_at
         self._learn_row(row)
         is_break = is_cut and bool(self._resumes_at)
-        self._resumes_at = [] if ends else row.next_observations[0].tolist()
+        self._resumes_at = [] if ends else row.next_observations.tolist()[0]
         self._breaks += is_break
         if is_break and self._breaks == _BREAKS_BEFORE_WARNING and 2 * self._breaks > self.steps:
             warnings.warn(_NO_TRACES + "Pass one episode at a time.", stacklevel=3)
