@@ -25,13 +25,13 @@ def draw_run(
     curve: Sequence[Sequence[float]],
     episodes: Sequence[Sequence[float]],
 ) -> None:
-    """`curve` has rows of (steps, mean, deviation), and `episodes` of (steps, return, length)."""
+    """`curve` and `episodes` are those of a `training.Run`."""
     with _chart(path, title, "Return", threshold) as axes:
         if episodes:
             steps, returns, _ = np.array(episodes[:: len(episodes) // MOST_DOTS + 1]).T
             axes.plot(steps, returns, ".", color="#9aa5b1", ms=4, label="Training episode")
         if curve:
-            steps, mean, spread = np.array(curve).T
+            steps, mean, spread, _ = np.array(curve).T
             axes.plot(steps, mean, "o-", color=_COLOURS[0], ms=4, label="Greedy policy, mean ± sd")
             axes.fill_between(steps, mean - spread, mean + spread, color=_COLOURS[0], alpha=0.15)
 

@@ -17,7 +17,7 @@ from slstd_agents.models.descriptions import MissingFunctionError
 from slstd_agents.saving import load
 from slstd_agents.stepping import runner_for
 
-SHOVE = 40.0  # newtons, for one step
+SHOVE = 60.0  # newtons, for one step: plain to see, and a good controller recovers
 
 
 def saved_file(path: PathLike, *, best: bool) -> Path:

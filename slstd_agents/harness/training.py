@@ -22,7 +22,7 @@ from slstd_agents.settings import checked
 CHECKPOINT_SECONDS = 30.0
 # Unless `eval_every` says otherwise, a run has this many evaluations, at most this far apart.
 EVALUATIONS, LONGEST_GAP = 20, 10_000
-_CURVE_COLUMNS = ("steps", "mean_return", "std_return")
+_CURVE_COLUMNS = ("steps", "mean_return", "std_return", "mean_length")
 _EPISODE_COLUMNS = ("steps", "return", "length")
 _ADVICE = "Resume with the same options, or start a new run with another --out."
 
@@ -42,9 +42,9 @@ class Run:
 
     @property
     def curve(self) -> list[Row]:
-        """(steps, mean return, its deviation over episodes) for each greedy evaluation."""
-        evaluations = self.agent.history.evaluations
-        return self.earlier_curve + [(steps, e.mean, e.std) for steps, e in evaluations.items()]
+        """(steps, mean return, its deviation, mean length) for each greedy evaluation."""
+        recent = self.agent.history.evaluations.items()
+        return self.earlier_curve + [(n, e.mean, e.std, float(e.lengths.mean())) for n, e in recent]
 
     @property
     def episodes(self) -> list[Row]:
@@ -76,9 +76,10 @@ class Run:
     def __str__(self) -> str:
         lines = [("steps", f"{self.agent.steps:,}, with {len(self.episodes):,} whole episodes")]
         if self.curve:
-            _, mean, spread = self.curve[-1]
+            _, mean, spread, length = self.curve[-1]
             goal = "" if self.threshold is None else f" (threshold {rounded(self.threshold)})"
             lines.append(("greedy return", f"{rounded(mean)} ± {rounded(spread)}{goal}"))
+            lines.append(("episode length", rounded(length)))
         if self.best is not None:
             best = f"{rounded(self.best['mean_return'])} at step {self.best['steps']:,}"
             lines.append(("best policy", best))
@@ -186,26 +187,24 @@ def _reopen(folder: Path) -> Run:
     agent = open_saved(folder / folders.AGENT)
     if not isinstance(agent, Agent) or "eval_every" not in agent.notes:
         raise ValueError(f"{folder / folders.AGENT} was not saved by a training run")
-    curve, episodes = (
-        _read_rows(folder / n, agent.steps) for n in (folders.CURVE, folders.EPISODES)
-    )
+    curve = _read_rows(folder / folders.CURVE, (int, float, float, float), agent.steps)
+    episodes = _read_rows(folder / folders.EPISODES, (int, float, int), agent.steps)
     best = folder / folders.BEST_POLICY
     found = open_saved(best).notes.get("best") if best.exists() else None
     return Run(folder, agent, None, curve, episodes, found)
 
 
-def _read_rows(path: Path, last_step: int) -> list[Row]:
+def _read_rows(path: Path, kinds: tuple[type, ...], last_step: int) -> list[Row]:
     if not path.exists():
         return []
     try:
         with path.open(encoding="utf-8", newline="") as file:
-            rows = [(int(a), float(b), float(c)) for a, b, c in list(csv.reader(file))[1:]]
+            cells = list(csv.reader(file))[1:]
+        rows = [tuple(kind(cell) for kind, cell in zip(kinds, row, strict=True)) for row in cells]
     except (ValueError, csv.Error) as error:
         raise ValueError(
             f"{path} has been changed ({error}). Restore it, or delete it to go on without it."
         ) from None
-    if path.name == folders.EPISODES:
-        rows = [(steps, total, int(length)) for steps, total, length in rows]
     return [row for row in rows if row[0] <= last_step]
 
 
