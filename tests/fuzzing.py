@@ -71,7 +71,11 @@ def damage_bytes(path, rng):
     return place
 
 
-def use(path):
+def spaces_of(subject):
+    return [repr(getattr(subject, name, None)) for name in ("observation_space", "action_space")]
+
+
+def use(path, original):
     """Returns "refused", "diverged" or "used"; anything else is a fault."""
     try:
         loaded = load(path)
@@ -79,17 +83,22 @@ def use(path):
         assert str(path) in str(error) and not isinstance(error.__cause__, MemoryError)
         return "refused"
     try:
-        exercise(loaded, 120)
+        exercise(loaded, 120, like=original)
         if hasattr(loaded, "act"):
-            loaded.fit(as_log(random_steps(loaded, 20)))
-    except FloatingPointError:
+            loaded.fit(as_log(random_steps(original, 20)))
+    except (FloatingPointError, np.linalg.LinAlgError):  # from absurd but finite numbers
         return "diverged"
+    except ValueError:
+        if spaces_of(loaded) == spaces_of(original):
+            raise
+        return "refused"  # steps from the original's spaces
     return "used"
 
 
 def main(folder, rounds, seed):
     files = sorted(Path(folder).glob("*.npz"))
-    assert all(use(file) == "used" for file in files)  # and everything is compiled
+    originals = {file: load(file) for file in files}
+    assert all(use(*pair) == "used" for pair in originals.items())  # and everything is compiled
     pages = int(Path("/proc/self/statm").read_text().split()[0])
     cap = pages * resource.getpagesize() + 500 * 2**20
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -100,7 +109,7 @@ def main(folder, rounds, seed):
             damage = rng.choice([damage_header, damage_array, damage_array, damage_bytes])
             print(number, file.name, damage(path, rng), end=" ", flush=True)
             faulthandler.dump_traceback_later(120, exit=True)
-            print(use(path))
+            print(use(path, originals[file]))
 
 
 if __name__ == "__main__":

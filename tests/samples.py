@@ -94,14 +94,11 @@ def run_python(code, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
 
-def exercise(subject, count, seed=0):
+def exercise(subject, count, seed=0, like=None):
     """Teach an agent or estimator `count` random steps, and return its values at the first few."""
-    has_actions = hasattr(subject, "action_space")
-    pair = (
-        subject
-        if has_actions
-        else SimpleNamespace(**vars(subject), action_space=spaces.Discrete(1))
-    )
+    like, has_actions = like or subject, hasattr(subject, "action_space")
+    actions = getattr(like, "action_space", spaces.Discrete(1))
+    pair = SimpleNamespace(observation_space=like.observation_space, action_space=actions)
     steps = random_steps(pair, max(count, 5), seed)
     for obs, action, *rest in steps[:count]:
         if isinstance(subject, Policy):

@@ -78,6 +78,7 @@ def test_actions_are_distinct_in_the_space_and_nearest(space, grid):
     for action in sample(space, 5):
         distances = np.abs(codec.table.astype(float) - action).reshape(codec.n, -1).sum(axis=1)
         assert distances[codec.index(action)] <= distances.min() + 0.2
+        assert codec.index(action) == codec.indices([action], "actions")[0]
 
 
 @settings(seeded, max_examples=60)

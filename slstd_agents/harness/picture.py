@@ -68,7 +68,7 @@ def draw_values(
             count = min(last - first + 1, _MOST_POINTS ** (1 / len(columns)))
             ticks.append(np.rint(np.linspace(first, last, int(count))))
         else:
-            ticks.append(np.linspace(*ends, resolution))
+            ticks.append(np.linspace(ends[0], ends[1], resolution))
     grids = np.meshgrid(*ticks)
     rows = np.tile(held, (grids[0].size, 1))
     rows[:, columns] = np.stack([grid.ravel() for grid in grids], axis=1)

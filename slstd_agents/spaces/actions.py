@@ -51,7 +51,7 @@ class ActionCodec:
             points = np.rint(points)
         self.table = points.astype(space.dtype).reshape(self.n, *self._shape)
         self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
-        self._index_of = {action.tobytes(): i for i, action in enumerate(self.table)}
+        self._axes = list(zip(self._low.tolist(), self._high.tolist(), self._levels, strict=True))
 
     def _count_levels(self, width: float, continuous: bool) -> int:
         if continuous:
@@ -67,14 +67,25 @@ class ActionCodec:
         if self._start is not None:
             if isinstance(action, (int, np.integer)) and 0 <= int(action) - self._start < self.n:
                 return int(action) - self._start
-        elif type(action) is np.ndarray and action.dtype == self.table.dtype:
-            index = self._index_of.get(action.tobytes())
-            if index is not None and action.shape == self._shape:
+        elif type(action) is np.ndarray and action.shape == self._shape:
+            index = self._quick_index(action)
+            if index is not None:
                 return index
         array = as_floats(action, "action")
         if array.shape != self._shape and not array.size == len(self._low) == 1:
             raise ValueError(f"action has shape {array.shape}; expected {self._shape}")
         return int(self.indices(array.reshape(1, -1), "action")[0])
+
+    def _quick_index(self, action: np.ndarray) -> int | None:
+        """`indices` for one valid action, at a tenth of the cost. None leaves the rest to it."""
+        if action.dtype.kind not in ("fiub" if self._is_box else "iub"):
+            return None
+        index = 0
+        for value, (low, high, levels) in zip(action.ravel().tolist(), self._axes, strict=True):
+            if not low <= value <= high:
+                return None
+            index = index * levels + round((value - low) / (high - low or 1) * (levels - 1))
+        return index
 
     def indices(self, actions: Any, name: str) -> Integers:
         """The index of each action in a batch."""

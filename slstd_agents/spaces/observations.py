@@ -151,7 +151,7 @@ class ObservationCodec:
             raise ValueError(f"the parts of {name} hold different numbers of rows: {lengths}")
         blocks = [block for block, _ in read]
         joined = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
-        return np.require(joined, requirements="CWAE"), read[0][1]
+        return np.require(joined, requirements=["C", "W", "A"]), read[0][1]
 
     def require_rows(self, rows: Floats) -> None:
         """Check rows from a file. Compiled code uses discrete values as indices."""
@@ -207,7 +207,7 @@ def _nested_writer(space: spaces.Space[Any], leaves: Iterator[Writer], name: str
     writers = {
         key: _nested_writer(child, leaves, f"{name}[{key!r}]") for key, child in _children(space)
     }
-    usual = dict if isinstance(space, spaces.Dict) else tuple
+    usual: Any = dict if isinstance(space, spaces.Dict) else tuple
     keys, pairs = writers.keys(), list(writers.items())
 
     def write(obs: Any) -> None:

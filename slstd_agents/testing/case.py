@@ -57,8 +57,8 @@ class Case:
         return list(zip(seen[:-1], actions, rewards, seen[1:], *ends, strict=True))
 
     def batch(self, observations: list[Any]) -> Any:
-        space = self.observation_space
-        return concatenate(space, observations, create_empty_array(space, len(observations)))
+        room: Any = create_empty_array(self.observation_space, len(observations))
+        return concatenate(self.observation_space, observations, room)
 
     def behaviour(self, agent: Any, steps: Iterable[Step] = ()) -> np.ndarray:
         """The agent's actions as it observes `steps` and after, and then its values."""
