@@ -190,9 +190,12 @@ class _CopyAtEnd:
 
 def _rows(batch: Any) -> list[Any]:
     """A copy of each lane's observation."""
+    if isinstance(batch, np.ndarray):
+        if batch.ndim == 1:
+            return batch.tolist()
+        return [batch[0].copy()] if len(batch) == 1 else list(batch.copy())
     if isinstance(batch, dict):
         return [dict(zip(batch, row, strict=True)) for row in _rows(tuple(batch.values()))]
     if isinstance(batch, tuple):
         return list(zip(*map(_rows, batch), strict=True))
-    array = np.array(batch)
-    return [array[lane] for lane in range(len(array))] if array.ndim > 1 else array.tolist()
+    return _rows(np.asarray(batch))
