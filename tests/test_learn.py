@@ -86,6 +86,14 @@ def test_envs_in_other_processes(way, reuse):
     assert set(agent.history.lengths) == {3, 4}
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_losing_every_step_is_an_error_and_no_hang():
+    env = vectorised("async SAME_STEP", [lambda: gym.wrappers.TimeLimit(Corridor(reuse=True), 1)])
+    with pytest.raises(ValueError, match="return a copy"):
+        made_for(Corridor).learn(env, 10)
+    env.close()
+
+
 @every_agent
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_a_time_limit_is_not_a_terminal_state(kind, way):

@@ -25,6 +25,7 @@ class Trainer:
         self._choosers = [lambda obs, mask: agent.act(obs, mask=mask)] * runner.lanes
         self._updating = self._interrupted = False
         self._usual_handler: Any = None
+        self._lost_steps = 0
 
     def next_seed(self, source: int | None = None) -> int:
         """A seed for the env. It moves on as the agent learns, so that no episode repeats."""
@@ -43,7 +44,9 @@ class Trainer:
             for lane, obs, action, reward, next_obs, terminated, truncated, mask in steps:
                 if agent.steps >= stop or self._interrupted:
                     break
-                if next_obs is not None:
+                if next_obs is None:
+                    self._note_lost_step()
+                else:
                     agent.observe(
                         obs, action, reward, next_obs, terminated, truncated, next_mask=mask
                     )
@@ -59,6 +62,14 @@ class Trainer:
             self._interrupted = False
             self._usual_handler(signal.SIGINT, None)
         return ended
+
+    def _note_lost_step(self) -> None:
+        self._lost_steps += 1
+        if self._lost_steps > 100 + self.agent.steps:
+            raise ValueError(
+                "most steps are lost, because the env's reset overwrites the array that it "
+                "returned as the last observation. Make the env return a copy."
+            )
 
     def __enter__(self) -> Self:
         self._interrupted, self._usual_handler = False, signal.getsignal(signal.SIGINT)
