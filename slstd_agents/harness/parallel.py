@@ -105,7 +105,9 @@ def _in_workers(
     def run(places: list[int]) -> Outcomes:
         # Ctrl-C reaches the workers too. They leave it to this process, which ends them.
         backend = joblib.parallel.LokyBackend(
-            inner_max_num_threads=1, initializer=_ignore_interrupts
+            inner_max_num_threads=1,
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
         )
         pool = joblib.Parallel(
             jobs, backend, return_as="generator_unordered", batch_size=1, max_nbytes=None
@@ -127,10 +129,6 @@ def _in_workers(
                 except BrokenProcessPool as error:
                     del waiting[place]
                     yield place, Failure("its process crashed or ran out of memory", str(error))
-
-
-def _ignore_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _on_cluster(
