@@ -71,7 +71,9 @@ def train(
     if not run.agent.history.evaluations:
         say("The run had already reached that many steps. Give a larger --steps to go on.")
     own_env = ["--env", env_id] if ":" in env_id else []
-    say(f"Saved in {out}. To watch it:\n  {command('play', out, *own_env)}")
+    say(f"Saved in {out}. Next:")
+    for verb in ("evaluate", "play"):
+        say(f"  {command(verb, out, *own_env)}")
 
 
 _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")

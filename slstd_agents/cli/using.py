@@ -15,16 +15,6 @@ from slstd_agents.harness.assignments import parse_assignments, parse_value
 VIDEO_SECONDS = 20
 
 
-def _open(path: Path, *, best: bool = True) -> tuple[Any, Path]:
-    from slstd_agents.harness import playing
-
-    file = playing.saved_file(path, best=best)
-    saved = playing.open_saved(file)
-    if file != path:
-        say(f"Using {file}", err=True)
-    return saved, file
-
-
 def play(
     agent: options.Saved,
     video: Annotated[
@@ -50,7 +40,7 @@ def play(
     if video is not None:
         folders.refuse_existing(video, overwrite=overwrite)
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL hunts for a display, noisily
-    saved, _ = _open(agent)
+    saved = playing.open_saved(agent)
     mode = "human" if video is None else "rgb_array"
     with playing.env_for(saved, env, parse_assignments(env_args or ()), mode) as made:
         if video is not None:
@@ -79,7 +69,7 @@ def evaluate(
     from slstd_agents import evaluation
     from slstd_agents.harness import playing
 
-    saved, _ = _open(agent)
+    saved = playing.open_saved(agent)
     with playing.env_for(saved, env, parse_assignments(env_args or ())) as made:
         say(evaluation.evaluate(saved, made, episodes=episodes, seed=seed))
 
@@ -110,10 +100,11 @@ def plot(
     Shows the value, the greedy action and its uncertainty over two dimensions of the observation:
     the first two, or those of --x and --y. With --x alone, it draws curves.
     """
+    from slstd_agents.harness import playing
     from slstd_agents.harness.picture import draw_values
 
-    saved, source = _open(agent, best=False)  # a frozen policy has no uncertainty
-    file = file or source.with_name("values.png")
+    saved = playing.open_saved(agent)
+    file = file or playing.saved_file(agent).with_name("values.png")
     folders.refuse_existing(file, overwrite=overwrite)
     if x is None and y is not None:
         raise ValueError("--y needs --x")
@@ -135,8 +126,10 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a controller that depends on nothing."""
+    from slstd_agents.harness import playing
+
     folders.refuse_existing(file, overwrite=overwrite)
-    saved, _ = _open(agent)
+    saved: Any = playing.open_saved(agent)
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
     policy.export(file, name=name)
     say(f"Wrote {file}. The comment at its top says how to call it.")

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from slstd_agents.agents.trainer import require_same_task
 from slstd_agents.agents.valued import ActionValued
-from slstd_agents.harness.folders import AGENT, BEST_POLICY, PathLike
+from slstd_agents.harness.folders import AGENT, PathLike
 from slstd_agents.harness.tasks import Task
 from slstd_agents.logs import Transitions
 from slstd_agents.models.descriptions import MissingFunctionError
@@ -20,17 +20,15 @@ from slstd_agents.stepping import runner_for
 SHOVE = 60.0  # newtons, for one step: plain to see, and a good controller recovers
 
 
-def saved_file(path: PathLike, *, best: bool) -> Path:
-    """`path` itself or, in a run's folder, its agent or its `best` policy."""
+def saved_file(path: PathLike) -> Path:
+    """`path`, or a run's agent. Where returns are noisy, its best policy may only be lucky."""
     path = Path(path).expanduser()
-    if not path.is_dir():
-        return path
-    return path / (BEST_POLICY if best and (path / BEST_POLICY).exists() else AGENT)
+    return path / AGENT if path.is_dir() else path
 
 
 def open_saved(path: PathLike) -> ActionValued:
     try:
-        saved = load(path)
+        saved = load(saved_file(path))
     except MissingFunctionError as error:
         raise ValueError(f"{error} That can be done only from Python.") from None
     if not isinstance(saved, ActionValued):

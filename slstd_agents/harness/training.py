@@ -82,7 +82,7 @@ class Run:
             lines.append(("episode length", rounded(length)))
         if self.best is not None:
             best = f"{rounded(self.best['mean_return'])} at step {self.best['steps']:,}"
-            lines.append(("best policy", best))
+            lines.append(("best test", f"{best}, kept as {folders.BEST_POLICY}"))
         for last in list(self.agent.history.evaluations.values())[-1:]:
             if last.capped.any():
                 cut = f"{last.capped.sum()} of the last evaluation's episodes were cut off"
