@@ -25,6 +25,7 @@ CONVERGED = 0.1
 # A trial ends, and keeps its error, once that is this many times the first. Beyond it the steps
 # span whole turns of the spiral, and θ is thrown at random to where V underflows or overflows.
 DIVERGED = 10.0
+FIRST_STOP = 100  # the paper's priors and rates make the first steps wild, and many recover
 
 Method = Callable[..., prediction.ValueEstimator]
 # The paper's settings. It gives none for GTD2, which takes TDC's.
@@ -86,15 +87,21 @@ def error_curve(estimator: prediction.ValueEstimator, walk: Transitions) -> list
         except FloatingPointError:  # one step can overflow V
             return limits.MAGNITUDE
 
+    def stopped_at(last: float) -> list[float]:
+        return curve + [last] * (len(CHECKPOINTS) - len(curve))
+
     curve, highest = [error()], 0.0
     states, next_states = np.asarray(walk.observations), np.asarray(walk.next_observations)
     for state, next_state in zip(states.tolist(), next_states.tolist(), strict=True):
-        estimator.observe(state, 0.0, next_state, False)
+        try:
+            estimator.observe(state, 0.0, next_state, False)
+        except FloatingPointError:
+            return stopped_at(limits.MAGNITUDE)
         # The error grows with θ, so only a new highest θ can pass the limit.
-        if (theta := estimator.theta[0]) > highest:
+        if estimator.steps >= FIRST_STOP and (theta := estimator.theta[0]) > highest:
             highest = theta
             if error() > DIVERGED * curve[0]:
-                return curve + [error()] * (len(CHECKPOINTS) - len(curve))
+                return stopped_at(error())
         if estimator.steps == CHECKPOINTS[len(curve)]:
             curve.append(error())
     return curve
@@ -121,8 +128,8 @@ def tabulate(errors: dict[str, Floats]) -> str:
         f"Tsitsiklis chain, {len(final)} trials: median error after so many transitions\n"
         f"{aligned(rows)}\n\n"
         f"A trial has converged if its final error is under {CONVERGED}. It has diverged, and is "
-        f"stopped,\nonce its error is {DIVERGED:g} times the first. "
-        "The last two rows change sLSTD's scaled transform."
+        f"stopped,\nonce its error is {DIVERGED:g} times the first, from transition {FIRST_STOP} "
+        "on.\nThe last two rows change sLSTD's scaled transform."
     )
 
 
@@ -140,7 +147,7 @@ def draw(errors: dict[str, Floats]) -> Any:
         shares.plot(CHECKPOINTS, converged, color=colour, linewidth=2)
     limit = DIVERGED * errors["td"][0, 0]
     sizes.axhline(limit, color="black", linestyle=":", linewidth=1)
-    sizes.text(0.1, 1.25 * limit, "diverged: the trial is stopped", fontsize=9)
+    sizes.text(0.1, 1.25 * limit, "diverged", fontsize=9)
     title = f"Median of {len(errors['td'])} trials, with their quartiles"
     sizes.set(yscale="log", ylim=(1e-4, 1e3), ylabel="Error ‖V − V*‖", title=title)
     shares.set(ylim=(-2, 100), ylabel="Per cent", title=f"Trials with an error under {CONVERGED}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from slstd_envs.chains import BairdStar, BoyanChain, Chain, ChainModel
@@ -101,7 +101,8 @@ def sample(chain: Chain, methods: list[str], steps: int, rng: np.random.Generato
     """Run the methods on one trajectory of the chain's behaviour policy."""
     model = chain.model
     # In every chain here, the behaviour policy is the same at all states.
-    actions = iter(rng.choice(chain.action_space.n, steps, p=chain.behaviour_policy[0]).tolist())
+    chances = chain.behaviour_policy[0]
+    actions = iter(rng.choice(len(chances), steps, p=chances).tolist())
     walk = Transitions.collect(
         chain, lambda _: next(actions), steps=steps, seed=int(rng.integers(2**62))
     )
@@ -119,7 +120,7 @@ def sample(chain: Chain, methods: list[str], steps: int, rng: np.random.Generato
         estimator = METHODS[method][0](chain.observation_space, seed=0, **start)
         path = []
         for rows in map(slice, [0, *checkpoints], checkpoints):
-            extra = {"second": second[rows]} if method == TWO_SAMPLES else {}
+            extra: Any = {"second": second[rows]} if method == TWO_SAMPLES else {}
             path.append(estimator.fit(first[rows], **extra).theta)
         weights[method] = np.array(path)
     return Run(analysis.solve(*model), chain.features, checkpoints, weights)

@@ -22,8 +22,8 @@ _LOOKS: dict[str, dict[str, Any]] = {
 # A method for each exact solution, its name, and where to write that, in points.
 _SOLUTIONS = {
     "TD(1)": ("supervised", (0, 22)),
-    "TD(0)": ("TD fixed point", (25, -26)),
-    TWO_SAMPLES: ("least Bellman error", (-72, -12)),
+    "TD(0)": ("TD fixed point", (15, -40)),
+    TWO_SAMPLES: ("least Bellman error", (-20, -15)),
     ONE_SAMPLE: ("one-sample limit", (80, 0)),
 }
 
