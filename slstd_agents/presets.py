@@ -15,7 +15,9 @@ PENDULUM_ID = "slstd/InvertedPendulum-v0"
 PENDULUM_BASIS = Linear(RBFGrid(3, low=[-math.pi / 4, -1], high=[math.pi / 4, 1], width=1.0))
 
 _NETWORK = MLP((3,), action_input=True, standardize=False, hidden_scale=0.5, output_scale=0.5)
-_TUNED_NETWORK = dataclasses.replace(_NETWORK, action_scale=0.5, tanh_output=True, output_scale=0)
+_TUNED_NETWORK = dataclasses.replace(
+    _NETWORK, action_scale=0.3, hidden_scale=0.35, output_scale=0.0, tanh_output=True
+)
 _PENDULUM: dict[str, tuple[type[Agent], dict[str, Any]]] = {
     "slstd-q": (SLSTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
     "ktd-q": (KTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
@@ -32,12 +34,11 @@ _PENDULUM: dict[str, tuple[type[Agent], dict[str, Any]]] = {
         NeuralLSTD,
         {
             "model": _TUNED_NETWORK,
-            "gamma": 0.9,
+            "gamma": 0.8,
             "prior": 4.0,
-            "value_prior": 0.0025,
-            "next_prior": 0.0025,
-            "forgetting": 0.003,
-            "guard": "floor",
+            "value_prior": 0.0075,
+            "next_prior": 0.0075,
+            "forgetting": 0.001,
         },
     ),
 }
