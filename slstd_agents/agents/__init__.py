@@ -2,11 +2,22 @@
 
 from slstd_agents.agents.base import Agent
 from slstd_agents.agents.fitted import FittedQ
+from slstd_agents.agents.lspi import LSPI
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning
 from slstd_agents.agents.policy import Policy
 
 AGENTS: dict[str, type[Agent]] = {
-    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ)
+    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI)
 }
 
-__all__ = ["AGENTS", "KTDQ", "SLSTDQ", "Agent", "FittedQ", "NeuralLSTD", "Policy", "QLearning"]
+__all__ = [
+    "AGENTS",
+    "KTDQ",
+    "LSPI",
+    "SLSTDQ",
+    "Agent",
+    "FittedQ",
+    "NeuralLSTD",
+    "Policy",
+    "QLearning",
+]

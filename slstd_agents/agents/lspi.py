@@ -1,0 +1,40 @@
+"""Policy iteration on stored transitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from slstd_agents.agents.base import Agent, AgentSettings
+from slstd_agents.learners.base import Learner
+from slstd_agents.learners.lspi import LspiLearner, PolicyIterationSettings
+from slstd_agents.models import Linear, Model, Nystroem, RandomFeatures
+from slstd_agents.models.base import ValueFunction
+
+# The default model's parameters: a solve costs their cube.
+_PARAMETERS = 1200
+
+
+@dataclass(frozen=True, kw_only=True)
+class LSPISettings(PolicyIterationSettings, AgentSettings):
+    pass
+
+
+class LSPI(Agent, kind="lspi"):
+    """Least-squares policy iteration. On a nonlinear model, sLSTD evaluates each policy."""
+
+    settings_type = LSPISettings
+
+    def default_model(self) -> Model:
+        count = min(max(_PARAMETERS // self.action_codec.n, 8), 128)
+        # In more dimensions the centres lie further apart.
+        return Linear(Nystroem(count, length_scale=min(0.15 * self._dimensions(), 1.0)))
+
+    def default_settings(self, function: ValueFunction) -> dict[str, Any]:
+        if isinstance(getattr(function.model, "features", None), Nystroem | RandomFeatures):
+            return {"ridge": min(self._dimensions() ** 2 / 2, 8.0), "action_gap": 0.8}
+        return {}
+
+    def new_learner(self, function: ValueFunction, seed: int) -> Learner:
+        return LspiLearner(function, self.settings, gamma=self.gamma, seed=seed)
+
+    def _dimensions(self) -> int:
+        return max(self.observation_codec.size, 2)
