@@ -32,7 +32,20 @@ class FittedQ(Algorithm):
     agent_type = agents.FittedQ
 
 
+class LSPI(Algorithm):
+    agent_type = agents.LSPI
+
+
 # By command-line name, as RL Zoo's `ALGOS` wants them.
 ALGORITHMS = {cls.agent_type.kind: cls for cls in Algorithm.__subclasses__()}
 
-__all__ = ["ALGORITHMS", "KTDQ", "SLSTDQ", "Algorithm", "FittedQ", "NeuralLSTD", "QLearning"]
+__all__ = [
+    "ALGORITHMS",
+    "KTDQ",
+    "LSPI",
+    "SLSTDQ",
+    "Algorithm",
+    "FittedQ",
+    "NeuralLSTD",
+    "QLearning",
+]
