@@ -147,3 +147,9 @@ def test_summary_and_labels_that_stay_text(tmp_path):
     assert (row.final_iqm, row.average_iqm) == pytest.approx((34 / 3, 23 / 3))
     assert (row.solved, row.median_steps_to_solve) == (4, 10)
     assert iio.imread(tmp_path / "curves.png").ndim == 3
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "tcp://127.0.0.1:port", "tpc://127.0.0.1:port"])
+def test_a_malformed_scheduler_address_is_named(address):
+    with pytest.raises(ConnectionError, match="cannot reach a Dask scheduler"):
+        list(run_all(abs, [1], scheduler=address, progress=False))

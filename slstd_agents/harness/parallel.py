@@ -136,11 +136,13 @@ def _on_cluster(
 ) -> Outcomes:
     try:
         from distributed import Client, as_completed
+        from distributed.comm import resolve_address
     except ImportError as error:
         raise ImportError(
             "a scheduler needs Dask: install this project with its 'dask' extra"
         ) from error
     try:
+        resolve_address(address)  # a Client that meets a malformed address hangs as it closes
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConnectionError(f"cannot reach a Dask scheduler at {address}: {error}") from error
