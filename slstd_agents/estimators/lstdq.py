@@ -1,44 +1,67 @@
-"""The matrices of LSTD-Q (Lagoudakis and Parr, 2003), kept current as the policy changes."""
+"""The sums of LSTD-Q (Lagoudakis and Parr, 2003), kept current as the policy changes.
 
-from collections.abc import Callable
+φ(s, a) is zero outside a's block, so each row adds to one block of each matrix. Rows are taken in
+chunks, and memory grows with them only as the log itself does.
+"""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from slstd_agents.arrays import Floats, Integers
+from slstd_agents.estimators.least_squares import add_grams
 
 Features = Callable[[Integers | slice], Floats]  # of the rows with these numbers
 _CHUNK = 4096
 
 
-class PolicyProducts:
-    """Σ weight·φ(s, a)·φ(x, π(x))ᵀ over rows, where x is the row's next state or its own.
+def chunks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, rows, _CHUNK))
 
-    φ(s, a) is zero outside a's block, so each row adds to one block. A new policy costs only the
-    rows whose action changes, which are few after the first iterations.
-    """
+
+class Design:
+    """The φ(s, a) and the weight of every row. `shape` is actions × features."""
 
     def __init__(
-        self,
-        left: Features,
-        right: Features,
-        taken: Integers,
-        weights: Floats,
-        shape: tuple[int, int],
+        self, features: Features, taken: Integers, weights: Floats, shape: tuple[int, int]
     ) -> None:
-        self._left, self._right, self._taken, self._weights = left, right, taken, weights
-        self._policy = np.full(len(taken), -1)
-        self._blocks = np.zeros((*shape, *shape))
-        self.matrix = self._blocks.reshape(shape[0] * shape[1], -1)
-        self.right_sums = np.zeros(shape)  # Σ weight·φ(x, π(x))
+        self.features, self.taken, self.shape = features, taken, shape
+        self.weights = weights if len(weights) else np.ones(len(taken))
+        self.grams = np.zeros((*shape, shape[1]))
+        for part in chunks(len(taken)):
+            add_grams(self.grams, features(part), taken[part], self.weights[part])
+
+    def sum(self, targets: np.ndarray) -> Floats:
+        """Σ weight·target·φ(s, a)."""
+        total, counted = np.zeros(self.shape), np.flatnonzero(targets)
+        for part in chunks(len(counted)):
+            rows = counted[part]
+            by_action = np.equal.outer(np.arange(len(total)), self.taken[rows])
+            total += (by_action * (self.weights[rows] * targets[rows])) @ self.features(rows)
+        return total
+
+
+class PolicyProducts:
+    """Σ weight·φ(s, a)·φ(x, π(x))ᵀ, where x is each row's next state or its own.
+
+    A new policy costs only the rows whose action changes, which are few after the first ones.
+    """
+
+    def __init__(self, design: Design, features: Features) -> None:
+        self._design, self._features = design, features
+        self._policy = np.full(len(design.taken), -1)
+        self._blocks = np.zeros(design.shape * 2)
+        self.matrix = self._blocks.reshape(design.shape[0] * design.shape[1], -1)
+        self.sums = np.zeros(design.shape)  # Σ weight·φ(x, π(x))
 
     def follow(self, policy: Integers) -> int:
-        """Take an action for each row, or −1 at a terminal state. Returns how many changed."""
-        changed = np.flatnonzero(policy != self._policy)
-        changed = changed[np.argsort(self._taken[changed].astype(np.int16), kind="stable")]
-        for start in range(0, len(changed), _CHUNK):
-            rows = changed[start : start + _CHUNK]
-            right = self._right(rows) * self._weights[rows, None]
-            left, taken = self._left(rows), self._taken[rows]
+        """Take an action for each row, or −1 to leave it out. Returns how many changed."""
+        design, changed = self._design, np.flatnonzero(policy != self._policy)
+        changed = changed[np.argsort(design.taken[changed].astype(np.int16), kind="stable")]
+        for part in chunks(len(changed)):
+            rows = changed[part]
+            left, taken = design.features(rows), design.taken[rows]
+            right = self._features(rows) * design.weights[rows, None]
             self._add(left, taken, right, policy[rows], 1.0)
             self._add(left, taken, right, self._policy[rows], -1.0)
         self._policy = policy
@@ -53,4 +76,4 @@ class PolicyProducts:
             rows, (action, choice) = np.flatnonzero(blocks == block), divmod(block, actions)
             part = right[rows]
             self._blocks[action, :, choice] += sign * (left[rows].T @ part)
-            self.right_sums[choice] += sign * part.sum(axis=0)
+            self.sums[choice] += sign * part.sum(axis=0)

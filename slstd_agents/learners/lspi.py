@@ -6,22 +6,22 @@ the last values (λ-policy iteration). The lookahead grows while the equation's 
 It changes the path, and never the fixed point.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats
-from slstd_agents.estimators.least_squares import SharedRidge, add_grams
-from slstd_agents.estimators.lstdq import Features, PolicyProducts
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.estimators.least_squares import SharedRidge
+from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
 from slstd_agents.learners.base import Batch, Solution
-from slstd_agents.learners.replay import ReplayLearner, Solved, greedy, good_iterate
+from slstd_agents.learners.replay import ReplayLearner, Solved
+from slstd_agents.learners.targets import arrivals, greedy, used_actions, value_bounds
 from slstd_agents.settings import Settings, setting
 
 _CACHED_NUMBERS = 12_000_000  # beyond this, features are computed again whenever they are needed
-_CHUNK = 8192
 _ONLINE_ITERATIONS = 4
 
 
@@ -30,42 +30,10 @@ class PolicyIterationSettings(Settings):
     capacity: int = setting(100_000, "transitions kept", 100, 10_000_000)
     warmup: int = setting(200, "random steps before the first solve", 1, 10**9)
     iterations: int = setting(30, "most policy iterations in `fit`", 1, 10**6)
-    ridge: float = setting(0.01, "weight of the prior", 1e-12, 1e12)
+    ridge: float = setting(1e-3, "weight of the prior", 1e-12, 1e12)
     shared_prior: float = setting(30.0, "prior variance that actions share, over their own", 0, 1e6)
     action_gap: float = setting(0.0, "share by which targets widen gaps between actions", 0, 0.95)
     lookahead: float = setting(3.0, "fewest steps that a linear model's evaluation looks ahead", 1)
-
-
-class Regression:
-    """The part of the least-squares system that no policy changes."""
-
-    def __init__(self, function: Any, rows: Batch, settings: PolicyIterationSettings) -> None:
-        self.actions, self.shape = rows.actions, (function.actions, function.head_width)
-        self.weights = rows.weights if len(rows.weights) else np.ones(len(rows.rewards))
-        self.features = _features(function, rows.observations)
-        self.grams = np.zeros((*self.shape, function.head_width))
-        for part in self.chunks():
-            add_grams(self.grams, self.features(part), self.actions[part], self.weights[part])
-        self.penalty = settings.ridge * function.head_precision()
-        self.ridge = SharedRidge(self.grams.copy(), self.penalty, settings.shared_prior)
-
-    def chunks(self) -> Iterator[slice]:
-        return (slice(start, start + _CHUNK) for start in range(0, len(self.actions), _CHUNK))
-
-    def sums(self, *targets: Floats) -> Floats:
-        """Σ weight·target·φ(s, a), as actions × features, for each vector of targets."""
-        total = np.zeros((len(targets) * self.shape[0], self.shape[1]))
-        for part in self.chunks():
-            taken = (
-                np.equal.outer(np.arange(self.shape[0]), self.actions[part]) * self.weights[part]
-            )
-            total += np.vstack([taken * target[part] for target in targets]) @ self.features(part)
-        return total.reshape(-1, *self.shape)
-
-    def policy(self, features: Features, theta: Floats, usable: Any, masks: Floats) -> Any:
-        return np.concatenate(
-            [greedy(features(part) @ theta.T, usable, masks[part]) for part in self.chunks()]
-        )
 
 
 class LspiLearner(ReplayLearner):
@@ -85,71 +53,113 @@ class LspiLearner(ReplayLearner):
         if function.needs_data:
             function = function.copy()
             function.calibrate(rows.observations, rng)
-        data = Regression(function, rows, self.settings)
-        theta, limit = np.zeros(data.shape), self.settings.iterations
+        equation = BellmanEquation(function, rows, self.settings, self.gamma, self.gap)
+        theta, limit = np.zeros(equation.design.shape), self.settings.iterations
         if online:
             limit = min(limit, _ONLINE_ITERATIONS)
             before = start.function.values(start.theta, rows.observations)
-            theta = data.ridge.solve(data.sums(before[np.arange(len(before)), rows.actions])[0])
-        theta, iterations, converged = self._iterate(function, rows, data, theta, limit)
+            theta = equation.regress(before[np.arange(len(before)), rows.actions])
+        theta, iterations, converged = _iterate(equation, theta, limit, self.settings.lookahead)
+        if not (used := equation.used).all():  # rate actions with no data below the others' mean
+            margin = equation.regress(np.full(len(rows.rewards), np.abs(rows.rewards).max() / 100))
+            theta[~used] = (theta - margin)[used].mean(axis=0)
         return Solved(Solution(function, theta.ravel(), gap=self.gap), iterations, converged)
 
-    def _iterate(
-        self, function: Any, rows: Batch, data: Regression, theta: Floats, limit: int
-    ) -> tuple[Floats, int, bool]:
+    def variances(self, function: Any, theta: Floats, rows: Batch) -> Callable[[Floats], Floats]:
+        penalty = self.settings.ridge * function.head_precision()
+        ridge = SharedRidge(_design(function, rows).grams, penalty, self.settings.shared_prior)
+        return lambda observations: ridge.variances(function.features(observations))
+
+
+class BellmanEquation:
+    """(ΦᵀΦ + prior)·θ = Φᵀ(r + γ·max Q(s′, ·) − gap·regret), about the latest greedy policy."""
+
+    def __init__(
+        self,
+        function: Any,
+        rows: Batch,
+        settings: PolicyIterationSettings,
+        gamma: float,
+        gap: float,
+    ) -> None:
         from scipy.linalg import block_diag
 
-        gamma, gap, settings, actions = self.gamma, self.gap, self.settings, function.actions
-        rewards, goes_on, no_masks = rows.rewards, ~rows.terminated, rows.next_choices[:0]
-        # A terminal state may be one that a user's features cannot take.
-        arrivals = np.where(goes_on[:, None], rows.next_observations, rows.observations)
-        next_features = _features(function, arrivals)
-        following, present = (
-            PolicyProducts(data.features, right, rows.actions, data.weights, data.shape)
-            for right in (next_features, data.features)
-        )
-        target, continuing, total = data.sums(rewards, goes_on, np.ones(len(rewards)))
-        mean_flow = continuing.ravel() / (data.weights @ goes_on or 1.0)
-        used = np.bincount(rows.actions, data.weights, actions) > 0
-        grams = block_diag(*data.grams)
-        pull = settings.shared_prior / (1 + actions * settings.shared_prior)
-        fixed = grams + np.kron(np.eye(actions) - pull, data.penalty)
-        tolerance = 1e-7 * np.sqrt(data.weights @ rewards**2)
+        self._rows, self._gamma, self._gap = rows, gamma, gap
+        design = self.design = _design(function, rows)
+        self._next_features = _features(function, arrivals(rows))
+        self._next = PolicyProducts(design, self._next_features)
+        self._own = PolicyProducts(design, design.features)
+        self.used = used_actions(rows, function.actions)
+        self._bounds = value_bounds(rows, gamma)
 
-        lookahead, iterates, residuals = settings.lookahead, [], [np.inf]
-        for iteration in range(limit + 1):
-            policy = data.policy(next_features, theta, used, rows.next_choices)
-            changes = following.follow(np.where(goes_on, policy, -1))
-            backup = gamma * following.matrix
-            if gap:
-                changes += present.follow(data.policy(data.features, theta, used, no_masks))
-                backup += gap * (grams - present.matrix)
-            error = target.ravel() - (fixed - backup) @ theta.ravel()
-            residual = np.sqrt(abs(error @ data.ridge.solve(error.reshape(data.shape)).ravel()))
-            if iteration:
-                iterates.append(theta)
-                lookahead *= 1.5 if residual < residuals[-1] else 0.25
-                lookahead = max(lookahead, settings.lookahead)
-            residuals.append(residual)
-            if residual <= tolerance or iteration == limit:
-                break
-            # Beyond the lookahead, any state is taken to lead to the average one. This lets the
-            # values' common level settle at once.
-            cut = 1 / lookahead if changes else 0.0
-            backup *= 1 - cut
-            backup += np.outer(cut * gamma * mean_flow, following.right_sums)
-            theta = theta + np.linalg.solve(fixed - backup, error).reshape(data.shape)
+        penalty, shared = settings.ridge * function.head_precision(), settings.shared_prior
+        self._ridge = SharedRidge(design.grams.copy(), penalty, shared)
+        between_actions = np.eye(function.actions) - shared / (1 + function.actions * shared)
+        self._grams = block_diag(*design.grams)
+        self._fixed = self._grams + np.kron(between_actions, penalty)
+        self._rewards = design.sum(rows.rewards).ravel()
+        self._departures = design.sum(~rows.terminated) / (design.weights @ ~rows.terminated or 1)
+        self.tolerance = 1e-7 * np.sqrt(design.weights @ rows.rewards**2)
 
-        converged = bool(residual <= tolerance)
-        theta = theta if converged else good_iterate(iterates, residuals[2:])
-        if used.any() and not used.all():  # rate actions with no data just below the others' mean
-            unit = data.ridge.solve(total)[used].mean(axis=0)
-            theta[~used] = theta[used].mean(axis=0) - 0.01 * np.abs(rewards).max() * unit
-        return theta, iteration, converged
+    def regress(self, targets: Floats) -> Floats:
+        return self._ridge.solve(self.design.sum(targets))
 
-    def variances(self, function: Any, theta: Floats, rows: Batch) -> Any:
-        ridge = Regression(function, rows, self.settings).ridge
-        return lambda observations: ridge.variances(function.features(observations))
+    def improve(self, theta: Floats) -> float:
+        """Take θ's greedy policy. Returns the equation's residual at θ."""
+        rows, masks = self._rows, self._rows.next_choices
+        policy, later = self._greedy(self._next_features, theta, masks)
+        # An impossible value would feed on itself, so its row is given the bound instead.
+        bounded = np.clip(later, *self._bounds)
+        impossible = (bounded != later) & ~rows.terminated
+        self._changes = self._next.follow(np.where(impossible | rows.terminated, -1, policy))
+        self._backup = self._gamma * self._next.matrix
+        if self._gap:
+            self._changes += self._own.follow(
+                self._greedy(self.design.features, theta, masks[:0])[0]
+            )
+            self._backup += self._gap * (self._grams - self._own.matrix)
+        targets = self._rewards + self._gamma * self.design.sum(bounded * impossible).ravel()
+        self._error = targets - (self._fixed - self._backup) @ theta.ravel()
+        correction = self._ridge.solve(self._error.reshape(theta.shape))
+        return float(np.sqrt(abs(self._error @ correction.ravel())))
+
+    def evaluate(self, theta: Floats, lookahead: float) -> Floats:
+        """LSTD-Q for that policy: exactly, if it did not change or the lookahead is endless."""
+        cut = 1 / lookahead if self._changes else 0.0
+        # Past the lookahead every state is taken to lead to the average one, which lets the
+        # values' common level settle at once.
+        average = self._gamma * np.outer(self._departures, self._next.sums)
+        matrix = self._fixed - (1 - cut) * self._backup - cut * average
+        return theta + np.linalg.solve(matrix, self._error).reshape(theta.shape)
+
+    def _greedy(self, features: Features, theta: Floats, masks: Floats) -> tuple[Integers, Floats]:
+        rows = len(self._rows.rewards)
+        policy, best = np.empty(rows, np.int64), np.empty(rows)
+        for part in chunks(rows):
+            policy[part], best[part] = greedy(features(part) @ theta.T, self.used, masks[part])
+        return policy, best
+
+
+def _iterate(
+    equation: BellmanEquation, theta: Floats, limit: int, shortest: float
+) -> tuple[Floats, int, bool]:
+    lookahead, residual, late = shortest, equation.improve(theta), []
+    for iteration in range(1, limit + 1):
+        theta = equation.evaluate(theta, lookahead)
+        previous, residual = residual, equation.improve(theta)
+        if residual <= equation.tolerance:
+            return theta, iteration, True
+        lookahead = max(lookahead * (1.5 if residual < previous else 0.25), shortest)
+        if iteration > limit // 2:
+            late.append((residual, theta))
+    # In a cycle, the mean of its better half is steadier than any one iterate.
+    better = sorted(late, key=lambda pair: pair[0])[: (len(late) + 1) // 2]
+    return np.mean([theta for _, theta in better], axis=0), limit, False
+
+
+def _design(function: Any, rows: Batch) -> Design:
+    shape = function.actions, function.head_width
+    return Design(_features(function, rows.observations), rows.actions, rows.weights, shape)
 
 
 def _features(function: Any, observations: Floats) -> Features:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Flags, Floats, Integers, one_blas_thread
+from slstd_agents.arrays import Floats, one_blas_thread
 from slstd_agents.learners.base import Batch, Learner, Solution
 from slstd_agents.learners.store import Store
 from slstd_agents.models.base import ValueFunction
@@ -133,17 +133,3 @@ class ReplayLearner(Learner):
         self.store.restore(saved.within("store"))
         if self.steps and not len(self.store):
             raise ValueError("it has taken steps, but holds no transitions")
-
-
-def greedy(values: Floats, used: Flags, masks: Floats) -> Integers:
-    """The best action of each row that its mask allows and, if possible, that has data."""
-    if not used.all():
-        values = np.where(used, values, -np.finfo(float).max)
-    return (np.where(masks, values, -np.inf) if len(masks) else values).argmax(axis=1)
-
-
-def good_iterate(iterates: list[Floats], residuals: list[float]) -> Floats:
-    """For iterations that cycle: the mean of the better half of their second half."""
-    late = len(iterates) // 2
-    best = late + np.argsort(residuals[late:], kind="stable")[: (len(iterates) - late + 1) // 2]
-    return np.mean([iterates[i] for i in best], axis=0)
