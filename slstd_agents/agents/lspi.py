@@ -6,6 +6,7 @@ from typing import Any
 from slstd_agents.agents.base import Agent, AgentSettings
 from slstd_agents.learners.base import Learner
 from slstd_agents.learners.lspi import LspiLearner, PolicyIterationSettings
+from slstd_agents.learners.neural_lspi import NeuralLspiLearner
 from slstd_agents.models import Linear, Model, Nystroem, RandomFeatures
 from slstd_agents.models.base import ValueFunction
 
@@ -29,12 +30,17 @@ class LSPI(Agent, kind="lspi"):
         return Linear(Nystroem(count, length_scale=min(0.15 * self._dimensions(), 1.0)))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
+        if not function.linear:
+            ridge = NeuralLspiLearner.default_ridge(function)
+            return {"ridge": ridge, "shared_prior": 1.0, "lookahead": 10.0, "iterations": 50}
+        # A basis that the user laid out gets the textbook's equation.
         if isinstance(getattr(function.model, "features", None), Nystroem | RandomFeatures):
             return {"ridge": min(self._dimensions() ** 2 / 2, 8.0), "action_gap": 0.8}
         return {}
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:
-        return LspiLearner(function, self.settings, gamma=self.gamma, seed=seed)
+        learner = LspiLearner if function.linear else NeuralLspiLearner
+        return learner(function, self.settings, gamma=self.gamma, seed=seed)
 
     def _dimensions(self) -> int:
         return max(self.observation_codec.size, 2)

@@ -33,7 +33,7 @@ class PolicyIterationSettings(Settings):
     ridge: float = setting(1e-3, "weight of the prior", 1e-12, 1e12)
     shared_prior: float = setting(30.0, "prior variance that actions share, over their own", 0, 1e6)
     action_gap: float = setting(0.0, "share by which targets widen gaps between actions", 0, 0.95)
-    lookahead: float = setting(3.0, "fewest steps that a linear model's evaluation looks ahead", 1)
+    lookahead: float = setting(3.0, "fewest steps that an evaluation looks ahead", 1)
 
 
 class LspiLearner(ReplayLearner):

@@ -4,10 +4,33 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiling import Kernel
-from slstd_agents.learners.base import Batch
+from slstd_agents.learners.base import Batch, Solution
 
 # A model that fits well may still overshoot the possible values a little.
 _MARGIN = 0.1
+
+
+class Targets:
+    """The two parts of a target on `rows` or a sample of them, in the units of `start`'s model."""
+
+    def __init__(self, rows: Batch, start: Solution, gamma: float) -> None:
+        self._start, self._used = start, used_actions(rows, start.function.actions)
+        self._bounds = np.array(value_bounds(rows, gamma)) / start.reward_scale
+
+    def rewards(self, batch: Batch, values: Floats) -> Floats:
+        """The reward, less the action gap's share of the regret under `values`."""
+        rewards = batch.rewards / self._start.reward_scale
+        if self._start.gap:
+            best = greedy(values, self._used, batch.next_choices[:0])[1]
+            rewards -= self._start.gap * (best - values[np.arange(len(values)), batch.actions])
+        return rewards
+
+    def next_values(self, theta: Floats, batch: Batch) -> tuple[Integers, Floats, Flags]:
+        """The greedy next action, its value, and whether that is fixed: terminal, or at a bound."""
+        values = self._start.function.values(theta, arrivals(batch))
+        policy, best = greedy(values, self._used, batch.next_choices)
+        bounded = np.clip(best, *self._bounds)
+        return policy, bounded * ~batch.terminated, batch.terminated | (bounded != best)
 
 
 def arrivals(rows: Batch) -> Floats:
