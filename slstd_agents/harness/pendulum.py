@@ -11,6 +11,7 @@ from slstd_agents import presets
 from slstd_agents.agents import Policy
 from slstd_agents.files import replacing
 from slstd_agents.harness import balancing
+from slstd_agents.harness.tables import aligned
 from slstd_agents.harness.video import record
 
 # Per cent of successes, by the number of random episodes. NFQ's are from Riedmiller (2005).
@@ -66,12 +67,11 @@ def tabulate(results: pd.DataFrame) -> str:
         ),
         "Mean steps balanced": averaged(results.mean_steps),
     }
-    width = len("Table I, neural LSTD")
     blocks = [f"Inverted pendulum, {results.trial.nunique()} trials"]
     for title, table in tables.items():
-        table = table.astype(float).rename(lambda name: name.ljust(width))
-        table = table.rename_axis(index=None, columns="random episodes")
-        blocks.append(f"{title}\n{table.to_string(float_format='%.0f', na_rep='', col_space=6)}")
+        cells = table.map(lambda value: f"{'' if pd.isna(value) else round(value):>5}")
+        header = ["after random episodes", *(f"{episodes:>5}" for episodes in table.columns)]
+        blocks.append(f"{title}\n{aligned([header, *cells.itertuples()])}")
     return "\n\n".join(blocks)
 
 
