@@ -14,16 +14,52 @@ from slstd_agents.learners.second_order import (
     SlstdSettings,
 )
 from slstd_agents.learners.table import TableLearner
-from slstd_agents.models import MLP, Linear, Model, RandomFeatures
+from slstd_agents.models import MLP, Linear, Model, Nystroem, RandomFeatures
 from slstd_agents.models.base import ValueFunction
+from slstd_agents.models.scaling import Scaler
+from slstd_agents.spaces import ObservationCodec
 
 _COMMON = {
-    "warmup": 200,
+    "warmup": 300,
     "scale_rewards": True,
     "optimistic": True,
-    "action_gap": 0.5,
-    "average_steps": 300,
+    "average_steps": 5000,
+    "average_share": 0.08,
+    "restart": True,
+    "shuffle": True,
 }
+# A step costs p², so default models aim at the first size. Many actions or inputs can take them
+# to the second, past which each action gets only the fewest features that still mean something.
+_USUAL_PARAMETERS, _MANY_PARAMETERS = 300, 1000
+
+
+def kernel_model(observations: ObservationCodec, actions: int, most: int, reach: float) -> Model:
+    """Up to `most` Matérn bumps, wider where there are more sensors to cover."""
+    inputs = Scaler(observations, "raw").size
+    length_scale = round(reach * min(observations.size, 16) ** 0.5, 2)
+    width = max(_MANY_PARAMETERS // actions, 8)
+    room = width - inputs - 1
+    if room < min(inputs, 16):
+        # With no room for a weight on each input, the centres must lie where the data does.
+        return Linear(Nystroem(min(width - 1, 128), length_scale, 0.0, "matern"))
+    count = min(max(_USUAL_PARAMETERS // actions - inputs - 1, 24), most, room)
+    return Linear(Nystroem(count, length_scale, kernel="matern", centers="even"))
+
+
+def network_model(observations: ObservationCodec, actions: int) -> Model:
+    """One hidden layer, as wide as the spaces leave room for."""
+    per_unit = Scaler(observations, "raw").size + 1 + actions
+    units = min(max((_USUAL_PARAMETERS - actions) // per_unit, 16), 32)
+    room = (_MANY_PARAMETERS - actions) // per_unit
+    return MLP((max(min(units, room), 3),), hidden_scale=2.5)
+
+
+def _second_order(function: ValueFunction, prior: float, shared: float) -> dict[str, Any]:
+    # A model without output weights would need 2p calls for each action's bonus.
+    settings = {"scale_prior": True, "prior": prior, "bonus": 1.5 * bool(function.head_rows)}
+    if function.head_rows and not function.linear:
+        settings |= {"hidden_prior": 2e-5 / prior, "hidden_drift": 6.0}
+    return _COMMON | settings | {"shared_prior": shared}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,25 +92,15 @@ class SLSTDQ(OnePassAgent, kind="slstd-q"):
     settings_type, learner_type = SLSTDQSettings, SlstdLearner
 
     def default_model(self) -> Model:
-        return Linear(RandomFeatures(96))
+        return kernel_model(self.observation_codec, self.action_codec.n, most=64, reach=0.65)
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        if isinstance(function.model, MLP):
-            prior = 0.2 / function.model.hidden[-1]
-            return _COMMON | {
-                "prior": prior,
-                "hidden_prior": 1e-4 / prior,
-                "shared_prior": 100.0,
-                "value_prior": 0.01,
-                "next_prior": 0.01,
-                "forgetting": 3e-3,
-            }
-        return _COMMON | {
-            "warmup": 500,
-            "prior": 1.0 if function.linear else 100.0,
-            "shared_prior": 100.0,
-            "next_prior": 1e-4,
-            "forgetting": 1e-3,
+        prior, shared = (0.33, 150.0) if function.linear else (0.05, 600.0)
+        return _second_order(function, prior, shared) | {
+            "epsilon": 0.15,
+            "forgetting": 2.5e-4,
+            "action_gap": 0.4,
+            "next_prior": 1e-8,
         }
 
 
@@ -82,7 +108,7 @@ class NeuralLSTD(SLSTDQ, kind="neural-lstd"):
     """The same estimator on a tanh network."""
 
     def default_model(self) -> Model:
-        return MLP((24,))
+        return network_model(self.observation_codec, self.action_codec.n)
 
 
 class KTDQ(OnePassAgent, kind="ktd-q"):
@@ -91,10 +117,11 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
     settings_type, learner_type = KTDQSettings, KtdLearner
 
     def default_model(self) -> Model:
-        return Linear(RandomFeatures(48, length_scale=1.0))
+        return kernel_model(self.observation_codec, self.action_codec.n, most=96, reach=0.45)
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        return _COMMON | {"prior": 1.0, "shared_prior": 100.0, "alpha": 0.01, "forgetting": 1e-3}
+        learning = {"epsilon": 0.03, "forgetting": 6e-5, "alpha": 1e-3}
+        return _second_order(function, 20.0, 350.0) | learning
 
 
 class QLearning(OnePassAgent, kind="q-learning"):

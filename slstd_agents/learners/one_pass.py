@@ -13,12 +13,24 @@ import numpy as np
 
 from slstd_agents.arrays import Floats
 from slstd_agents.learners.base import Batch, Learner, Solution, empty_batch
-from slstd_agents.learners.one_pass_loop import GUARDED, UPDATES, Operator, Running, learn_rows
+from slstd_agents.learners.one_pass_loop import (
+    GUARDED,
+    RESTARTS,
+    SINCE_START,
+    UPDATES,
+    Operator,
+    Running,
+    learn_rows,
+)
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.settings import Settings, setting
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
 _UPKEEP_STEPS = 50
+# In units of the largest reward. Until a reward is found, this draws an agent to new states.
+_HOPE = 0.5
+# Values count as runaway at this many times the most that the rewards seen could add up to.
+_RUNAWAY = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +39,12 @@ class OnePassSettings(Settings):
 
     warmup: int = setting(0, "steps held back to find the observations' scale", 0, 100_000)
     scale_rewards: bool = setting(False, "learn in units of the largest reward seen")
-    optimistic: bool = setting(False, "start values at the warm-up's mean reward / (1 − γ)")
+    optimistic: bool = setting(False, "start values at half such a unit, and not at 0")
     action_gap: float = setting(0.0, "share by which targets widen gaps between actions", 0, 0.95)
     average_steps: int = setting(1, "the policy averages θ over about this many steps", 1, 10**9)
+    average_share: float = setting(1.0, "but over no more than this share of all steps", 0, 1)
+    restart: bool = setting(False, "start again if values run far beyond what rewards allow")
+    shuffle: bool = setting(False, "`fit` takes a log's rows in random order")
 
 
 class OnePassLearner(Learner):
@@ -49,19 +64,20 @@ class OnePassLearner(Learner):
         self.function, self.settings, self.seed = function, settings, seed
         # Units can change only where some parameters scale the values.
         self._scales_rewards = settings.scale_rewards and function.head_rows > 0
-        self._optimistic = settings.optimistic and function.head_rows > 0 and gamma < 1
         self._largest_reward = 0.0 if self._scales_rewards else np.inf
-        self.operator = Operator(gamma, settings.action_gap, maximize, 1.0, 0.0)
+        offset = _HOPE * (settings.optimistic and self._scales_rewards)
+        self.operator = Operator(gamma, settings.action_gap, maximize, 1.0, offset)
         self.estimator = self.new_estimator()
 
-        held = max(settings.warmup, 20 * function.needs_data)
-        held *= function.needs_data or self._optimistic
+        held = max(settings.warmup, 20) if self.needs_data else 0
         self._held = empty_batch(held, function.observations.size, function.actions)
         self._steps = 0
         self._running = Running(
-            counts=np.zeros(2, np.int64),
+            counts=np.zeros(4, np.int64),
             average=self.estimator.theta.copy(),
             average_steps=settings.average_steps,
+            average_share=settings.average_share,
+            latest_values=np.zeros(function.actions * (settings.restart and self._scales_rewards)),
             moments=function.scaler.moments if function.scaler.adaptive else np.zeros((0, 0)),
             inputs=np.zeros_like(function.inputs),
             next_inputs=np.zeros_like(function.inputs),
@@ -70,6 +86,10 @@ class OnePassLearner(Learner):
         self.choose = function.chooser(self.estimator.theta)
         self._loop: Callable[..., int] | None = None
         self._preview: tuple[int, OnePassLearner] | None = None
+
+    @property
+    def needs_data(self) -> bool:
+        return self.function.needs_data
 
     @abstractmethod
     def new_estimator(self) -> Any:
@@ -81,6 +101,9 @@ class OnePassLearner(Learner):
 
     def forget(self, steps: int) -> None:
         """Apply `steps` steps' worth of forgetting."""
+
+    def forget_all(self) -> None:
+        """Go back to the prior covariance."""
 
     def estimator_deviations(self, observations: Floats) -> Floats:
         """`deviations`, in the model's units."""
@@ -95,6 +118,12 @@ class OnePassLearner(Learner):
         start = 0
         while start < len(rewards):
             start += self._learn_some(batch.rows(slice(start, None)))
+
+    def fit(self, batch: Batch) -> None:
+        if self.settings.shuffle:
+            rng = np.random.default_rng([self.seed, self._steps])
+            batch = batch.rows(rng.permutation(len(batch.rewards)))
+        self.learn(batch)
 
     def _learn_some(self, batch: Batch) -> int:
         """Learn rows up to the next event that Python must handle. Returns how many."""
@@ -129,6 +158,18 @@ class OnePassLearner(Learner):
             self.forget(self.upkeep_steps)
             if self.function.scaler.adaptive:
                 self.function.scaler.refresh()
+            if len(self._running.latest_values):
+                self._restart_if_runaway()
+
+    def _restart_if_runaway(self) -> None:
+        """Learning off policy can diverge, and does not come back by itself."""
+        running, gamma = self._running, self.operator.gamma
+        horizon = 1 + (1 / (1 - gamma) if gamma < 1 else self._steps)
+        if abs(running.latest_values.max()) > _RUNAWAY * horizon:
+            self.estimator.theta[:] = running.average[:] = self.function.initial_theta
+            self.forget_all()
+            running.counts[RESTARTS] += 1
+            running.counts[SINCE_START] = 0
 
     def _try_user_function(self, batch: Batch) -> None:
         """Fail now, before anything changes, if the user's function fails on these rows."""
@@ -150,15 +191,13 @@ class OnePassLearner(Learner):
         if self.function.needs_data:
             seen = np.vstack([held.observations, held.next_observations])
             self.function.calibrate(seen, np.random.default_rng(self.seed))
-            self.calibrated()
+        if self.needs_data:
+            self.calibrated(held)
         if np.abs(held.rewards).max() > self._largest_reward:
             self._rescale(float(np.abs(held.rewards).max()))
-        if self._optimistic:
-            mean = max(float(held.rewards.mean()), 0.0) / self.operator.reward_scale
-            self.operator = self.operator._replace(offset=mean / (1 - self.operator.gamma))
         self.learn(held)
 
-    def calibrated(self) -> None:
+    def calibrated(self, held: Batch) -> None:
         """Called once, before any update, when the model has been fitted to the warm-up."""
 
     def _rescale(self, scale: float) -> None:
@@ -205,9 +244,10 @@ class OnePassLearner(Learner):
             "parameters": self.function.size,
             "updates": int(counts[UPDATES]),
             "guarded_updates": int(counts[GUARDED]),
+            "restarts": int(counts[RESTARTS]),
         }
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         return {
             "counts": self._running.counts,
             "average": self._running.average,
@@ -222,7 +262,7 @@ class OnePassLearner(Learner):
             "largest_reward": self._largest_reward if self._scales_rewards else 0.0,
             "offset": self.operator.offset,
             "gap": self.operator.gap,
-            **self._arrays(),
+            **self.arrays(),
             **nested("model", self.function.snapshot()),
         }
 
@@ -232,11 +272,9 @@ class OnePassLearner(Learner):
             self._steps = saved.count("steps", len(self._held.rewards) - 1)
         else:
             self._steps, self._held = saved.count("steps"), self._held.rows(np.arange(0))
-            if self.function.needs_data:
-                self.calibrated()
-        saved.indices("counts", (2,), 0, 2**62)
+        saved.indices("counts", (4,), 0, 2**62)
         saved.indices("held.actions", (None,), 0, self.function.actions - 1)
-        saved.fill(self._arrays())
+        saved.fill(self.arrays())
         self.function.observations.require_rows(self._held.observations[: self._steps])
         self.function.observations.require_rows(self._held.next_observations[: self._steps])
         largest = saved.number("largest_reward", 0)

@@ -9,7 +9,7 @@ from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.learners.base import Batch
 from slstd_agents.models.scaling import record
 
-UPDATES, GUARDED = range(2)
+UPDATES, GUARDED, RESTARTS, SINCE_START = range(4)
 
 
 class Operator(NamedTuple):
@@ -28,6 +28,8 @@ class Running(NamedTuple):
     counts: Integers
     average: Floats  # of θ
     average_steps: int
+    average_share: float
+    latest_values: Floats  # by the average, at the latest state; empty unless they are watched
     moments: Floats  # of the observations; empty unless the model's scaling follows them
     inputs: Floats
     next_inputs: Floats
@@ -65,7 +67,11 @@ def learn_rows(
         running.counts[GUARDED] += outcome == Outcome.GUARDED.value
         if len(running.moments):
             record(running.moments, batch.observations[row])
-        share = 1.0 / min(running.counts[UPDATES], running.average_steps)
+        window = 1.0 + running.average_share * running.counts[SINCE_START]
+        running.counts[SINCE_START] += 1
+        share = 1.0 / min(window, running.average_steps)
         for i in range(len(running.average)):
             running.average[i] = (1.0 - share) * running.average[i] + share * estimator.theta[i]
+    if len(running.latest_values):
+        form.action_values(running.average, running.inputs, running.latest_values)
     return len(batch.rewards)

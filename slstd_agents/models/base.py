@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiling import Kernel
 from slstd_agents.estimators.operators import empty_images
 from slstd_agents.estimators.sigma import SigmaRule
 from slstd_agents.models import row_kernels
@@ -130,18 +131,18 @@ class ValueFunction:
             self.raise_callback_error()
         return out
 
-    def chooser(self, theta: Floats) -> Callable[[Floats, Floats, float, float], int]:
+    def chooser(
+        self, theta: Floats, kernel: Kernel = row_kernels.choose_action_kernel, *extras: Any
+    ) -> Callable[[Floats, Floats, float, float], int]:
         """`choose(obs_row, allowed, draw, epsilon)`, which follows changes made in place."""
-        form, inputs, values = self.form, self.inputs, np.zeros(self.actions)
+        fixed = self.form, theta, self.inputs, np.zeros(self.actions), *extras
         entry = None
 
         def choose(obs: Floats, allowed: Floats, draw: float, epsilon: float) -> int:
             nonlocal entry
             if entry is None:
-                entry = row_kernels.choose_action_kernel.entry(
-                    form, theta, inputs, values, obs, allowed, 0.0, 0.0
-                )
-            index = entry(form, theta, inputs, values, obs, allowed, draw, epsilon)
+                entry = kernel.entry(*fixed, obs, allowed, 0.0, 0.0)
+            index = entry(*fixed, obs, allowed, draw, epsilon)
             if index < 0:
                 self.raise_callback_error()
                 raise FloatingPointError("the action values are not finite at this observation")

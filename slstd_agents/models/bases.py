@@ -4,6 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -178,6 +179,9 @@ class Nystroem(Basis):
     length_scale: float = setting(0.6, "as a share of the data's spread", positive=True)
     linear_gain: float = setting(0.3, "weight of the observation itself")
     kernel: str = setting("gaussian", "the kernel", choices=("gaussian", "matern"))
+    centers: str = setting(
+        "data", "picked from the data, or spread evenly", choices=("data", "even")
+    )
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
@@ -206,6 +210,17 @@ class Nystroem(Basis):
                 distances = lengths + lengths[picked[-1]] - 2 * (points @ points[picked[-1]])
                 np.minimum(nearest, np.maximum(distances, 0.0), out=nearest)
         return points[picked].T
+
+    def place_centers(self, scaler: Scaler, scaled: Floats, rng: np.random.Generator) -> Floats:
+        """Inputs × centres. Even ones stay in the data's midst as its moments move on."""
+        centers = self.pick_centers(scaled, rng)
+        if self.centers == "even":
+            continuous = np.isnan(scaler.map.level)
+            cloud = _even_normal(np.count_nonzero(continuous), self.count, rng)
+            # A sensor that has not moved yet gets a smaller part of the cloud's spread.
+            spread = np.where(scaler.map.gain, scaler.share, scaler.size**-0.5)
+            centers[continuous] = 1.1 * spread[continuous, None] * cloud
+        return centers
 
 
 @dataclass(frozen=True)
@@ -252,6 +267,14 @@ def _standard_scaler(observations: ObservationCodec, count: int) -> Scaler:
     entries = scaler.size * count
     limits.require_within("model inputs × features", entries, limits.BASIS_ENTRIES, "Use fewer.")
     return scaler
+
+
+def _even_normal(size: int, count: int, rng: np.random.Generator) -> Floats:
+    """Size × count: a standard normal cloud without clumps, from a Kronecker sequence."""
+    primes = (n for n in itertools.count(2) if all(n % k for k in range(2, math.isqrt(n) + 1)))
+    steps = np.sqrt(list(itertools.islice(primes, size)))
+    ranks = ((np.outer(steps, np.arange(count)) + rng.random((size, 1))) % 1).argsort().argsort()
+    return np.array([NormalDist().inv_cdf((k + 0.5) / count) for k in range(count)])[ranks]
 
 
 def _product(axes: list[Floats]) -> Floats:

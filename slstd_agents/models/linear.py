@@ -72,7 +72,8 @@ class LinearFunction(ValueFunction):
     def calibrate(self, observations: Floats, rng: np.random.Generator) -> None:
         super().calibrate(observations, rng)
         if isinstance(self.basis, Nystroem):
-            self.form.matrix[:] = self.basis.pick_centers(self.scaler.transform(observations), rng)
+            scaled = self.scaler.transform(observations)
+            self.form.matrix[:] = self.basis.place_centers(self.scaler, scaled, rng)
 
     def head_precision(self) -> Floats:
         """The inverse of `head_covariance`: the penalty of a ridge regression."""

@@ -107,6 +107,11 @@ class Scaler:
         """Of each column, as the basis or the space gives them; infinite where there is none."""
         return self._low, self._high
 
+    @property
+    def share(self) -> float:
+        """The standard deviation of one standardised input."""
+        return float(self.map.bound[0]) / _FARTHEST
+
     def fit(self, observations: Floats) -> None:
         self.moments[:] = 0.0
         _record_rows(self.moments, observations)

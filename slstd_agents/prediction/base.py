@@ -22,7 +22,7 @@ from slstd_agents.spaces import ObservationCodec
 from slstd_agents.spaces.numbers import as_floats, as_number
 
 # These widen gaps between actions and drive exploring, so they would only distort values.
-_FOR_CONTROL = ("action_gap", "optimistic")
+_FOR_CONTROL = ("action_gap", "optimistic", "bonus")
 WARMUP = 1_000
 ALL_STEPS = 10**9
 

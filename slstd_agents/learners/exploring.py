@@ -1,0 +1,60 @@
+"""Exploring by a bonus for the actions whose values one more transition would move most."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slstd_agents.arrays import Floats, dot
+from slstd_agents.compiling import Kernel
+from slstd_agents.models.base import ValueFunction
+from slstd_agents.models.row_kernels import pick_action
+
+
+class Bonus(NamedTuple):
+    """weight·√(gᵀ·matrix·g), where g is the slope of a value in its own output's weights."""
+
+    matrix: Floats
+    is_root: bool  # the matrix is given by its upper Cholesky factor
+    weight: float
+    first: int  # parameter of the first action's weights
+    stride: int  # from one action's weights to the next one's
+    width: int
+    slope: Floats
+
+
+@Kernel
+def _choose(
+    form: Any,
+    theta: Floats,
+    inputs: Floats,
+    values: Floats,
+    bonus: Bonus,
+    obs: Floats,
+    allowed: Floats,
+    draw: float,
+    epsilon: float,
+) -> int:
+    form.encode(obs, inputs)
+    form.action_values(theta, inputs, values)
+    for action in range(len(values)):
+        form.gradient(theta, inputs, action, bonus.slope)
+        start = bonus.first + action * bonus.stride
+        slope, variance = bonus.slope[start : start + bonus.width], 0.0
+        for row in range(0 if bonus.is_root else start, start + bonus.width):
+            image = dot(slope, bonus.matrix[row, start:])
+            variance += image * (image if bonus.is_root else slope[row - start])
+        values[action] += bonus.weight * math.sqrt(max(variance, 0.0))
+    return pick_action(values, allowed, draw, epsilon)
+
+
+def bonus_chooser(
+    function: ValueFunction, theta: Floats, matrix: Floats, weight: float, *, is_root: bool
+) -> Callable[[Floats, Floats, float, float], int]:
+    """`ValueFunction.chooser` with the bonus. It follows changes to `matrix` made in place."""
+    width = function.head_width or function.size
+    first = function.head.start if function.head_rows else 0
+    stride = width if function.head_rows > 1 else 0
+    bonus = Bonus(matrix, is_root, weight, first, stride, width, np.zeros(function.size))
+    return function.chooser(theta, _choose, bonus)
