@@ -88,10 +88,10 @@ class TableLearner(Learner):
     def fit(self, batch: Batch) -> None:
         self._add(batch, 0)
         self._review()
-        if not self.table.rate:
-            self._settle(self.table.true)
-            self._review()
-            self._settle(self.table.hopeful)
+        self._settle(self.table.true)
+        self._review()  # hope depends on the true values
+        self._settle(self.table.true)
+        self._settle(self.table.hopeful)
 
     def _add(self, batch: Batch, work: int) -> None:
         if self._count is None:
