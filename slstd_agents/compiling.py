@@ -36,16 +36,20 @@ _method_names: set[str] = set()
 _class_by_fields: dict[tuple[Any, ...], type] = {}
 
 
-def jitable(function: _Function) -> _Function:
+def jitable(function: _Function, **options: Any) -> _Function:
     """Let compiled code call `function`."""
     _compiled_modules.add(function.__module__)
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_OPTIONS | options)(function)
 
 
 def inlined(function: _Function) -> _Function:
     """`jitable`, for the short steps of choosing an action, where a call costs as much."""
-    _compiled_modules.add(function.__module__)
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return jitable(function, forceinline=True)
+
+
+def exact(function: _Function) -> _Function:
+    """`jitable`, rounding just as Python does."""
+    return jitable(function, fastmath=False)
 
 
 def compiled_methods(cls: _Class) -> _Class:

@@ -12,7 +12,7 @@ import numpy as np
 
 from slstd_agents.agents.valued import ActionValued
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiling import Kernel, jitable
+from slstd_agents.compiling import Kernel, exact
 from slstd_agents.evaluation import evaluate
 from slstd_agents.harness.parallel import run_all
 from slstd_agents.logs import Transitions
@@ -28,8 +28,9 @@ TESTS = 10
 
 Factory = Callable[..., Any]  # factory(seed=...) gives a new agent
 
-jitable(advance)
-jitable(has_fallen)
+# The pendulum is unstable: a difference in the last bit would grow into another episode.
+exact(advance)
+exact(has_fallen)
 _ENV = InvertedPendulum()
 
 
@@ -159,7 +160,7 @@ def balance(policy: Any, *, tests: int = TESTS, seed: int = 0) -> Integers:
     return lengths
 
 
-@jitable
+@exact
 def _within(bound: float, draw: float) -> float:
     return 2.0 * bound * draw - bound
 
