@@ -97,12 +97,18 @@ def test_the_action_gap_is_undone_in_q_values():
 
 
 def test_a_cycle_stops_at_the_cap_and_says_so():
-    # One feature, worth 1 here and 2 in the next state. Whichever action looks better there is
-    # then evaluated at a value below the other's.
-    log = Transitions([[0.5], [0.5]], [0, 1], [1.0, 1.0], [[1.0], [1.0]], [False, False])
-    agent = LSPI(LINE, spaces.Discrete(2), model=models.Linear(lambda x: x), gamma=0.9, ridge=1e-9)
-    agent.fit(log)
-    assert np.isfinite(agent.q_values([0.5])).all()
+    # With this one feature, each policy's evaluation favours another policy.
+    log = Transitions(
+        [[2], [2], [2], [2]], [0, 1, 0, 1], [0, 2, -2, 1], [[3], [2], [2], [2]], [0] * 4
+    )
+    task, model = (spaces.Box(0, 3, (1,)), spaces.Discrete(2)), models.Linear(lambda x: x)
+    plain = LSPI(*task, model=model, gamma=0.9, lookahead=1e15, iterations=50).fit(log)
+    assert (plain.diagnostics["iterations"], plain.diagnostics["converged"]) == (50, False)
+    assert plain.greedy_policy()([2]) == 1  # which pays more, and loses nothing later
+    assert LSPI(*task, model=model, gamma=0.9).fit(log).diagnostics["converged"]
+
+
+def test_an_early_cap_still_gives_a_good_policy():
     env = gym.make(presets.PENDULUM_ID)
     agent = LSPI(env.observation_space, env.action_space, seed=0, iterations=3)
     agent.fit(random_episodes(100, seed=0))
@@ -121,8 +127,8 @@ def test_a_log_too_large_to_cache_gives_the_same_answer(monkeypatch):
 
 KINDS = {
     "lspi": (LSPI, None),
-    "neural-lspi": (LSPI, models.MLP((6,))),
-    "nfq": (FittedQ, models.MLP((6,))),
+    "neural-lspi": (LSPI, models.MLP()),
+    "nfq": (FittedQ, models.MLP()),
 }
 
 

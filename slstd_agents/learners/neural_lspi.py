@@ -1,15 +1,18 @@
 """Neural LSPI: policy iteration in which sLSTD, with the evaluation operator, evaluates."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.compiling import Kernel
+from slstd_agents.estimators.operators import Step
+from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.estimators.sigma import sigma_rule
-from slstd_agents.estimators.slstd import slstd_state
+from slstd_agents.estimators.slstd import SlstdState, slstd_state
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.nonlinear import NonlinearLearner
-from slstd_agents.learners.one_pass_loop import Operator, Running, learn_rows
 from slstd_agents.learners.replay import Solved
 from slstd_agents.learners.second_order import upper_root
 from slstd_agents.learners.targets import Targets
@@ -71,22 +74,38 @@ def _evaluate(
     state = slstd_state(
         theta, prior, root, root, rule, actions=function.actions, guard="skip", linear=False
     )
-    running = Running(
-        counts=np.zeros(2, np.int64),
-        average=theta.copy(),
-        average_steps=1,
-        moments=np.zeros((0, 0)),
-        inputs=np.zeros_like(function.inputs),
-        next_inputs=np.zeros_like(function.inputs),
-        all_actions=np.ones(function.actions),
-    )
-    operator = Operator(gamma, gap=0.0, maximize=False, reward_scale=1.0, offset=0.0)
+    inputs = np.zeros((2, len(function.inputs)))
     for part in function.chunks(len(batch.rewards), 10 * function.size**2):
-        rows = batch.rows(part)
-        if learn_rows(state, function.form, running, operator, rows) < len(rows.rewards):
+        if not _evaluate_rows(state, function.form, inputs, gamma, batch.rows(part)):
             function.raise_callback_error()
             return None
     return state.theta
+
+
+@Kernel
+def _evaluate_rows(
+    state: SlstdState, form: Any, inputs: Floats, gamma: float, batch: Batch
+) -> bool:
+    for row in range(len(batch.rewards)):
+        form.encode(batch.observations[row], inputs[0])
+        if not batch.terminated[row]:
+            form.encode(batch.next_observations[row], inputs[1])
+        step = Step(
+            inputs=inputs[0],
+            action=batch.actions[row],
+            reward=batch.rewards[row],
+            next_inputs=inputs[1],
+            terminated=batch.terminated[row],
+            truncated=False,
+            choices=batch.next_choices[row],
+            weight=batch.weights[row] if len(batch.weights) else 1.0,
+            gamma=gamma,
+            gap=0.0,
+            maximize=False,
+        )
+        if state.update(form, step) == Outcome.NOT_FINITE.value:
+            return False
+    return True
 
 
 def _size(values: Floats) -> float:

@@ -21,7 +21,7 @@ class NonlinearLearner(ReplayLearner):
     @staticmethod
     def default_ridge(function: ValueFunction) -> float:
         """A network's values are scaled to about 1. Of a user's function nothing is known."""
-        return 0.03 if function.callback is None else 1e-4
+        return 0.02 if function.callback is None else 1e-4
 
     @abstractmethod
     def iterate(
