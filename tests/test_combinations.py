@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ def curve(theta, obs):
 
 
 ALL_MODELS = MODELS | {
+    # With three units a layer, a first-order method can stay in a local minimum.
+    "deep-action-input": replace(MODELS["deep-action-input"], hidden=(8, 8)),
     "features": models.Linear(features),
     "custom": models.Custom(curve, np.zeros((2, 2))),
 }

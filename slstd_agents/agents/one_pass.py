@@ -57,6 +57,8 @@ def network_model(observations: ObservationCodec, actions: int) -> Model:
 def _second_order(function: ValueFunction, prior: float, shared: float) -> dict[str, Any]:
     # A model without output weights would need 2p calls for each action's bonus.
     settings = {"scale_prior": True, "prior": prior, "bonus": 1.5 * bool(function.head_rows)}
+    if isinstance(function.model, MLP) and function.model.tanh_output:
+        settings["prior"] = 0.6  # its values lie within ±1; a wider prior saturates it
     if function.head_rows and not function.linear:
         settings |= {"hidden_prior": 2e-5 / prior, "hidden_drift": 6.0}
     return _COMMON | settings | {"shared_prior": shared}
