@@ -1,13 +1,13 @@
 """Exploring by a bonus for the actions whose values one more transition would move most."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, dot
+from slstd_agents.arrays import Floats, Integers, dot
 from slstd_agents.compiling import Kernel
+from slstd_agents.learners.one_pass_loop import UPDATES
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.row_kernels import pick_action
 
@@ -18,6 +18,7 @@ class Bonus(NamedTuple):
     matrix: Floats
     is_root: bool  # the matrix is given by its upper Cholesky factor
     weight: float
+    counts: Integers  # the learner's
     first: int  # parameter of the first action's weights
     stride: int  # from one action's weights to the next one's
     width: int
@@ -25,7 +26,7 @@ class Bonus(NamedTuple):
 
 
 @Kernel
-def _choose(
+def choose_with_bonus(
     form: Any,
     theta: Floats,
     inputs: Floats,
@@ -38,7 +39,8 @@ def _choose(
 ) -> int:
     form.encode(obs, inputs)
     form.action_values(theta, inputs, values)
-    for action in range(len(values)):
+    # Before the first update the bonuses differ only by rounding, which must not break ties.
+    for action in range(len(values) if bonus.counts[UPDATES] else 0):
         form.gradient(theta, inputs, action, bonus.slope)
         start = bonus.first + action * bonus.stride
         slope, variance = bonus.slope[start : start + bonus.width], 0.0
@@ -49,12 +51,11 @@ def _choose(
     return pick_action(values, allowed, draw, epsilon)
 
 
-def bonus_chooser(
-    function: ValueFunction, theta: Floats, matrix: Floats, weight: float, *, is_root: bool
-) -> Callable[[Floats, Floats, float, float], int]:
-    """`ValueFunction.chooser` with the bonus. It follows changes to `matrix` made in place."""
+def new_bonus(
+    function: ValueFunction, matrix: Floats, is_root: bool, weight: float, counts: Integers
+) -> Bonus:
+    """It follows changes that are made in place to `matrix` and `counts`."""
     width = function.head_width or function.size
     first = function.head.start if function.head_rows else 0
     stride = width if function.head_rows > 1 else 0
-    bonus = Bonus(matrix, is_root, weight, first, stride, width, np.zeros(function.size))
-    return function.chooser(theta, _choose, bonus)
+    return Bonus(matrix, is_root, weight, counts, first, stride, width, np.zeros(function.size))

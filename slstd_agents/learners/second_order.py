@@ -12,7 +12,7 @@ from slstd_agents.estimators.ktd import KtdState, ktd_state
 from slstd_agents.estimators.sigma import TRANSFORMS, SigmaRule, sigma_rule
 from slstd_agents.estimators.slstd import GUARDS, SlstdState, slstd_state
 from slstd_agents.learners.base import Batch
-from slstd_agents.learners.exploring import bonus_chooser
+from slstd_agents.learners.exploring import choose_with_bonus, new_bonus
 from slstd_agents.learners.one_pass import OnePassLearner
 from slstd_agents.learners.one_pass_loop import SINCE_START
 from slstd_agents.learners.priors import (
@@ -70,6 +70,9 @@ class SecondOrderLearner(OnePassLearner):
         limits.require_in_file(function.size**2)
         self._units = FeatureUnits.plain(function)
         super().__init__(function, settings, **options)
+        if settings.bonus:
+            bonus = new_bonus(function, *self.gain_matrix(), settings.bonus, self._running.counts)
+            self.choose = function.chooser(self.estimator.theta, choose_with_bonus, bonus)
 
     @property
     def needs_data(self) -> bool:
@@ -89,6 +92,10 @@ class SecondOrderLearner(OnePassLearner):
         for old, new in zip(self.estimator, self.new_estimator(), strict=True):
             if isinstance(old, np.ndarray):
                 old[...] = new
+
+    @abstractmethod
+    def gain_matrix(self) -> tuple[Floats, bool]:
+        """The matrix that turns a slope into a step, and whether it is given by its root."""
 
     @abstractmethod
     def approach_prior(self, share: float) -> None:
@@ -123,12 +130,6 @@ class SlstdLearner(SecondOrderLearner):
     settings: SlstdSettings
     estimator: SlstdState
 
-    def __init__(self, function: ValueFunction, settings: Any, **options: Any) -> None:
-        super().__init__(function, settings, **options)
-        if settings.bonus:
-            theta, inverse = self.estimator.theta, self.estimator.inverse
-            self.choose = bonus_chooser(function, theta, inverse, settings.bonus, is_root=False)
-
     def new_estimator(self) -> SlstdState:
         function, settings = self.function, self.settings
         self.renew_prior()
@@ -148,6 +149,9 @@ class SlstdLearner(SecondOrderLearner):
         names = ("theta", "inverse", "value_root", "next_root")
         return {name: getattr(self.estimator, name) for name in names}
 
+    def gain_matrix(self) -> tuple[Floats, bool]:
+        return self.estimator.inverse, False
+
     def approach_prior(self, share: float) -> None:
         inverse = self.estimator.inverse
         inverse *= 1 - share
@@ -162,12 +166,6 @@ class SlstdLearner(SecondOrderLearner):
 class KtdLearner(SecondOrderLearner):
     estimator: KtdState
 
-    def __init__(self, function: ValueFunction, settings: Any, **options: Any) -> None:
-        super().__init__(function, settings, **options)
-        if settings.bonus:
-            theta, root = self.estimator.theta, self.estimator.root
-            self.choose = bonus_chooser(function, theta, root, settings.bonus, is_root=True)
-
     def new_estimator(self) -> KtdState:
         function = self.function
         self.renew_prior()
@@ -178,6 +176,9 @@ class KtdLearner(SecondOrderLearner):
 
     def estimator_arrays(self) -> dict[str, Any]:
         return {"theta": self.estimator.theta, "root": self.estimator.root}
+
+    def gain_matrix(self) -> tuple[Floats, bool]:
+        return self.estimator.root, True
 
     def approach_prior(self, share: float) -> None:
         root = self.estimator.root
