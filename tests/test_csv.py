@@ -54,6 +54,13 @@ def each_line(change):
 
 SAVED_FORMS = {
     "clean": CLEAN,
+    "a row of units": f"{HEADER}\n[m],m/s^2,N,-,[m],1/s,\n{BODY}",
+    "x(k+1)": f"x1(k),x2(k),u(k),r(k),x1(k+1),x2(k + 1),terminated\n{BODY}",
+    "x[n+1]": f"x[n],v[n],u[n],r[n],x[n+1],v[n+1],terminated\n{BODY}",
+    "x_k1": f"x_k,v_k,u_k,r_k,x_k1,v_kp1,terminated\n{BODY}",
+    "x_{k+1}": "x_{k},v_k,u_{k},r,x_{k+1},v_k+1,terminated\n" + BODY,
+    "x(1)": f"x(1),x(2),u(1),r,next_x(1),next_x(2),terminated\n{BODY}",
+    "old and new": f"old_x,current_v,action,reward,new_x,next_v,terminated\n{BODY}",
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": '"'
@@ -191,6 +198,60 @@ def test_episode_and_step_columns_give_the_order(read, seed):
     assert log.terminated.tolist() == [0, 1, 0, 0, 1]
     assert log.truncated.tolist() == [0, 0, 1, 1, 0]
     assert "not in the log: 2" in log.origin.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "%Y-%m-%d %H:%M:%S.%f",
+        "%Y-%m-%dT%H:%M:%S.%fZ",
+        "%d.%m.%Y %H:%M:%S,%f",
+        "%m/%d/%Y %H:%M:%S.%f",
+    ],
+)
+def test_time_stamps_give_the_order_across_midnight(read, style):
+    times = pd.Timestamp("2026-03-01 23:59:59") + pd.to_timedelta([0, 500, 1000, 3000, 3500], "ms")
+    rows = [f"{time};{x};0;{x}" for x, time in enumerate(times.strftime(style))]
+    log = read("Timestamp;x;u;reward\n" + "\n".join(rows[::-1]), episode=False)
+    assert (log.observations.tolist(), log.next_observations.tolist()) == ([0, 1, 3], [1, 2, 4])
+
+
+@pytest.mark.parametrize("times", ["9:59:59 10:00:00 10:00:01", "59:59.5 60:00.0 60:00.5"])
+def test_a_clock_gives_the_order(read, times):
+    text = "run,time,x,u,r\n" + "".join(f"a,{t},{x},0,0\n" for x, t in enumerate(times.split()))
+    assert read(text).next_observations.tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"line 5, column 'time': .* 'noon'"):
+        read(text + "a,noon,3,0,0\n")
+
+
+@pytest.mark.parametrize("episodes", [False, True])
+def test_the_order_of_rows_counts_only_on_request(read, episodes):
+    rows = ["a,10,0,1,0,0", "a,11,0,2,1,0", "b,20,0,3,0,0", "b,21,0,4,0,1"]
+    rows += ["c,30,0,5,0,1", "c,31,,,,", "d,40,0,6,0,0", "d,41,0,7,0,0"]
+    text = f"{'episode' if episodes else 'id'},x,u,r,terminated,truncated\n" + "\n".join(rows)
+    with pytest.raises(ValueError, match="`step=False` if the rows are consecutive"):
+        read(text)
+    log = read(text, step=False, episode=None if episodes else False)
+    assert log.observations.tolist() == [10, 11, 20, 30, 40]
+    assert log.next_observations.tolist() == [11, 11, 21, 31, 41]
+    assert log.terminated.tolist() == [0, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("names", ["prev_x,x", "x(k-1),x(k)"])
+def test_an_earlier_state_is_not_taken_for_a_sensor(read, names):
+    text = f"episode,step,u,r,{names}\n0,0,0,0,1,2\n0,1,0,0,2,3\n"
+    with pytest.raises(ValueError, match="If the action leads from"):
+        read(text)
+    before, after = names.split(",")
+    assert read(text, observations=before, next_observations=after).observations.tolist() == [1, 2]
+
+
+def test_a_cost_is_never_maximised(read):
+    text = "x,u,r,cost,next_x\n0,0,5,2,1\n"
+    assert read(text, cost="cost").rewards.tolist() == [-2]
+    for options in ({}, {"reward": "cost"}):  # r may be a reference
+        with pytest.raises(ValueError, match="`cost`"):
+            read(text, **options)
 
 
 def test_a_step_given_twice_is_refused(read):

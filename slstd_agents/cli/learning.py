@@ -95,11 +95,15 @@ def fit(
     next_observations: Annotated[list[str] | None, _columns("The next state's.")] = None,
     action: Annotated[list[str] | None, _columns("The action's column, or columns.")] = None,
     reward: Annotated[str | None, _column("The reward's column.")] = None,
+    cost: Annotated[str | None, _column("In place of a reward, what to minimise.")] = None,
     terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
     truncated: Annotated[str | None, _column("Marks time limits.")] = None,
     done: Annotated[str | None, _column("Marks either.")] = None,
-    episode: Annotated[str | None, _column("With --step, orders a log with no next state.")] = None,
-    step: Annotated[str | None, _column("The step or time within an episode.")] = None,
+    episode: Annotated[
+        str | None,
+        _column("With --step, orders a log that has no next state; `none` for one recording."),
+    ] = None,
+    step: Annotated[str | None, _column("The step or time; `none` for the file's order.")] = None,
     next_mask: Annotated[list[str] | None, _columns("The actions allowed next.")] = None,
     weight: Annotated[str | None, _column("Importance weights.")] = None,
     states: Annotated[
@@ -126,9 +130,13 @@ def fit(
     lists = {"observations": observations, "next_observations": next_observations}
     lists |= {"action": action, "next_mask": next_mask}
     optional = {"terminated": terminated, "truncated": truncated, "done": done, "weight": weight}
-    columns: dict[str, Any] = {"reward": reward, "episode": episode, "step": step}
+    optional |= {"episode": episode, "step": step}
+    columns: dict[str, Any] = {"reward": reward, "cost": cost}
     columns |= {role: _names(given) for role, given in lists.items() if given}
-    columns |= {role: False if name == "none" else name for role, name in optional.items()}
+    columns |= {
+        role: False if name in ("none", "None", "false", "False") else name
+        for role, name in optional.items()
+    }
     fitting.fit_log(
         log,
         agent,

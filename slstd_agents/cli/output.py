@@ -46,7 +46,7 @@ def explain(error: Exception) -> str:
     # A plain LookupError is an unknown encoding; a KeyError would be a fault of ours.
     if (isinstance(error, _MISTAKES) or type(error) is LookupError) and not frames:
         # The log reader names its options as Python spells them.
-        return "Error: " + re.sub(r"`([a-z_]+)`", _as_option, str(error))
+        return "Error: " + re.sub(r"`([a-z_]+)(=False)?`", _as_option, str(error))
     place = "".join(f"\n  at {f.filename}, line {f.lineno}: {f.line}" for f in frames[-1:])
     return f"Error: {type(error).__name__}: {error}{place}\nSLSTD_TRACEBACK=1 shows the traceback."
 
@@ -55,4 +55,4 @@ def _as_option(match: re.Match[str]) -> str:
     from slstd_agents.logs import ColumnOptions
 
     is_option = match[1] in (*ColumnOptions.__annotations__, "decimal", "encoding")
-    return f"--{match[1].replace('_', '-')}" if is_option else match[0]
+    return f"--{match[1].replace('_', '-')}" + " none" * bool(match[2]) if is_option else match[0]

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
+from .names import (
+    BOOKKEEPING,
+    CONVENTIONS,
+    COSTS,
+    EARLIER,
+    PRESENT,
+    STATE_STEMS,
+    Key,
+    key_of,
+    stem_of,
+    without,
+)
+
 Names = str | Sequence[str]
-Key = tuple[str, ...]
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -19,59 +30,22 @@ class ColumnOptions(TypedDict, total=False):
     next_observations: Names | None
     action: Names | None
     reward: str | None
+    cost: str | None
     terminated: str | Literal[False] | None
     truncated: str | Literal[False] | None
     done: str | Literal[False] | None
-    episode: str | None
-    step: str | None
+    episode: str | Literal[False] | None
+    step: str | Literal[False] | None
     next_action: Names | Literal[False] | None
     next_mask: Names | Literal[False] | None
     weight: str | Literal[False] | None
 
 
-# Each role's usual names, the surest group first. Case, spacing and units do not count.
-CONVENTIONS = {
-    "action": ("action actions act actiontaken actionid actionindex", "control a u"),
-    "reward": ("reward rewards rew", "r"),
-    "terminated": (
-        "terminated terminal terminals termination terminations isterminal isterminated",
-        "term absorbing",
-    ),
-    "truncated": (
-        "truncated truncation truncations istruncated timeout timeouts timelimittruncated",
-        "trunc timedout timelimit timelimitreached timeup",
-    ),
-    "done": ("done dones isdone",),
-    "next_action": ("nextaction nextactions nextact",),
-    "next_mask": ("nextmask nextmasks nextactionmask",),
-    "weight": ("importanceweight importanceweights importanceratio",),
-    "episode": ("episode episodeid episodeindex episodenumber ep", "trajectory traj trial run"),
-    "step": ("step stepid stepindex stepnumber timestep", "time t"),
-}
 MANY_COLUMNS = {"observations", "next_observations", "action", "next_action", "next_mask"}
-STATE_STEMS = {"obs", "observation", "observations", "state", "states", "s"}
-BOOKKEEPING = {"", "unnamed", "index", "id", "row", "time", "timestamp", "date", "seed"}
-BOOKKEEPING |= {"return", "episodereturn", "totalreward", "cumulativereward", "logprob"}
-BOOKKEEPING |= {*CONVENTIONS["episode"][0].split(), *CONVENTIONS["step"][0].split()}
-_LETTERS = str.maketrans("0123456789", "ghijklmopq")
-
-
-def key_of(name: str) -> Key:
-    """A name's lower-case words and numbers, with any way of saying "next" moved to the front."""
-    # A Dict's key, as in obs{goal}, is one word that matches only itself.
-    name = re.sub(r"(?<!_)\{[^{}]*\}", lambda key: key[0].encode().hex().translate(_LETTERS), name)
-    text = re.sub(r"[(\[](?!\d+[)\]]|t\b|next\b)[^()\[\]]*[)\]]", " ", name)  # units
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold().strip()
-    text = re.sub(r"^next|next$|['′’]|(?<=[\W_])t(\s*\+\s*|p)1\b", " next ", text)
-    words = re.findall(r"[^\W\d_]+|\d+", text)
-    rest = [word for word in words if word not in ("next", "new", "prime")]
-    if len(rest) > 1 and rest[-1] == "t":  # s_t
-        return ("next", *rest[:-1]) if len(rest) < len(words) else tuple(rest[:-1])
-    return ("next", *rest) if len(rest) < len(words) else tuple(rest)
-
-
-def stem_of(key: Key) -> str:
-    return "".join(word for word in key if not word.isdigit())
+_WITHOUT = {
+    "episode": "the log is one recording, in which flags mark every reset",
+    "step": "the rows are consecutive steps",
+}
 
 
 def header_score(cells: Sequence[str], options: ColumnOptions) -> int:
@@ -91,6 +65,8 @@ def find_columns(
     header = _Header(names)
     if options.get("terminated") is False:
         options = {**options, "done": options.get("done") or False}
+    if options.get("cost") is not None and options.get("reward") is not None:
+        raise ValueError("Give `reward` or `cost`, not both.")
     for role, chosen in options.items():
         if role not in ColumnOptions.__annotations__:
             known = ", ".join(ColumnOptions.__annotations__)
@@ -98,11 +74,12 @@ def find_columns(
         if chosen is not None and chosen is not False:
             header.choose(role, _as_list(chosen))
     for role in CONVENTIONS:
-        if options.get(role) is None and role not in ("episode", "step"):
+        if options.get(role) is None and role not in ("reward", "episode", "step"):
             header.find_usual(role)
-    for role in ("action", "reward"):
-        if role not in header.roles:
-            raise header.missing(f"There is no {role} column. Name it with the `{role}` option.")
+    if "action" not in header.roles:
+        raise header.missing("There is no action column. Name it with the `action` option.")
+    if not header.roles.keys() & {"reward", "cost"}:
+        header.find_reward()
     ends = header.roles.get("terminated", [])
     if ends and stem_of(header.keys[ends[0]]) in CONVENTIONS["done"][0].split():
         header.roles["done"] = header.roles.pop("terminated")  # it may still mark time limits
@@ -112,15 +89,23 @@ def find_columns(
     header.pair_observations()
     if "next_observations" in header.roles:
         return {role: at for role, at in header.roles.items() if role not in ("episode", "step")}
-    for role in ("episode", "step"):
-        if role not in header.roles:
+    if "observations" not in header.roles:
+        header.refuse_earlier_states()
+    for role in _WITHOUT:
+        if options.get(role) is None:
             header.find_usual(role)
-        if role not in header.roles:
-            raise header.missing(
-                "There are no next-state columns, such as x and next_x, and rows may be in any "
-                "order. Name them with the `observations` and `next_observations` options, or add "
-                f"`episode` and `step` columns that give the order: there is no {role} column."
+    if lacking := [
+        role for role in _WITHOUT if options.get(role) is None and role not in header.roles
+    ]:
+        raise header.missing(
+            "There are no next-state columns, such as x and next_x, and rows may be in any order. "
+            "Name them with `observations` and `next_observations`, or give the order. "
+            + " ".join(
+                f"There is no {role} column: name it with `{role}`, or give `{role}=False` if "
+                f"{_WITHOUT[role]}."
+                for role in lacking
             )
+        )
     if "observations" not in header.roles:
         header.find_unpaired_observations(numeric or [True] * len(names))
     return header.roles
@@ -179,6 +164,16 @@ class _Header:
                 self.roles[role] = found
                 return
 
+    def find_reward(self) -> None:
+        costs = [i for i in self.free() if stem_of(self.keys[i]) in COSTS]
+        self.find_usual("reward")
+        found = self.roles.get("reward")
+        if not found or (costs and self.keys[found[0]] == ("r",)):  # r may be a reference
+            raise self.missing(
+                "There is no reward column. Name it with the `reward` option, "
+                "or with `cost` if it is to be minimised."
+            )
+
     def find_next_action(self) -> None:
         partners = [self._partner(position) for position in self.roles["action"]]
         if None not in partners:
@@ -211,13 +206,17 @@ class _Header:
             self.roles["next_observations"] = [pairs[i] for i in order]
 
     def _partner(self, position: int) -> int | None:
-        key = self.keys[position]
+        key, name = self.keys[position], self.names[position]
         found = self.by_key.get(("next", *key), [])
+        if not found and (plain := without(key, EARLIER | PRESENT)) not in self.by_key:
+            found = self.by_key.get(("next", *plain), []) if plain else []  # old_x and new_x
+        if not found and name.endswith(("_k", "_t")):
+            found = [i for i, other in enumerate(self.names) if other in (f"{name}1", f"{name}p1")]
         if not found and len(key) == 1 and key[0] in STATE_STEMS and (*key, "1") not in self.by_key:
             shorthands = (*key, "2"), (f"n{key[0]}",), (f"{key[0]}p",)  # s2, ns, sp
             found = [i for shorthand in shorthands for i in self.by_key.get(shorthand, [])]
         if len(found) > 1:
-            exact = [i for i in found if self.names[i] == f"next_{self.names[position]}"]
+            exact = [i for i in found if self.names[i] == f"next_{name}"]
             if len(exact) != 1:
                 raise self._ambiguous(found, "next_observations")
             found = exact
@@ -243,6 +242,17 @@ class _Header:
             and unused.intersection(self.by_key.get(rest, ()))
             for word, rest in ((key[0], key[1:]), (key[-1], key[:-1]))
         )
+
+    def refuse_earlier_states(self) -> None:
+        """prev_x may be the state that led to x, or a part of the state beside it."""
+        free = {self.keys[i]: self.names[i] for i in self.free()}
+        for key, name in free.items():
+            plain = without(key, EARLIER)
+            if plain != key and plain in free and stem_of(plain) not in BOOKKEEPING:
+                raise self.missing(
+                    f"If the action leads from {name!r} to {free[plain]!r}, name such columns with "
+                    "`observations` and `next_observations`. If not, give `observations` alone."
+                )
 
     def find_unpaired_observations(self, numeric: Sequence[bool]) -> None:
         free = [i for i in self.free() if stem_of(self.keys[i]) not in BOOKKEEPING]

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-import os
 import re
-import uuid
 import warnings
 from array import array
 from collections.abc import Iterator
@@ -16,7 +14,9 @@ from typing import TextIO
 
 import numpy as np
 
-from .cells import NumberFormat, escape, unescape
+from slstd_agents.files import replacing
+
+from .cells import NumberFormat, escape, unescape, vector
 from .columns import ColumnOptions, header_score
 from .table import Table
 
@@ -32,6 +32,7 @@ _WORD = re.compile(r"[^\W\deE_]")  # a letter that no number has
 
 
 def read_csv(path: Path, options: ColumnOptions, decimal: str | None, encoding: str) -> Table:
+    path = path.expanduser()
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(
             f"The file has {size / 1024**3:.1f} GiB, and the limit is {MAX_BYTES // 1024**3} GiB. "
@@ -51,22 +52,12 @@ def write_csv(path: Path, columns: dict[str, np.ndarray]) -> None:
     """Write the whole file, or leave any earlier one as it was."""
     rows = len(next(iter(columns.values())))
     chunk = max(1, CHUNK_CELLS // len(columns))
-    path = path.resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("x", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(escape, columns))
-            for start in range(0, rows, chunk):
-                cells = [_cells(column[start : start + chunk]) for column in columns.values()]
-                writer.writerows(zip(*cells, strict=True))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(escape, columns))
+        for start in range(0, rows, chunk):
+            cells = [_cells(column[start : start + chunk]) for column in columns.values()]
+            writer.writerows(zip(*cells, strict=True))
 
 
 def _cells(values: np.ndarray) -> list[object]:
@@ -160,6 +151,7 @@ class _Body:
         self.separator = separator
         self.line_numbers = array("q")
         number, self.header_line = next(lines)
+        self.under_header = number + 1
         self.header = header = self._cells(number, self.header_line)
         if header[0] == "#" and separator == " ":  # as numpy.savetxt writes it
             del header[0]
@@ -177,6 +169,8 @@ class _Body:
         separators = -1 if separator == " " else width - 1
         unusual_starts = f"{separator}#\ufeff \t\n{self.header_line[0]}"
         for number, line in self.lines:
+            if number == self.under_header and _holds_units(line, separator):
+                continue
             if line.count(separator) != separators or '"' in line or line[0] in unusual_starts:
                 row = self._cells(number, line)
                 if not "".join(row).strip() or _is_comment(row, width) or self._is_header(row):
@@ -209,6 +203,13 @@ def _join(cells: list[str], separator: str) -> str:
     if '"' in "".join(cells):
         cells = [cell.replace('"', '""') for cell in cells]
     return '"' + f'"{separator}"'.join(cells) + '"\n'
+
+
+def _holds_units(line: str, separator: str) -> bool:
+    """Whether a line has no number. A row of data has its state, at the least."""
+    cells = line.replace('"', "").replace("−", "-").split(separator)
+    has_number = any(re.search(r"\d", cell) and vector(cell) is not None for cell in cells)
+    return not has_number and line.count('"') % 2 == 0
 
 
 def _is_comment(row: list[str], width: int) -> bool:

@@ -16,7 +16,8 @@ import numpy as np
 from .nested import Batch
 
 _STEP = re.compile(r"\{([^{}]*)\}|\((\d{1,9})\)")
-_NAME = re.compile(r"[a-z_]+((?:\{[^{}]*\}|\(\d{1,9}\)){0,20})((?:\[\d{1,9}\]){0,20})")
+# Only obs has parts: a user's x(1) and x(2) are one vector, and x_{k} is no Dict.
+_NAME = re.compile(r"(obs(\{[^{}]*\}|\(\d{1,9}\)){1,20}|[a-z_]+)(\[\d{1,9}\]){0,20}")
 
 
 def to_columns(batch: Batch, name: str, *, nested: bool = False) -> dict[str, np.ndarray]:

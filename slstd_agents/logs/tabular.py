@@ -11,7 +11,9 @@ import numpy as np
 from .cells import NumberFormat, escape, is_vector, label_key
 from .columns import ColumnOptions, find_columns
 from .layout import from_columns, to_columns
+from .names import BOOKKEEPING, COSTS, key_of, stem_of
 from .nested import Batch, map_arrays
+from .ordering import link_steps
 from .table import Table
 
 COLUMN_NAMES = {
@@ -44,7 +46,7 @@ def read_table(table: Table, options: ColumnOptions) -> tuple[dict[str, Any], Or
     used = {column for columns in roles.values() for column in columns}
     ignored = [column for column in range(len(table.names)) if column not in used]
     if not roles.keys() & {"terminated", "done"} and options.get("terminated") is not False:
-        is_guess = "step" in roles and options.get("observations") is None
+        is_guess = "next_observations" not in roles and options.get("observations") is None
         _refuse_unnamed_flags(table, ignored + (roles["observations"] if is_guess else []))
 
     reader = _Reader(table, roles)
@@ -94,10 +96,11 @@ def _roles(groups: dict[str, dict[str, np.ndarray]]) -> dict[str, list[int]] | N
 
 def _refuse_unnamed_flags(table: Table, columns: list[int]) -> None:
     """Missing the end of episodes would give wrong values with no other sign."""
-    for column in filter(table.is_flag, columns):
+    unknown = [i for i in columns if stem_of(key_of(table.names[i])) not in BOOKKEEPING]
+    for column in filter(table.is_flag, unknown):
         raise ValueError(
             f"There is no terminated column, but {table.names[column]!r} could be one. Name it "
-            "with the `terminated` option, or set that to False if no state is terminal."
+            "with the `terminated` option, or give `terminated=False` if no state is terminal."
         )
 
 
@@ -105,6 +108,7 @@ class _Reader:
     def __init__(self, table: Table, roles: dict[str, list[int]]) -> None:
         self.table = table
         self.roles = roles
+        (self.score,) = roles.get("reward") or roles["cost"]
         self.notes: list[str] = []
 
     def read(self) -> dict[str, Any]:
@@ -117,9 +121,14 @@ class _Reader:
             terminated, truncated = self._ends(used)
             following = self._next_observations(observations, terminated)
         else:
-            acted = ~table.is_empty(roles["action"][0]) | ~table.is_empty(roles["reward"][0])
+            acted = ~table.is_empty(roles["action"][0]) | ~table.is_empty(self.score)
             terminated, truncated = self._ends(acted)
-            rows, successors = self._link_steps(acted, terminated, truncated)
+            rows, successors, lost = link_steps(table, roles, acted, terminated, truncated)
+            self.notes.append("Each next state is the observation at the episode's next step.")
+            if lost:
+                self.notes.append(
+                    f"Rows left out because their next step is not in the log: {lost:,}."
+                )
             used = np.zeros(len(table), bool)
             used[rows] = True
             following = observations[successors]
@@ -133,7 +142,7 @@ class _Reader:
         log = {
             "observations": map_arrays(lambda array: array[:count], both),
             "actions": self._shaped(actions[rows]),
-            "rewards": table.scalars(roles["reward"][0], used)[rows],
+            "rewards": self._rewards(used)[rows],
             "next_observations": map_arrays(lambda array: array[count:], both),
             "terminated": terminated[rows],
             "truncated": truncated[rows],
@@ -156,6 +165,17 @@ class _Reader:
 
     def _names(self, role: str) -> list[str]:
         return [self.table.names[column] for column in self.roles[role]]
+
+    def _rewards(self, needed: np.ndarray) -> np.ndarray:
+        values, name = self.table.scalars(self.score, needed), self.table.names[self.score]
+        if "cost" in self.roles:
+            return 0.0 - values
+        if stem_of(key_of(name)) in COSTS and values[needed].min() >= 0 < values[needed].max():
+            raise ValueError(
+                f"A reward is maximised, but {name!r} looks like a cost. Give it as `cost` to "
+                "minimise it, or rename it."
+            )
+        return values
 
     def _ends(self, needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         terminated, truncated, done = (
@@ -220,65 +240,6 @@ class _Reader:
             cause = "a mask must be 1s and 0s, and allow an action unless the row is terminated."
             raise self.table.error(is_bad.argmax(), columns[0], cause)
         return masks
-
-    def _link_steps(
-        self, acted: np.ndarray, terminated: np.ndarray, truncated: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that are transitions, and the row that holds the next state of each.
-
-        Moves the flags of an episode's closing row, which has no action, to the step before it.
-        """
-        order, follows = self._order()
-        ended = (terminated | truncated)[order] & acted[order]
-        if (goes_on := ended[:-2] & follows[:-2] & follows[1:-1]).any():
-            raise self.table.error(
-                order[goes_on.argmax()],
-                self.roles["episode"][0],
-                "the episode ends here, but has later steps. Give each episode its own id.",
-            )
-        successors = np.where(follows, np.roll(order, -1), order)
-        closes = follows & ~acted[successors]
-        terminated[order] |= closes & terminated[successors]
-        truncated[order] |= closes & truncated[successors]
-
-        is_step = acted[order] & ~np.roll(ended & follows, 1)
-        kept = is_step & (follows | terminated[order])
-        truncated[order] |= ~terminated[order] & ~np.roll(kept, -1)
-        if not kept.any():
-            raise ValueError("No row is followed by the next step of its episode.")
-        self.notes.append("Each next state is the observation at the episode's next step.")
-        if lost := int((is_step & ~kept).sum()):
-            self.notes.append(f"Rows left out because their next step is not in the log: {lost:,}.")
-        return order[kept], successors[kept]
-
-    def _order(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows by episode and step, and whether each is directly followed by its next step."""
-        table, (episode_column,), (step_column,) = (
-            self.table,
-            self.roles["episode"],
-            self.roles["step"],
-        )
-        if (unnamed := table.is_empty(episode_column)).any():
-            raise table.error(unnamed.argmax(), episode_column, "expected an episode, found none.")
-        episodes = table.columns[episode_column]
-        if episodes.dtype == object:
-            codes: dict[str, int] = {}
-            episodes = np.array([codes.setdefault(str(e), len(codes)) for e in episodes])
-        steps = table.scalars(step_column, np.ones(len(table), bool)).astype(np.float64)
-        order = np.lexsort((steps, episodes))
-        same_episode = episodes[order[1:]] == episodes[order[:-1]]
-        gaps = np.diff(steps[order])
-        if (repeated := same_episode & (gaps == 0)).any():
-            first, second = order[repeated.argmax() :][:2]
-            cause = f"this episode has the same step in {table.place(first)}."
-            raise table.error(second, step_column, cause)
-        if not same_episode.any():
-            return order, np.zeros(len(table), bool)
-        # A counter moves by its smallest gap; a clock jitters about its usual one.
-        smallest = gaps[same_episode].min()
-        is_counter = smallest == 1 and (steps == np.rint(steps)).all()
-        stride = smallest if is_counter else np.quantile(gaps[same_episode], 0.25, method="lower")
-        return order, np.append(same_episode & (gaps < 1.5 * stride), False)
 
 
 def _by_row(flags: np.ndarray, like: np.ndarray) -> np.ndarray:

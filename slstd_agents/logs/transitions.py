@@ -128,8 +128,8 @@ class Transitions:
         Args:
             decimal: "." or ",". Needed only if the numbers leave it open, as 1,234 does.
             columns: The names of columns that do not follow a convention: `observations`,
-                `next_observations`, `action`, `reward`, `terminated`, `truncated`, `done`,
-                `episode`, `step`, `next_action`, `next_mask`, `weight`.
+                `next_observations`, `action`, `reward` or `cost`, `terminated`, `truncated`,
+                `done`, `episode`, `step`, `next_action`, `next_mask`, `weight`.
         """
         try:
             return cls._from_table(read_csv(Path(path), columns, decimal, encoding), columns)
