@@ -1,6 +1,6 @@
 """Agents' tables on Gymnasium's toy-text tasks, against the optimum by value iteration.
 
-python scripts/study_tables.py [--seeds 10] [--seed 100]
+python scripts/study_tables.py [--seeds 7] [--seed 100]
 
 Returns are exact expectations under the env's own model, for the greedy policy with no mask.
 """
@@ -74,7 +74,7 @@ def speed(name):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=7)
     parser.add_argument("--seed", type=int, default=100)
     options = parser.parse_args()
     returns(range(options.seed, options.seed + options.seeds))

@@ -22,7 +22,7 @@ def random_log(seed, states=6, actions=3, rows=300, masks=False):
         pairs % actions,
         rng.normal(size=rows),
         rng.integers(states, size=rows),
-        rng.random(rows) < 0.1,
+        np.arange(rows) // (states * actions) % 8 == 0,  # and a chance to end
         next_masks=allowed if masks else None,
         weights=rng.uniform(0.5, 2, rows) if masks else None,
     )
@@ -68,10 +68,23 @@ def exact_return(agent, env, max_steps=None):
     st.sampled_from([0.0, 0.9, 1.0]), st.booleans(),
 )  # fmt: skip
 def test_fit_solves_the_empirical_model(seed, states, actions, gamma, masks):
-    log = random_log(seed, states, actions, rows=60 * states * actions, masks=masks)
+    log = random_log(seed, states, actions, rows=8 * states * actions, masks=masks)
     agent = agent_for(FittedQ, states, actions, gamma=gamma).fit(log)
     expected = value_iteration(log, (states, actions), gamma)
     np.testing.assert_allclose(agent.q_values(np.arange(states)), expected, atol=1e-5)
+    assert agent.diagnostics["converged"]
+
+
+def test_fit_solves_a_large_task_that_never_ends():
+    log = random_log(0, states=300, rows=20_000, masks=True)
+    log = Transitions(
+        log.observations, log.actions, log.rewards, log.next_observations, np.zeros(len(log)),
+        next_masks=log.next_masks,
+    )  # fmt: skip
+    agent = agent_for(FittedQ, 300, 3, gamma=0.9999).fit(log)
+    q, pairs = agent.q_values(np.arange(300)), 3 * log.observations + log.actions
+    backed_up = np.bincount(pairs, targets(log, q, 0.9999)) / np.bincount(pairs)
+    np.testing.assert_allclose(q.ravel(), backed_up, atol=1e-6, rtol=0)
     assert agent.diagnostics["converged"]
 
 

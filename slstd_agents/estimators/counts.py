@@ -118,15 +118,20 @@ def rating(values: Values, q: float, visits: float) -> float:
 
 
 @jitable
-def end_value(counts: Counts, values: Values, link: int) -> float:
-    """The best that the link's mask allows. True values count only actions that have data."""
-    state, best = counts.links[link, TARGET], -math.inf
+def best_end(counts: Counts, values: Values, link: int) -> tuple[float, int]:
+    """The best value that the link's mask allows, and its action or −1.
+
+    True values count only actions that have data.
+    """
+    state, best, choice = counts.links[link, TARGET], values.unknown, -1
     for action in range(counts.visits.shape[1]):
         if (counts.links[link, MASK + action // _BITS] >> (action % _BITS)) & 1:
             visits = counts.visits[state, action]
             if visits or (values.doubt and not counts.barred[state, action]):
-                best = max(best, rating(values, values.q[state, action], visits))
-    return best if best > -math.inf else values.unknown
+                value = rating(values, values.q[state, action], visits)
+                if choice < 0 or value > best:
+                    best, choice = value, action
+    return best, choice
 
 
 @jitable
@@ -145,7 +150,7 @@ def pass_back(counts: Counts, values: Values, state: int, work: int) -> int:
     previous, value = 0, 0.0
     while link:
         if not (previous and _same_end(links, link, previous)):
-            value = end_value(counts, values, link)
+            value = best_end(counts, values, link)[0]
         change = value - values.passed[link]
         if abs(change) > values.tolerance * abs(value) + 1e-200:
             source, action = links[link, STATE], links[link, ACTION]
@@ -166,9 +171,6 @@ def sweep(counts: Counts, values: Values, work: int) -> None:
         values.span[1] -= 1
         values.waiting[state] = False
         work = pass_back(counts, values, state, work)
-
-
-sweep_kernel = Kernel(sweep)
 
 
 @Kernel

@@ -16,9 +16,9 @@ from slstd_agents.estimators.counts import (
     Values,
     empty_counts,
     empty_values,
-    sweep_kernel,
     target_variances,
 )
+from slstd_agents.estimators.settling import enqueue_all, settle, solved_afresh, sweep_for
 from slstd_agents.learners.base import Batch, Learner, Solution
 from slstd_agents.learners.table_loop import (
     ENDS,
@@ -35,14 +35,13 @@ from slstd_agents.models.base import ValueFunction
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
 _WORK = 150  # links that each set of values may visit in a step
+_HOPEFUL_WORK = 10**6  # and that the hopeful ones may visit after `fit`; later steps go on
 _DOUBT = 0.2  # imagined visits to each pair, where outcomes are random
 _LEAST_DOUBT = 0.02
 # Nearer 1, a stale value in a loop would hardly fade, so reported values are solved afresh.
 _RUNNING_GAMMA = 0.999
-# At γ = 1, walking into a wall for ever would tie with walking to the goal.
-_HIGHEST_GAMMA = 1 - 1e-8
 _TOLERANCE, _HOPEFUL_TOLERANCE = 1e-11, 1e-4
-_ROWS_BETWEEN_RETURNS, _WORK_BETWEEN_RETURNS, _MOST_WORK = 10_000, 10**7, 10**9
+_ROWS_BETWEEN_RETURNS = 10_000
 
 
 class TableLearner(Learner):
@@ -88,10 +87,13 @@ class TableLearner(Learner):
     def fit(self, batch: Batch) -> None:
         self._add(batch, 0)
         self._review()
-        self._settle(self.table.true)
-        self._review()  # hope depends on the true values
-        self._settle(self.table.true)
-        self._settle(self.table.hopeful)
+        if not self.table.rate:
+            counts, true, hopeful = self.table.counts, self.table.true, self.table.hopeful
+            settle(counts, true)
+            hopeful.q[...], hopeful.passed[...] = true.q, true.passed
+            self._review()  # hope depends on the true values
+            sweep_for(counts, self.table.true, 1)
+            sweep_for(counts, self.table.hopeful, _HOPEFUL_WORK / len(counts.links))
 
     def _add(self, batch: Batch, work: int) -> None:
         if self._count is None:
@@ -145,40 +147,16 @@ class TableLearner(Learner):
             true=table.true._replace(unknown=min(mean, 0.0) / (1 - goes_on)),
             hopeful=table.hopeful._replace(unknown=hope, doubt=max(_DOUBT * random, _LEAST_DOUBT)),
         )
-        self._enqueue_all(table.true)
-        self._enqueue_all(table.hopeful)
+        enqueue_all(counts, table.true)
+        enqueue_all(counts, table.hopeful)
         self._review_at = tallies[STEPS] + 10 + tallies[STEPS] // 4
         self._stop = 0
-
-    def _enqueue_all(self, values: Values) -> None:
-        values.waiting[:] = self.table.counts.first_in > 0
-        states = np.flatnonzero(values.waiting)
-        values.ring[: len(states)] = states
-        values.span[:] = 0, len(states)
-
-    def _settle(self, values: Values) -> None:
-        """Sweep until nothing changes, or for as long as the discount can need."""
-        sweeps = 2e4 if values.gamma == _HIGHEST_GAMMA else min(30 / (1 - values.gamma), 3e5)
-        work = min(int(sweeps * 2 * (self.table.tallies[LINKS] + 100)), _MOST_WORK)
-        while work > 0 and values.span[1]:
-            sweep_kernel(self.table.counts, values, min(work, _WORK_BETWEEN_RETURNS))
-            work -= _WORK_BETWEEN_RETURNS
-
-    def _solve_afresh(self) -> Values:
-        counts, gamma = self.table.counts, min(self.gamma, _HIGHEST_GAMMA)
-        values = empty_values(counts, gamma, _TOLERANCE, self.table.true.unknown)
-        # Costs first, then gains: values fall, then only rise, so no loop can hold up its own.
-        for part in (np.minimum, np.maximum):
-            values.q[...] += part(counts.rewards, 0.0)
-            self._enqueue_all(values)
-            self._settle(values)
-        return values
 
     def _current(self) -> tuple[Values, Solution]:
         steps, values = int(self.table.tallies[STEPS]), self.table.true
         if self._solved is None or self._solved[0] != steps:
             if values.gamma != self.gamma:
-                values = self._solve_afresh()
+                values = solved_afresh(self.table.counts, values, self.gamma)
             # An action with no data is rated below all that have some.
             tried = self.table.counts.visits > 0
             lowest = values.q.min(axis=1, keepdims=True, where=tried, initial=np.inf)

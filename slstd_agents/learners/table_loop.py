@@ -9,7 +9,7 @@ from slstd_agents.estimators.counts import (
     WEIGHT,
     Counts,
     Values,
-    end_value,
+    best_end,
     find_latest,
     keep_latest,
     pass_back,
@@ -101,7 +101,7 @@ def _least_squares(table: Tabulation, move: Move, work: int) -> None:
     share = move.weight / (before + move.weight)
     for values in (table.true, table.hopeful):
         if is_new:
-            values.passed[link] = end_value(counts, values, link)
+            values.passed[link] = best_end(counts, values, link)[0]
         later = values.passed[link] if move.goes_on else 0.0
         values.q[pair] += share * (move.reward + values.gamma * later - values.q[pair])
 
