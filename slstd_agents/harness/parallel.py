@@ -7,9 +7,10 @@ import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import resource_tracker
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -112,7 +113,9 @@ def _in_workers(
         pool = joblib.Parallel(
             jobs, backend, return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
-        for place, result in pool(joblib.delayed(_attempt)(function, p, tasks[p]) for p in places):
+        with _holding_interrupts():
+            outcomes = pool(joblib.delayed(_attempt)(function, p, tasks[p]) for p in places)
+        for place, result in outcomes:
             del waiting[place]
             yield place, result
 
@@ -129,6 +132,20 @@ def _in_workers(
                 except BrokenProcessPool as error:
                     del waiting[place]
                     yield place, Failure("its process crashed or ran out of memory", str(error))
+
+
+@contextmanager
+def _holding_interrupts() -> Iterator[None]:
+    """Processes that start in here cannot be interrupted while they are still importing."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the block
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 def _on_cluster(
