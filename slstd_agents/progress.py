@@ -1,10 +1,13 @@
 """The progress bar of training runs and studies."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+SECONDS_BETWEEN_LINES = 10.0
 
 
 @contextmanager
@@ -24,5 +27,16 @@ def progress_bar(
         disable=not show,
     )
     task = bar.add_task(description, total=total, completed=done, note="")
+    # A file or a pipe would otherwise get the bar only at the end.
+    in_lines = show and not (bar.console.is_interactive or bar.console.is_jupyter)
+    due = time.monotonic() + SECONDS_BETWEEN_LINES
+
+    def update(done: int, note: str) -> None:
+        nonlocal due
+        bar.update(task, completed=done, note=note)
+        if in_lines and done < total and time.monotonic() >= due:
+            due = time.monotonic() + SECONDS_BETWEEN_LINES
+            bar.console.print(bar.get_renderable())
+
     with bar:
-        yield lambda done, note: bar.update(task, completed=done, note=note)
+        yield update
