@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import tank
 
-from slstd_agents import AGENTS, Transitions, evaluate, load, models
+from slstd_agents import AGENTS, Transitions, evaluate, load, models, progress
 from slstd_agents.cli import main
 from slstd_agents.harness import playing, training
 from slstd_agents.harness.video import record
@@ -110,6 +110,26 @@ def test_resuming_keeps_a_better_policy_from_before(slstd):
     assert load("run/best_policy.npz").notes["best"]["steps"] == 200
 
 
+def test_resuming_goes_on_to_the_runs_own_total(slstd):
+    slstd(f"{TRAIN} --steps 250 --env-arg fail_at=150", 1)
+    slstd("train Tank-v0 --out run --resume")
+    assert load("run/agent.npz").steps == 250
+
+
+def test_with_no_tests_the_env_is_made_once_and_only_trained_on(slstd, monkeypatch):
+    made, make = [], gym.make
+    monkeypatch.setattr(gym, "make", lambda *a, **k: made.append(make(*a, **k)) or made[-1])
+    assert "max_episode_steps" in slstd("train tank:Tank --steps 50 --eval-episodes 0 --out run")
+    assert [env.unwrapped.steps for env in made] == [50]
+    slstd("train tank:Tank --steps 60 --resume --out run")
+    assert [env.unwrapped.steps for env in made] == [50, 10]
+
+
+def test_a_log_file_shows_progress_before_the_end(slstd, monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    assert " 1/50" in slstd(f"{TRAIN} --steps 50")
+
+
 def test_a_run_is_saved_as_it_goes(tmp_path, monkeypatch):
     saved = []
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
@@ -143,7 +163,9 @@ def test_an_error_in_the_env_shows_its_place_and_keeps_the_work(slstd):
         ("train Tank-v0 --set gamma=2", 1, "at most 1"),
         ("train Tank-v0 --set model=Furier", 1, "Did you mean 'Fourier'"),
         ("train Tank-v0 --set model=MLP(hiden=3)", 1, "Did you mean 'hidden'"),
-        ("train Tank-v0 --env-arg outflow=1", 1, "outflow"),
+        ("train Tank-v0 --env-arg inflw=1", 1, "Did you mean 'inflow'"),
+        ("train Tank-v0 --env-arg render_mode=human", 1, "slstd play"),
+        ("train tank:Tnak", 1, "Did you mean Tank?"),
         ("train Tank-v0 --steps 0", 2, "at least 1"),
         ("train Tank-v0 --steps 1.5", 2, "whole number"),
         ("train Tank-v0 --resume", 1, "no run to resume"),
@@ -179,7 +201,7 @@ def test_a_file_cannot_have_a_module_imported(slstd):
     assert Path("imported").exists()
 
 
-@pytest.mark.parametrize("env_id", ["mine:Tank", "sub/yours.py:Tank"])
+@pytest.mark.parametrize("env_id", ["mine:Tank", "sub/yours.py:Tank", "sub/hers:Tank"])
 def test_an_env_from_the_users_folder(slstd, env_id):
     Path("sub").mkdir()
     shutil.copy(tank.__file__, env_id.split(":")[0].removesuffix(".py") + ".py")
@@ -205,11 +227,22 @@ def test_fit_report_and_exported_controller(slstd):
     assert f"{agent.q_values(starts).max(axis=1).mean():.4g} at the episodes' starts" in printed
     assert evaluate(agent, PENDULUM, episodes=2, seed=0).lengths.mean() > 500
 
+    assert "own guess" in printed
+    assert "0 = -50" in slstd(f"evaluate run --env {PENDULUM} --episodes 1")
     slstd("plot run --x rate --y angle")
     assert iio.imread("run/values.png").ndim == 3
     assert "0 = -50" in slstd("export run controller.py")
     act = runpy.run_path("controller.py")["act"]
     assert [act(obs) for obs in starts.tolist()] == agent.predict(starts)[0].tolist()
+
+
+def test_fit_minimises_the_cost_of_one_recording(slstd):
+    pushes = np.random.default_rng(0).choice([-0.1, 0.1], 500)
+    level = np.sin(np.cumsum(pushes))
+    pd.DataFrame({"level": level, "u": pushes, "cost": pushes > 0}).to_csv("rig.csv", index=False)
+    assert "--episode none" in slstd("fit rig.csv --cost cost", 1)
+    slstd("fit rig.csv --cost cost --episode none --step none --set gamma=0.5 --out run")
+    assert not load("run/agent.npz").predict(level[:, None])[0].any()
 
 
 def test_fit_names_actions_with_little_data(slstd):
@@ -231,6 +264,13 @@ def test_a_video_has_every_frame(tmp_path, suffix):
     shown = [*range(21), *range(20, 31)]  # each episode opens with a frame of its own
     assert np.allclose(shades, [20 * (step % 12) for step in shown], atol=6)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_frames_may_have_an_alpha_channel(tmp_path, monkeypatch):
+    monkeypatch.setattr(tank.Tank, "render", lambda _: np.full((8, 8, 4), 200, np.uint8))
+    env = gym.make("Tank-v0", render_mode="rgb_array", disable_env_checker=True)
+    record(lambda _: 0, env, tmp_path / "a.gif", steps=2)
+    assert np.allclose(iio.imread(tmp_path / "a.gif")[..., :3], 200, atol=2)
 
 
 def test_play_with_no_display(slstd, monkeypatch):

@@ -20,7 +20,9 @@ INTERRUPTED = 130
 def train(
     env_id: options.EnvId,
     agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "fitted-q")] = None,
-    steps: Annotated[int, number("Steps in all, counting those before a --resume.")] = 20_000,
+    steps: Annotated[
+        int | None, number("Steps in all, counting those before a --resume.", default="20000")
+    ] = None,
     seed: Annotated[
         int | None, number("Seeds the agent and the env.", least=0, metavar="S", default="0")
     ] = None,
@@ -30,7 +32,9 @@ def train(
         int | None,
         number("Steps between tests of the greedy policy.", default="steps / 20, up to 10000"),
     ] = None,
-    eval_episodes: Annotated[int | None, number("Episodes in a test.", default="10")] = None,
+    eval_episodes: Annotated[
+        int | None, number("Episodes in a test; 0 for no tests.", default="10", least=0)
+    ] = None,
     out: Annotated[Path | None, folder("runs/ENV_AGENT_SEED")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in the folder.")] = False,
     overwrite: options.Overwrite = False,
@@ -64,12 +68,12 @@ def train(
         )
     except KeyboardInterrupt:
         if (out / folders.AGENT).expanduser().exists():
-            again = command("train", env_id, "--steps", steps, "--out", out, "--resume")
+            again = command("train", env_id, "--out", out, "--resume")
             say(f"Stopped. The work so far is in {out}. To go on:\n  {again}", err=True)
         raise typer.Exit(INTERRUPTED) from None
     say(run)
-    if not run.agent.history.evaluations:
-        say("The run had already reached that many steps. Give a larger --steps to go on.")
+    if resume and steps is None:
+        say("The run is complete. A larger --steps extends it.")
     own_env = ["--env", env_id] if ":" in env_id else []
     say(f"Saved in {out}. Next:")
     for verb in ("evaluate", "play"):

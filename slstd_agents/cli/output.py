@@ -32,7 +32,7 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def explain(error: Exception) -> str:
-    """An error as a message, with its place if that lies in the user's own code."""
+    """An error as a message, with its place if it was unforeseen or lies in the user's code."""
     # Gymnasium raises an env's TypeError again, without its place.
     frames = [
         frame
@@ -47,7 +47,8 @@ def explain(error: Exception) -> str:
     if (isinstance(error, _MISTAKES) or type(error) is LookupError) and not frames:
         # The log reader names its options as Python spells them.
         return "Error: " + re.sub(r"`([a-z_]+)(=False)?`", _as_option, str(error))
-    place = "".join(f"\n  at {f.filename}, line {f.lineno}: {f.line}" for f in frames[-1:])
+    last = (frames or traceback.extract_tb(error.__traceback__))[-1]
+    place = f"\n  at {last.filename}, line {last.lineno}: {last.line}"
     return f"Error: {type(error).__name__}: {error}{place}\nSLSTD_TRACEBACK=1 shows the traceback."
 
 

@@ -133,6 +133,5 @@ def export(
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
     policy.export(file, name=name)
     say(f"Wrote {file}. The comment at its top says how to call it.")
-    if isinstance(levels := saved.notes.get("action_levels"), list):
-        meanings = ", ".join(f"{code} = {level}" for code, level in enumerate(levels))
+    if meanings := playing.action_meanings(saved):
         say(f"It returns codes for the log's actions: {meanings}")

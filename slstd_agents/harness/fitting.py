@@ -94,9 +94,12 @@ def fit_log(
             at_starts = fitted.solution().values(starts).max(axis=1).mean()
             estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
         lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
+        lines.append(("", "This is the agent's own guess, and can be far too high or too low."))
     if task is not None:
         with task.make() as env:
-            lines.append(("measured on the env", str(evaluate(fitted, env, seed=seed))))
+            lines.append(("measured, undiscounted", str(evaluate(fitted, env, seed=seed))))
+    else:
+        lines.append(("measured return", "none: --env tests the policy, if you have a simulator"))
     report(aligned(lines))
     return fitted
 

@@ -1,6 +1,7 @@
 """Saved agents at work: opening one, finding its environment, and watching it in a window."""
 
 import itertools
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -36,6 +37,13 @@ def open_saved(path: PathLike) -> ActionValued:
     return saved
 
 
+def action_meanings(saved: ActionValued) -> str:
+    """What each code stands for, if a log's actions were names or levels; else empty."""
+    levels = saved.notes.get("action_levels")
+    pairs = enumerate(levels if isinstance(levels, list) else ())
+    return ", ".join(f"{code} = {level}" for code, level in pairs)
+
+
 def env_for(
     saved: ActionValued,
     env_id: str | None = None,
@@ -51,6 +59,10 @@ def env_for(
         env.close()
         hint = ". Give that env to `slstd fit` with --env." if "log" in saved.notes else ""
         raise ValueError(f"{error}{hint}") from None
+    if meanings := action_meanings(saved):
+        warnings.warn(
+            f"the env must take these codes for the log's actions: {meanings}", stacklevel=2
+        )
     return env
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import importlib
+import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from slstd_agents.harness.assignments import parse_assignments
+from slstd_agents.settings import suggest
 
 
 class Task:
@@ -34,6 +36,7 @@ class Task:
             creator: Any = load_env_creator(spec.entry_point)
             spec = dataclasses.replace(spec, entry_point=creator)
         self.spec = spec
+        _require_known(self.arguments, spec)
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         modes = getattr(self.spec.entry_point, "metadata", None)
@@ -73,6 +76,19 @@ class Task:
         return cls(env_id, {**parse_assignments(map(str, texts if is_same else [])), **arguments})
 
 
+def _require_known(arguments: Mapping[str, Any], spec: EnvSpec) -> None:
+    if arguments.get("render_mode") == "human":  # it would be saved, and slow every later test
+        raise ValueError("leave out render_mode=human: `slstd play` shows a trained agent")
+    if not arguments or not callable(spec.entry_point):
+        return
+    parameters = inspect.signature(spec.entry_point).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return
+    known = [*parameters, "max_episode_steps"]
+    for key in arguments.keys() - {*known, "disable_env_checker"}:
+        raise TypeError(f"{spec.id} has no argument {key!r}. {suggest(key, known)}")
+
+
 def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple, dict):
         return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
@@ -87,15 +103,18 @@ def _find_spec(env_id: str) -> EnvSpec:
     if callable(creator := getattr(module, name, None)):
         return EnvSpec(name, creator)
     known = {other.rpartition("/")[2].lower(): other for other in reversed(gym.registry)}
-    nearest = difflib.get_close_matches(name.rpartition("/")[2].lower(), known, n=2)
-    guess = f"Did you mean {' or '.join(known[key] for key in nearest)}? " if nearest else ""
+    classes = inspect.getmembers(module, inspect.isclass)
+    known |= {key.lower(): key for key, kind in classes if issubclass(kind, gym.Env)}
+    nearest = difflib.get_close_matches(name.rpartition("/")[2].lower(), known, n=1)
+    guess = f"Did you mean {known[nearest[0]]}? " if nearest else ""
     advice = "" if source else "Name one of your own as module:Env-v0."
     raise ValueError(f"no environment {name!r} is registered. {guess}{advice}".strip())
 
 
 def _import(source: str) -> Any:
     path = Path(source).expanduser()
-    folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
+    is_path = path.suffix == ".py" or len(path.parts) > 1
+    folder, name = (path.parent, path.stem) if is_path else (Path(), source)
     # Last, so that a user's file cannot stand in for a library that is imported later.
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))

@@ -4,6 +4,7 @@ import csv
 import math
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +20,7 @@ from slstd_agents.harness.tables import aligned, rounded, write_rows
 from slstd_agents.harness.tasks import Task
 from slstd_agents.settings import checked
 
+STEPS = 20_000
 CHECKPOINT_SECONDS = 30.0
 # Unless `eval_every` says otherwise, a run has this many evaluations, at most this far apart.
 EVALUATIONS, LONGEST_GAP = 20, 10_000
@@ -35,7 +37,8 @@ class Run:
 
     folder: Path
     agent: Agent
-    threshold: float | None
+    threshold: float | None = None
+    limited: bool = True  # whether the env has a time limit
     earlier_curve: list[Row] = field(default_factory=list)  # from before it was resumed
     earlier_episodes: list[Row] = field(default_factory=list)
     best: dict[str, Any] | None = None  # the saved best policy's `steps` and `mean_return`
@@ -75,6 +78,8 @@ class Run:
 
     def __str__(self) -> str:
         lines = [("steps", f"{self.agent.steps:,}, with {len(self.episodes):,} whole episodes")]
+        if self.episodes and not self.curve:
+            lines.append(("last episode's return", rounded(self.episodes[-1][1])))
         if self.curve:
             _, mean, spread, length = self.curve[-1]
             goal = "" if self.threshold is None else f" (threshold {rounded(self.threshold)})"
@@ -87,6 +92,9 @@ class Run:
             if last.capped.any():
                 cut = f"{last.capped.sum()} of the last evaluation's episodes were cut off"
                 lines.append(("note", f"{cut} at {last.max_steps:,} steps"))
+        if not self.episodes and not self.limited:
+            advice = "For fresh starts, set a time limit: --env-arg max_episode_steps=200"
+            lines.append(("note", f"no training episode ended. {advice}"))
         return aligned(lines)
 
 
@@ -94,8 +102,8 @@ def train(
     env_id: str,
     agent: str | None = None,
     *,
-    steps: int,
     out: folders.PathLike,
+    steps: int | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -109,12 +117,13 @@ def train(
 
     The run is saved every half minute and when it stops, for whatever reason. Options left as
     None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
-    and there are 20 evaluations (more past 200,000 steps) of 10 episodes.
+    and there are 20,000 steps with 20 evaluations (more past 200,000 steps) of 10 episodes.
+    With `eval_episodes=0` there are none, and the env is made only once.
     """
-    out, steps = Path(out).expanduser(), checked("steps", steps, int, 1)
+    out = Path(out).expanduser()
     agent = None if agent is None else agent_name(agent)
-    given = {"eval_every": eval_every, "eval_episodes": eval_episodes}
-    given = {key: checked(key, value, int, 1) for key, value in given.items() if value is not None}
+    asked = ("steps", steps, 1), ("eval_every", eval_every, 1), ("eval_episodes", eval_episodes, 0)
+    given = {key: checked(key, n, int, least) for key, n, least in asked if n is not None}
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
     if resume:
@@ -124,31 +133,36 @@ def train(
         stale = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
         task = Task(env_id, env_args)
 
-    with task.make() as env, task.make() as eval_env:
+    plan: dict[str, Any] = {"steps": STEPS, "eval_every": None, "eval_episodes": 10}
+    if resume:
+        plan = {key: run.agent.notes.get(key, default) for key, default in plan.items()}
+    plan |= given
+    with task.make() as env, task.make() if plan["eval_episodes"] else nullcontext() as eval_env:
         spaces = env.observation_space, env.action_space
         if resume:
             _require_same_run(run, task, env, agent, seed, settings or {})
-            run.threshold = task.spec.reward_threshold
-            if steps < run.agent.steps:
+            if plan["steps"] < run.agent.steps:
                 raise ValueError(
                     f"{out} is already at {run.agent.steps:,} steps. --steps is the total, "
                     "so give a larger number to go on."
                 )
         else:
             learner = build_agent(agent or "fitted-q", *spaces, settings or {}, seed or 0)
-            run = Run(out, learner, task.spec.reward_threshold)
-            learner.notes = task.notes() | {"eval_every": None, "eval_episodes": 10}
+            run = Run(out, learner)
+            learner.notes = task.notes()
             for path in stale:
                 path.unlink()
-        run.agent.notes |= given
-        _learn(run, env, eval_env, steps, progress)
+        run.agent.notes |= plan
+        run.threshold = task.spec.reward_threshold
+        run.limited = bool(env.spec and env.spec.max_episode_steps)
+        _learn(run, env, eval_env, progress)
     return run
 
 
-def _learn(run: Run, env: gym.Env, eval_env: gym.Env, steps: int, progress: bool) -> None:
-    agent = run.agent
+def _learn(run: Run, env: gym.Env, eval_env: gym.Env | None, progress: bool) -> None:
+    agent, steps = run.agent, run.agent.notes["steps"]
     every = agent.notes["eval_every"] or min(math.ceil(steps / EVALUATIONS), LONGEST_GAP)
-    record = {"agent": agent.kind, "seed": agent.seed, "steps": steps, **agent.notes}
+    record = {"agent": agent.kind, "seed": agent.seed, **agent.notes}
     record |= {"eval_every": every, "settings": settings_of(agent), "version": version("slstd")}
     folders.write_json(run.folder / folders.SETTINGS, record)
     due = 0.0
@@ -166,7 +180,7 @@ def _learn(run: Run, env: gym.Env, eval_env: gym.Env, steps: int, progress: bool
                 steps - agent.steps,
                 progress=progress,
                 callback=checkpoint,
-                eval_every=every,
+                eval_every=None if eval_env is None else every,
                 eval_episodes=agent.notes["eval_episodes"],
                 eval_env=eval_env,
             )
@@ -191,7 +205,7 @@ def _reopen(folder: Path) -> Run:
     episodes = _read_rows(folder / folders.EPISODES, (int, float, int), agent.steps)
     best = folder / folders.BEST_POLICY
     found = open_saved(best).notes.get("best") if best.exists() else None
-    return Run(folder, agent, None, curve, episodes, found)
+    return Run(folder, agent, earlier_curve=curve, earlier_episodes=episodes, best=found)
 
 
 def _read_rows(path: Path, kinds: tuple[type, ...], last_step: int) -> list[Row]:

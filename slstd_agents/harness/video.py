@@ -82,6 +82,8 @@ class _Camera(gym.Wrapper):
 
     def _shoot(self) -> None:
         frame = np.asarray(self.env.render())
+        if frame.ndim == 3 and frame.shape[2] == 4:  # as Matplotlib's canvas gives it
+            frame = frame[..., :3]
         if frame.dtype != np.uint8 or frame.shape != (self._shape or (*frame.shape[:2], 3)):
             raise ValueError(
                 f"the env rendered {frame.dtype} of shape {frame.shape}; "
