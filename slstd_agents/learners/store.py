@@ -97,6 +97,8 @@ class Store:
         self._size = size
         rows = self.rows
         saved.fill(rows._asdict())
+        if (rows.weights < 0).any():
+            raise ValueError("it holds a transition with a negative weight")
         self._observations.require_rows(rows.observations)
         self._observations.require_rows(rows.next_observations)
 
