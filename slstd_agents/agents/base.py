@@ -193,7 +193,7 @@ class Agent(ActionValued):
 
     def q_std(self, obs: Any) -> Floats:
         """The uncertainty of `q_values`, in reward units. It shrinks where there is data."""
-        rows, single = self.observation_codec.read(obs, "obs")
+        rows, single = self._read(obs)
         deviations = self.learner.deviations(rows)
         return deviations[0] if single else deviations
 

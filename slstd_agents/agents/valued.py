@@ -20,7 +20,7 @@ class ActionValued(Saveable):
         self.observation_codec = ObservationCodec(observation_space)
         self.action_codec = ActionCodec(action_space, grid)
         self.notes = {}
-        self._obs = np.zeros(self.observation_codec.size)
+        self._obs, self._obs_shape = np.zeros(self.observation_codec.size), observation_space.shape
         self._write_obs = self.observation_codec.writer(self._obs, "obs")
         self._all_actions = np.ones(self.action_codec.n)
 
@@ -35,7 +35,7 @@ class ActionValued(Saveable):
 
     def q_values(self, obs: Any) -> Floats:
         """The value of each action in reward units, for one observation or a batch."""
-        rows, single = self.observation_codec.read(obs, "obs")
+        rows, single = self._read(obs)
         values = self.solution().values(rows)
         return values[0] if single else values
 
@@ -49,7 +49,7 @@ class ActionValued(Saveable):
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """Stable-Baselines3's `(actions, state)`, for one observation or a batch."""
-        rows, single = self.observation_codec.read(obs, "obs")
+        rows, single = self._read(obs)
         masks = None
         if action_masks is not None:
             masks = self.action_codec.masks(np.atleast_2d(action_masks), "action_masks")
@@ -57,6 +57,13 @@ class ActionValued(Saveable):
                 raise ValueError(f"action_masks has {len(masks)} rows; expected {len(rows)}")
         indices = self._choose_rows(rows, masks, deterministic)
         return self.action_codec.table.take(indices[0] if single else indices, axis=0), state
+
+    def _read(self, obs: Any) -> tuple[Floats, bool]:
+        """Rows for one observation or a batch, and whether it was one."""
+        if type(obs) is np.ndarray and obs.shape == self._obs_shape:
+            self._write_obs(obs)
+            return self._obs[None], True
+        return self.observation_codec.read(obs, "obs")
 
     def _choose_rows(self, rows: Floats, masks: Floats | None, deterministic: bool) -> np.ndarray:
         solution = self.solution()

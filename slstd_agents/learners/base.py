@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, Integers
+from slstd_agents.compiling import Kernel
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
@@ -57,9 +58,8 @@ class Solution:
     def values(self, observations: Floats) -> Floats:
         """Rows × actions of true action values."""
         values = self.function.values(self.theta, observations)
-        if self.gap:
-            values += self.gap * (values.max(axis=1, keepdims=True) - values)
-        return self.reward_scale * (values + self.offset)
+        _to_reward_units(values, float(self.gap), float(self.offset), float(self.reward_scale))
+        return values
 
     def copy(self) -> "Solution":
         return replace(self, function=self.function.copy(), theta=self.theta.copy())
@@ -74,6 +74,16 @@ class Solution:
         theta = saved.take("theta", np.float64, (function.size,)).copy()
         units = saved.number("reward_scale", 0), saved.number("offset"), saved.number("gap", 0, 1)
         return cls(function, theta, *units)
+
+
+@Kernel
+def _to_reward_units(values: Floats, gap: float, offset: float, scale: float) -> None:
+    for row in range(len(values)):
+        best = -np.inf
+        for value in values[row]:
+            best = max(best, value)
+        for action, value in enumerate(values[row]):
+            values[row, action] = scale * (value + gap * (best - value) + offset)
 
 
 class Learner(ABC):
