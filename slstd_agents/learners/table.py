@@ -239,8 +239,8 @@ class TableLearner(Learner):
                 raise ValueError("the table's queue is damaged")
         self._largest, self._review_at = saved.number("largest", 0), saved.count("review_at")
         self._stop = saved.count("stop")
-        hope = {"unknown": saved.number("hope"), "doubt": saved.number("doubt", 0)}
+        hope, doubt = saved.number("hope"), saved.number("doubt", 0)
         self.table = self.table._replace(
             true=self.table.true._replace(unknown=saved.number("unknown")),
-            hopeful=self.table.hopeful._replace(**hope),
+            hopeful=self.table.hopeful._replace(unknown=hope, doubt=doubt),
         )
