@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -73,6 +74,13 @@ def test_a_crash_or_an_error_costs_only_its_own_task():
     assert results == {0: (-2, {1}), 2: (-6, {1}), 4: (6, {1})}
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         list(run_all(work, [3], progress=False))
+
+
+def test_leaving_the_loop_early_is_quiet(recwarn):
+    results = run_all(time.sleep, [0, 9, 9, 9], jobs=2, progress=False)
+    assert next(results) == (0, None)
+    results.close()
+    assert not recwarn
 
 
 def test_failed_runs_are_reported_and_tried_again(tmp_path):

@@ -5,9 +5,10 @@ import signal
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import resource_tracker
@@ -113,11 +114,13 @@ def _in_workers(
         pool = joblib.Parallel(
             jobs, backend, return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
-        with _holding_interrupts():
-            outcomes = pool(joblib.delayed(_attempt)(function, p, tasks[p]) for p in places)
-        for place, result in outcomes:
-            del waiting[place]
-            yield place, result
+        with ExitStack() as stack:
+            with _holding_interrupts():
+                outcomes = pool(joblib.delayed(_attempt)(function, p, tasks[p]) for p in places)
+                stack.callback(_cancel, outcomes)
+            for place, result in outcomes:
+                del waiting[place]
+                yield place, result
 
     if warm_up is not None:
         warm_up()
@@ -136,16 +139,27 @@ def _in_workers(
 
 @contextmanager
 def _holding_interrupts() -> Iterator[None]:
-    """Processes that start in here cannot be interrupted while they are still importing."""
-    if sys.platform == "win32":
+    """Put off Ctrl-C. Processes that start meanwhile inherit the block, and so import in peace."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
         return
     resource_tracker.ensure_running()  # starting it would lift the block
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    held = []
+    # Another thread may still take the signal, so the handler must wait too.
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
+
+
+def _cancel(outcomes: Outcomes) -> None:
+    with warnings.catch_warnings(action="ignore"):  # joblib's, about the tasks that it drops
+        outcomes.close()
 
 
 def _on_cluster(
