@@ -245,6 +245,13 @@ def test_fit_minimises_the_cost_of_one_recording(slstd):
     assert not load("run/agent.npz").predict(level[:, None])[0].any()
 
 
+def test_fit_lists_only_the_most_taken_of_many_actions(slstd):
+    actions = np.arange(400) % 40
+    Transitions([0] * 400, actions, actions == 37, [0] * 400, [1] * 400).to_csv("log.csv")
+    rows = [line.split() for line in slstd("fit log.csv").splitlines() if "% of states" in line]
+    assert len(rows) == 25 and rows[-1][:3] == ["37", "10", "100%"]
+
+
 def test_fit_names_actions_with_little_data(slstd):
     taken = iter([1] * 5 + [0] * 295)
     log = Transitions.collect(gym.make("FrozenLake-v1"), lambda _: next(taken), steps=300, seed=0)

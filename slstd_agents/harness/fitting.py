@@ -25,6 +25,7 @@ from slstd_agents.logs.task import States
 from slstd_agents.spaces import ActionCodec
 
 JUDGED_ROWS = 20_000
+SHOWN_ACTIONS = 25
 # An action has little data below this many rows, or below this part of an even share.
 FEW_ROWS, SMALL_SHARE = 30, 0.2
 
@@ -95,6 +96,8 @@ def fit_log(
             estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
         lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
         lines.append(("", "This is the agent's own guess, and can be far too high or too low."))
+    if not log.rewards.any():
+        lines.append(("note", "every reward is 0, so the log shows no action to be better"))
     if task is not None:
         with task.make() as env:
             lines.append(("measured, undiscounted", str(evaluate(fitted, env, seed=seed))))
@@ -149,19 +152,22 @@ def _describe_actions(agent: Agent, logged: LoggedTask, values: np.ndarray) -> s
     shares = np.bincount(values.argmax(axis=1), minlength=count) / max(len(values), 1)
     few = rows < max(FEW_ROWS, SMALL_SHARE * len(taken) / count)
     remarks = np.where(rows == 0, "no data", np.where(few, "little data", ""))
-    table = zip(
-        action_labels(agent),
-        (f"{number:,}" for number in rows),
-        (f"{share:.0%} of states" for share in shares),
-        remarks,
-        strict=True,
-    )
-    return aligned([("action", "rows", "the policy takes it in", ""), *table])
+    table = [
+        (label, f"{rows[i]:,}", f"{shares[i]:.0%} of states", remarks[i])
+        for i, label in enumerate(action_labels(agent))
+    ]
+    shown = np.sort(np.lexsort((-rows, -shares))[:SHOWN_ACTIONS])
+    text = aligned([("action", "rows", "the policy takes it in", ""), *(table[i] for i in shown)])
+    if count > SHOWN_ACTIONS:
+        text += (
+            f"\nand {count - SHOWN_ACTIONS:,} more. Of all, {few.sum():,} have little data or none."
+        )
+    return text
 
 
 def _describe_convergence(agent: Agent) -> str:
     facts = agent.diagnostics
     if "converged" not in facts:
         return "one pass over the rows"
-    after = f" after {facts['iterations']:,} iterations" if "iterations" in facts else ""
+    after = f" at iteration {facts['iterations']:,}" if "iterations" in facts else ""
     return f"converged{after}" if facts["converged"] else f"did NOT converge{after}"

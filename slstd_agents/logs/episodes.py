@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from slstd_agents.settings import checked
 from slstd_agents.stepping import Chooser, as_function, episode_cap, runner_for, snapshot
 
 from . import fields
@@ -100,9 +101,10 @@ def run_env(
         raise TypeError(f"env must be one gymnasium.Env, as gym.make gives, got {env!r}.")
     if steps is None and episodes is None:
         raise ValueError("Say how much to collect, with steps=N or episodes=N.")
-    for name, limit in {"steps": steps, "episodes": episodes, "max_steps": max_steps}.items():
-        if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
-            raise ValueError(f"{name} must be a whole number of at least 1, got {limit!r}.")
+    steps, episodes, max_steps = (
+        None if limit is None else checked(name, limit, int, 1)
+        for name, limit in {"steps": steps, "episodes": episodes, "max_steps": max_steps}.items()
+    )
     if max_steps is None and steps is None:
         max_steps = episode_cap(env)
 
