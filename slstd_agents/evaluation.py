@@ -74,7 +74,7 @@ def evaluate(
         env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset, unless an
             agent is training in it: then a copy is used.
         seed: Seeds the env and its action space.
-        max_steps: Cuts each episode off. The default is the env's time limit, or else 10,000.
+        max_steps: Cuts each episode off. The default is 10,000, or a longer time limit.
     """
     if isinstance(env, str):
         with gym.make(env) as made:

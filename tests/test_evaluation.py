@@ -4,7 +4,8 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import pytest
-from training_tasks import WAYS_IN, Corridor, OneState, assert_same_state, vectorised
+from stable_baselines3.common.vec_env import DummyVecEnv
+from training_tasks import MODES, WAYS_IN, Corridor, OneState, assert_same_state, vectorised
 
 from slstd_agents import SLSTDQ, evaluate
 
@@ -46,6 +47,23 @@ def test_the_envs_own_time_limit_is_not_the_cap():
     result = evaluate(lambda _: 0, env, episodes=1)
     assert (result.lengths[0], result.capped[0]) == (10_500, False)
     assert evaluate(lambda _: 0, env, episodes=2, max_steps=7).capped.tolist() == [True, True]
+
+
+def test_a_time_limit_counts_wherever_it_was_set():
+    def endless():
+        return gym.wrappers.TimeLimit(OneState(), 10_100)
+
+    for env in (endless(), gym.vector.SyncVectorEnv([endless]), DummyVecEnv([endless])):
+        assert evaluate(lambda _: 0, env, episodes=1).lengths.tolist() == [10_100]
+    longer = gym.make_vec("MountainCar-v0", 2, max_episode_steps=300)  # its spec still says 200
+    assert evaluate(lambda _: 0, longer, episodes=1).lengths.tolist() == [300]
+
+
+@pytest.mark.parametrize("way", MODES)
+def test_masks_are_read_from_a_list_of_infos(way):
+    env = gym.wrappers.vector.DictInfoToList(vectorised(way, [Corridor, partial(Corridor, 2)]))
+    agent = SLSTDQ(Corridor.observation_space, Corridor.action_space, seed=0).learn(env, 60)
+    assert set(agent.history.lengths) == set(evaluate(agent, env).lengths) == {3, 5}
 
 
 @pytest.mark.parametrize("way", WAYS_IN)

@@ -1,3 +1,4 @@
+import copy
 import importlib
 import io
 import sys
@@ -14,7 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor, load_results
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from training_tasks import Corridor, OneState, assert_same_state, assert_true_corridor_steps, watch
 
@@ -220,7 +221,6 @@ def test_our_harness_tests_dqn_on_our_pendulum():
     env = make_vec_env(name, seed=0)
     returns, lengths = evaluate_policy(model, env, 5, return_episode_rewards=True)
     assert (ours.returns.tolist(), ours.lengths.tolist()) == (returns, lengths)
-    assert ours.max_steps == 3_000
     as_function = lambda obs: int(model.predict(obs, deterministic=True)[0])  # noqa: E731
     np.testing.assert_equal(*(balance(each, tests=3, seed=0) for each in (model, as_function)))
 
@@ -229,3 +229,39 @@ def test_evaluate_takes_a_peer():
     peer = Peer("ppo", "CartPole-v1", seed=0)
     theirs, _ = evaluate_policy(peer, make_vec_env("CartPole-v1", seed=0), 3)
     assert evaluate(peer, "CartPole-v1", episodes=3, seed=0).mean == theirs
+
+
+class Clock(OneState):
+    observation_space = gym.spaces.Box(0, 7, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.time = np.zeros(1, np.float32)
+        return self.time, {}
+
+    def step(self, action):
+        self.time = self.time + 1
+        return self.time, 1.0, False, bool(self.time == 7), {}
+
+
+def test_evaluating_in_the_training_env_joins_no_episodes():
+    model = sb3.QLearning("MlpPolicy", make_vec_env(Clock, 2))
+    seen, observe = [], model.agent.observe
+    model.agent.observe = lambda *step, **mask: (seen.append(step), observe(*step, **mask))
+    evaluate_policy(model.learn(20), model.get_env(), 2)
+    checks = callbacks.EvalCallback(model.get_env(), eval_freq=10, verbose=0)
+    model.learn(80, checks, reset_num_timesteps=False)
+    assert [float(step[3][0] - step[0][0]) for step in seen] == [1] * 100
+    assert set(model.agent.history.lengths) == {7}
+
+
+def test_learn_evaluates_in_a_copy_of_wrapped_envs():
+    env = VecNormalize(VecFrameStack(make_vec_env(Clock, 2), 2), norm_obs=False)
+    agent = SLSTDQ(env.observation_space, env.action_space).learn(env, 60, eval_every=10)
+    assert set(agent.history.lengths) == {7}
+    assert [each.mean for each in agent.history.evaluations.values()] == [7] * 6
+
+
+def test_a_deep_copy_learns_on_its_own():
+    model = sb3.QLearning("MlpPolicy", "CartPole-v1", seed=0).learn(50)
+    twin = copy.deepcopy(model).learn(50, reset_num_timesteps=False)
+    assert_same_state(twin.agent, model.learn(50, reset_num_timesteps=False).agent)

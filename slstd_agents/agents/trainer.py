@@ -22,7 +22,7 @@ class Trainer:
     def __init__(self, agent: "Agent", runner: Runner) -> None:
         require_same_task(agent, runner)
         self.agent, self.runner = agent, runner
-        self._choosers = [lambda obs, mask: agent.act(obs, mask=mask)] * runner.lanes
+        self._choosers = [self._act] * runner.lanes
         self._updating = self._interrupted = False
         self._usual_handler: Any = None
         self._lost_steps = 0
@@ -37,6 +37,9 @@ class Trainer:
 
     def advance(self, stop: float = np.inf) -> int:
         """Step every env once, and learn up to step `stop`. Returns how many episodes ended."""
+        if self.runner.was_reset_elsewhere():
+            self.runner.reset()
+            self.begin()
         agent, returns, lengths = self.agent, self._returns, self._lengths
         steps, ended = self.runner.step(self._choosers), 0
         self._updating = True
@@ -62,6 +65,9 @@ class Trainer:
             self._interrupted = False
             self._usual_handler(signal.SIGINT, None)
         return ended
+
+    def _act(self, obs: Any, mask: Any) -> Any:
+        return self.agent.act(obs, mask=mask)
 
     def _note_lost_step(self) -> None:
         self._lost_steps += 1

@@ -29,9 +29,21 @@ def apart_from_training(env: Any) -> Any:
     if hasattr(env.unwrapped, "processes"):
         raise ValueError(f"a training env in other processes cannot be copied. {advice}")
     try:
-        return copy.deepcopy(env)
+        return _copied(env)
     except Exception as error:  # it may hold anything: a file, a window, a device
         raise ValueError(f"the training env cannot be copied ({error}). {advice}") from error
+
+
+def _copied(env: Any) -> Any:
+    if "venv" not in vars(env):
+        return copy.deepcopy(env)
+    # An SB3 wrapper holds its class's members, which `deepcopy` cannot take, and VecNormalize
+    # would leave its env behind.
+    twin, state = object.__new__(type(env)), vars(env)
+    done = {id(env): twin, id(env.venv): _copied(env.venv)}
+    done[id(env.class_attributes)] = env.class_attributes
+    vars(twin).update(copy.deepcopy(state, done))
+    return twin
 
 
 def _simulators(env: Any) -> set[int]:

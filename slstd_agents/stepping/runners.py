@@ -47,6 +47,10 @@ class Runner(ABC):
     def step(self, choosers: Sequence[Chooser]) -> list[Step]:
         """Call `env.step` once, with each lane's action from its chooser."""
 
+    def was_reset_elsewhere(self) -> bool:
+        """Whether others have used the env since the last step, where it shows that."""
+        return False
+
 
 class EnvRunner(Runner):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
@@ -71,9 +75,18 @@ class EnvRunner(Runner):
 
 
 def episode_cap(env: Any) -> int:
-    """The length at which to cut episodes, so that a policy that never finishes is no hang."""
-    spec = getattr(env, "spec", None)
-    return getattr(spec, "max_episode_steps", None) or MAX_EPISODE_STEPS
+    """The length at which to cut episodes, so that a policy that never finishes is no hang.
+
+    A spec can understate the env's time limit, so the cap is never under `MAX_EPISODE_STEPS`.
+    """
+    base, time_limits = env.unwrapped, [MAX_EPISODE_STEPS]
+    for spec in base.get_attr("spec") if hasattr(base, "get_attr") else [env.spec]:
+        if spec is not None:
+            time_limits += spec.max_episode_steps, spec.kwargs.get("max_episode_steps")
+    for each in getattr(base, "envs", [env]):
+        if isinstance(each, gym.Env) and each.has_wrapper_attr("_max_episode_steps"):
+            time_limits.append(each.get_wrapper_attr("_max_episode_steps"))
+    return int(max(filter(None, time_limits)))
 
 
 def snapshot(value: Any) -> Any:

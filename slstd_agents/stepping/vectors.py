@@ -69,7 +69,7 @@ class VectorEnvRunner(_ResettingRunner):
 
     def reset(self, seed: int | None = None) -> None:
         obs, info = self.env.reset(seed=seed)
-        self._obs, self._masks = _rows(obs), self._read_masks(info)
+        self._obs, self._masks = _rows(obs), self._by_lane(info, MASK)
         self._actions: list[Any] = [None] * self.lanes
         self._live: Sequence[int] = range(self.lanes)
 
@@ -80,7 +80,7 @@ class VectorEnvRunner(_ResettingRunner):
         same_step = self._mode is AutoresetMode.SAME_STEP
         step_env = self._step_and_reset if same_step else self.env.step
         obs, *outcome, info = step_env(np.array(actions, self.action_space.dtype))
-        after, masks = self._obs, self._masks = _rows(obs), self._read_masks(info)
+        after, masks = self._obs, self._masks = _rows(obs), self._by_lane(info, MASK)
         rewards, terminated, truncated = (np.asarray(part).tolist() for part in outcome)
         steps = [
             Step(
@@ -100,9 +100,13 @@ class VectorEnvRunner(_ResettingRunner):
             # These lanes spend the next call on a reset, and ignore their action.
             self._live = sorted(set(range(self.lanes)).difference(ended))
         elif ended and same_step:
-            last_masks = self._read_masks(info.get("final_info", {}))
+            if isinstance(info, list):
+                last_info = [each.get("final_info", {}) for each in info]
+            else:
+                last_info = info.get("final_info", {})
+            last_obs, last_masks = self._by_lane(info, "final_obs"), self._by_lane(last_info, MASK)
             for lane in ended:
-                steps[lane] = self._ending(steps[lane], info["final_obs"][lane], last_masks[lane])
+                steps[lane] = self._ending(steps[lane], last_obs[lane], last_masks[lane])
         elif ended:
             self._reset_lanes(ended)
         return steps
@@ -111,16 +115,19 @@ class VectorEnvRunner(_ResettingRunner):
         chosen = np.zeros(self.lanes, np.bool_)
         chosen[lanes] = True
         obs, info = self.env.reset(options={"reset_mask": chosen})
-        rows, masks = _rows(obs), self._read_masks(info)
+        rows, masks = _rows(obs), self._by_lane(info, MASK)
         for lane in lanes:
             self._obs[lane], self._masks[lane] = rows[lane], masks[lane]
 
-    def _read_masks(self, info: dict[str, Any]) -> list[Any]:
-        if MASK not in info:
+    def _by_lane(self, info: Any, key: str) -> list[Any]:
+        """A copy of each lane's `info[key]`, or None. `DictInfoToList` makes `info` a list."""
+        if isinstance(info, list):
+            return [snapshot(each.get(key)) for each in info]
+        if key not in info:
             return [None] * self.lanes
-        given = info.get(f"_{MASK}", [True] * self.lanes)
-        masks = snapshot(info[MASK])
-        return [mask if has else None for mask, has in zip(masks, given, strict=True)]
+        given = info.get(f"_{key}", [True] * self.lanes)
+        values = snapshot(info[key])
+        return [value if has else None for value, has in zip(values, given, strict=True)]
 
 
 class VecEnvRunner(_ResettingRunner):
@@ -145,6 +152,11 @@ class VecEnvRunner(_ResettingRunner):
         """Go on from what `env.reset` has just returned."""
         self._obs = _rows(obs)
         self._masks = [info.get(MASK) for info in self._base.reset_infos]
+        self._reset_info = self._base.reset_infos[0]
+
+    def was_reset_elsewhere(self) -> bool:
+        # SB3's users often evaluate in the training env. Each reset leaves a new info behind.
+        return self._base.reset_infos[0] is not self._reset_info
 
     def step(self, choosers: Sequence[Chooser]) -> list[Step]:
         before, masks = self._obs, self._masks
@@ -152,6 +164,7 @@ class VecEnvRunner(_ResettingRunner):
         batch = np.array(actions, self.action_space.dtype)
         obs, rewards, dones, infos = self._step_and_reset(batch)
         self.latest = dict(actions=batch, new_obs=obs, rewards=rewards, dones=dones, infos=infos)
+        self._reset_info = self._base.reset_infos[0]
         after = self._obs = _rows(obs)
         if self._normalizes_rewards:
             rewards = self.env.get_original_reward()
@@ -185,7 +198,7 @@ class _CopyAtEnd:
         return snapshot(obs), *outcome, info
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._env, name)
+        return getattr(object.__getattribute__(self, "_env"), name)  # a new copy has no _env yet
 
 
 def _rows(batch: Any) -> list[Any]:
