@@ -8,7 +8,9 @@ import slstd_envs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
+from slstd_agents import QLearning, evaluate
 from slstd_agents.analysis import expected_return, optimal, solve, solve_env
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -245,7 +247,7 @@ def test_undiscounted_values_exist_only_if_loops_pay_nothing():
         ({"R": [0, np.nan]}, r"R\[1\] is nan"),
         ({"R": [0, 1, 2]}, "R must have shape"),
         ({"features": np.ones((3, 2))}, "one row for each of the 2 states"),
-        ({"features": [[1], [1, 2]]}, "features must be a dense array"),
+        ({"features": [[1], [1, 2]]}, "features must be an array"),
         ({"features": np.ones((2, 5001))}, "at most 5,000 features"),
         ({"gamma": 1.1}, "gamma must be"),
         ({"distribution": [0, 0]}, "zero everywhere"),
@@ -320,3 +322,23 @@ def test_environments_and_policies_are_checked():
     env.unwrapped.P[3][1] = [(0.5, 4, -1, False)]
     with pytest.raises(ValueError, match=r"P\[3\]\[1\] is not stochastic"):
         solve_env(env)
+
+
+def test_an_agent_keeps_to_taxis_masks_as_in_evaluation():
+    env = gym.make("Taxi-v4")
+    agent = QLearning(env.observation_space, env.action_space, seed=0)
+    # Without masks, each step of this agent would be an illegal pickup, which costs 10.
+    for state in range(500):
+        agent.observe(state, 4, 1e3, state, True)
+    measured = evaluate(agent, env, episodes=50, seed=0)
+    assert expected_return("Taxi-v4", agent) == pytest.approx(measured.mean, abs=15)
+
+
+def test_a_wrapper_that_changes_the_task_is_refused():
+    env = gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: 100 * reward)
+    with pytest.raises(ValueError, match="TransformReward changes the task"):
+        optimal(gym.wrappers.RecordEpisodeStatistics(env))
+
+
+def test_a_sparse_chain_is_solved():
+    assert_allclose(solve(csr_array([[0.0, 1], [1, 0]]), [3, 0], np.eye(2), 0.5).exact, [4, 2])

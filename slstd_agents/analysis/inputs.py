@@ -26,10 +26,13 @@ def checked_gamma(gamma: float) -> float:
 
 
 def numbers(name: str, value: ArrayLike) -> np.ndarray:
+    if hasattr(value, "toarray"):  # SciPy's sparse matrices
+        check_size(max(np.shape(value)), MAX_STATES, "states")
+        value = value.toarray()
     try:
         return np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a dense array of numbers: {error}") from error
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
 
 
 def finite(name: str, value: ArrayLike, *shapes: tuple[int, ...]) -> np.ndarray:

@@ -67,7 +67,7 @@ class Analysis:
             solutions["one-sample residual"] = self._single_sample
         lines = [
             f"{len(self.exact)} states ({np.count_nonzero(self.distribution)} visited), "
-            f"{len(self.td.weights)} features (rank {self.rank}), gamma {self.gamma:g}",
+            f"{len(self.td.weights)} features (rank {self.rank}), gamma {self.gamma:.12g}",
             f"{'':20}{'value error':>13}{'Bellman error':>15}  weights",
         ]
         for name, solution in solutions.items():

@@ -13,9 +13,10 @@ from slstd_agents.analysis import inputs
 from slstd_agents.analysis.markov import Process, reachable, true_values
 from slstd_agents.analysis.projections import analyse
 from slstd_agents.analysis.results import Analysis
+from slstd_agents.stepping import as_function
 
-# An action for each state, a (states, actions) matrix of probabilities, or a function from a
-# state to either an action or the probabilities of the actions.
+# An action for each state, a (states, actions) matrix of probabilities, an agent, or a function
+# from a state to either an action or the probabilities of the actions.
 PolicyLike = ArrayLike | Callable[[int], Any]
 
 MAX_SWEEPS = 100_000
@@ -24,8 +25,11 @@ MAX_SWEEPS = 100_000
 class Table:
     """`env.unwrapped.P` as arrays with one entry for each outcome, counted from 0."""
 
-    def __init__(self, env: gym.Env) -> None:
+    def __init__(self, env: gym.Env | str) -> None:
+        env = gym.make(env) if isinstance(env, str) else env
+        _require_unchanged_model(env)
         self.env: Any = env.unwrapped
+        self.time_limit = getattr(env.spec, "max_episode_steps", None)
         observations: Any = self.env.observation_space
         actions: Any = self.env.action_space
         discrete = all(isinstance(space, gym.spaces.Discrete) for space in (observations, actions))
@@ -96,7 +100,11 @@ class Table:
 
     def probabilities(self, policy: PolicyLike, name: str = "policy") -> np.ndarray:
         shape = self.states, self.actions
-        table = inputs.finite(name, self.tabulate(policy), (self.states,), shape)
+        if callable(policy) or hasattr(policy, "predict"):
+            choose = as_function(policy, self.env.action_space)
+            mask_at = getattr(self.env, "action_mask", lambda _: None)  # as Taxi has
+            policy = self.tabulate(lambda state: choose(state, mask_at(state)))
+        table = inputs.finite(name, policy, (self.states,), shape)
         if table.ndim == 2:
             return inputs.stochastic(name, table, shape)
         allowed = self.first_action + np.arange(self.actions)
@@ -122,8 +130,20 @@ class Table:
         )
 
 
+def _require_unchanged_model(env: Any) -> None:
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"env must be one Gymnasium Env, or its id; got {env!r}")
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.RewardWrapper | gym.ActionWrapper):
+            raise ValueError(
+                f"{type(env).__name__} changes the task, which env.unwrapped.P does not show. "
+                "Pass env.unwrapped to analyse the task without it"
+            )
+        env = env.env
+
+
 def solve_env(
-    env: gym.Env,
+    env: gym.Env | str,
     policy: PolicyLike | None = None,
     features: ArrayLike | Callable[[int], ArrayLike] | None = None,
     gamma: float | None = None,
@@ -154,14 +174,15 @@ def solve_env(
     )
 
 
-def expected_return(env: gym.Env, policy: PolicyLike, *, max_steps: int | None = None) -> float:
+def expected_return(
+    env: gym.Env | str, policy: PolicyLike, *, max_steps: int | None = None
+) -> float:
     """The mean undiscounted return that endless evaluation would measure.
 
     Episodes stop at `max_steps`, by default the environment's own time limit.
     """
     table = Table(env)
-    if max_steps is None and env.spec is not None:
-        max_steps = env.spec.max_episode_steps
+    max_steps = table.time_limit if max_steps is None else max_steps
     if max_steps is None:
         process = table.process(policy)
         # A loop that no episode enters does not count.
@@ -192,7 +213,7 @@ class Optimum:
     sweeps: int
 
 
-def optimal(env: gym.Env, gamma: float = 0.99) -> Optimum:
+def optimal(env: gym.Env | str, gamma: float = 0.99) -> Optimum:
     """The optimal values and policy of a toy-text environment, by value iteration."""
     gamma = inputs.checked_gamma(gamma)
     table = Table(env)
