@@ -12,6 +12,7 @@ FEATURES = 20_000
 BASIS_ENTRIES = 10_000_000  # model inputs × features
 PARAMETERS = 200_000  # of any model but a table
 SECOND_ORDER_PARAMETERS = 5_000  # where p × p matrices are kept: 200 MB each
+GRAM_ENTRIES = 50_000_000  # actions × features², in FittedQ: 400 MB
 TABLE_ENTRIES = 2_000_000  # states × actions
 TABLE_LINKS = 2_000_000  # distinct transitions that a table counts; later ones are used once
 MAGNITUDE = 1e100  # of an observation or a reward, so that squares and their sums stay finite

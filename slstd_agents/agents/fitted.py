@@ -1,7 +1,10 @@
 """The agent for fewest samples."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from slstd_agents.agents.base import Agent, AgentSettings
 from slstd_agents.learners.base import Learner
@@ -10,6 +13,9 @@ from slstd_agents.learners.nfq import NfqLearner
 from slstd_agents.models import Linear, Model, Nystroem
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.linear import LinearFunction
+
+_GRAM_NUMBERS = 10_000_000
+_STORED_NUMBERS = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,13 +29,21 @@ class FittedQ(Agent, kind="fitted-q"):
     settings_type = FittedQSettings
 
     def default_model(self) -> Model:
-        return Linear(Nystroem(96, length_scale=0.5))
+        codec = self.observation_codec
+        count = min(320, math.isqrt(_GRAM_NUMBERS // self.action_codec.n))
+        inputs = np.where(codec.discrete, codec.levels, 1).sum(dtype=float)
+        linear_gain = 0.1 if inputs <= count / 2 else 0.0
+        # More dimensions leave the data sparser, so they need a smoother kernel.
+        return Linear(Nystroem(count, 0.7 * math.sqrt(codec.size), linear_gain, "matern"))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
+        row = 2 * self.observation_codec.size + self.action_codec.n + 4
+        capacity = {"capacity": min(FittedSettings.capacity, _STORED_NUMBERS // row)}
         if not function.linear:
             ridge = NfqLearner.default_ridge(function)
-            return {"ridge": ridge, "shared_prior": 30.0, "action_gap": 0.5, "iterations": 500}
-        return {}
+            nfq = {"shared_prior": 30.0, "action_gap": 0.5, "iterations": 500, "warmup": 200}
+            return capacity | nfq | {"ridge": ridge}
+        return capacity | {"epsilon": 0.15}
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:
         if not isinstance(function, LinearFunction):

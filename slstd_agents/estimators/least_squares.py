@@ -2,16 +2,24 @@
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, Integers
+from slstd_agents.arrays import Floats, Integers, add_scaled
+from slstd_agents.compiling import Kernel
 
 
 def add_grams(grams: Floats, features: Floats, actions: Integers, weights: Floats) -> None:
     """Add Σ weight·φφᵀ over each action's rows to that action's matrix."""
     for action in np.flatnonzero(np.bincount(actions)):
         rows = np.flatnonzero(actions == action)
-        scaled = features[rows]
+        scaled = features[rows].astype(np.float64, copy=False)
         scaled *= np.sqrt(weights[rows])[:, None]
         grams[action] += scaled.T @ scaled
+
+
+@Kernel
+def add_rows(sums: Floats, features: Floats, actions: Integers, factors: Floats) -> None:
+    """Add Σ factor·φ over each action's rows to that action's sum."""
+    for row in range(len(actions)):
+        add_scaled(sums[actions[row]], factors[row], features[row])
 
 
 class SharedRidge:
@@ -38,6 +46,11 @@ class SharedRidge:
     def shrinkage(self, theta: Floats) -> Floats:
         """The prior's precision times θ."""
         return (theta - self._pull * theta.sum(axis=0)) @ self._penalty
+
+    def freedom(self) -> float:
+        """About how many parameters the data determine, rather than the prior."""
+        unmoved = float(np.vdot(self._own.sum(axis=0), self._penalty))
+        return max(len(self._own) * len(self._penalty) - unmoved, 0.0)
 
     def variances(self, features: Floats) -> Floats:
         """Rows × actions: the posterior variance of θ[a]·φ, for targets of unit variance."""

@@ -1,9 +1,11 @@
-"""The targets of fitted value iteration, from any model's values."""
+"""One sweep of fitted value iteration on a linear model."""
 
 from typing import NamedTuple
 
-from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiling import Kernel, jitable
+import numpy as np
+
+from slstd_agents.arrays import Floats, Integers, add_scaled, dot
+from slstd_agents.compiling import Kernel
 from slstd_agents.estimators.operators import best_value
 
 
@@ -12,45 +14,60 @@ class Backup(NamedTuple):
 
     gamma: float
     trace: float  # λ
+    doubt: float  # the regret at which an action halves the trace
     gap: float
     offset: float  # true values are the model's plus this
     lowest: float  # of any true value
     highest: float
+    used: Floats  # 1 for each action that may be the best
 
 
 class Steps(NamedTuple):
-    """Transitions between rows of a table of values. Step i starts at row i."""
+    """Transitions between rows of a feature matrix. Step i starts at row i."""
 
     actions: Integers
     rewards: Floats
-    arrivals: Integers  # the next state's row: −1 if terminal, a later step's if it continues
+    weights: Floats
+    arrivals: Integers  # the next state's row, always a later one; −1 if it is terminal
     next_choices: Floats  # as in a Batch
 
 
 @Kernel
-def target_errors(
-    backup: Backup, steps: Steps, values: Floats, returns: Floats, errors: Floats
-) -> None:
-    """Each step's target minus its present value: a λ-return, less a share of the action gap."""
-    for step in range(len(errors) - 1, -1, -1):
-        arrival, future = steps.arrivals[step], 0.0
+def sweep(
+    backup: Backup,
+    steps: Steps,
+    features: np.ndarray,
+    theta: Floats,
+    values: Floats,
+    returns: Floats,
+    gradient: Floats,
+) -> tuple[float, float]:
+    """Add Σ weight·error·φ to `gradient`. Returns Σ weight·error² and Σ weight·return².
+
+    The target is a λ-return, less a share of the action's regret. Going backwards reads the
+    features only once. `values` and `returns` are scratch space.
+    """
+    count, errors, size = len(steps.actions), 0.0, 0.0
+    for row in range(len(features) - 1, -1, -1):
+        for action in range(len(theta)):
+            values[row, action] = dot(theta[action], features[row]) + backup.offset
+        if row >= count:
+            continue
+        arrival, future = steps.arrivals[row], 0.0
         if arrival >= 0:
-            if len(steps.next_choices):
-                future = best_value(values[arrival], steps.next_choices[step])
-            else:
-                future = _largest(values[arrival])
-            future = min(max(future + backup.offset, backup.lowest), backup.highest)
-            if arrival < len(errors):
-                future += backup.trace * (returns[arrival] - future)
-        returns[step] = steps.rewards[step] + backup.gamma * future
-        taken = values[step, steps.actions[step]]
-        regret = _largest(values[step]) - taken
-        errors[step] = returns[step] - backup.gap * regret - backup.offset - taken
-
-
-@jitable
-def _largest(values: Floats) -> float:
-    best = values[0]
-    for action in range(1, len(values)):
-        best = max(best, values[action])
-    return best
+            choices = steps.next_choices[row] if len(steps.next_choices) else backup.used
+            best = best_value(values[arrival], choices)
+            future = min(max(best, backup.lowest), backup.highest)
+            if arrival < count:
+                # Peng's return follows any action and is biased; Watkins's stops at every action
+                # that noise has made look worse. This one stops where the regret is beyond doubt.
+                regret = (1 - backup.gap) * (best - values[arrival, steps.actions[arrival]])
+                trace = backup.trace / (1 + (regret / backup.doubt) ** 2)
+                future += trace * (returns[arrival] - future)
+        returns[row] = steps.rewards[row] + backup.gamma * future
+        taken = values[row, steps.actions[row]]
+        error = returns[row] - taken - backup.gap * (best_value(values[row], backup.used) - taken)
+        add_scaled(gradient[steps.actions[row]], steps.weights[row] * error, features[row])
+        errors += steps.weights[row] * error**2
+        size += steps.weights[row] * returns[row] ** 2
+    return errors, size

@@ -1,156 +1,173 @@
 """Fitted Q-iteration on a linear model: keep the transitions, and solve again as they grow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, one_blas_thread
-from slstd_agents.estimators.least_squares import SharedRidge, add_grams
-from slstd_agents.estimators.returns import Backup, Steps, target_errors
-from slstd_agents.learners.base import Batch, Learner, Solution
-from slstd_agents.learners.store import Store, sample, successors
+from slstd_agents import limits
+from slstd_agents.arrays import Floats
+from slstd_agents.estimators.anderson import Anderson
+from slstd_agents.estimators.returns import Backup
+from slstd_agents.learners.base import Batch, Solution
+from slstd_agents.learners.fitted_basis import recalibrated, with_centers
+from slstd_agents.learners.fitted_regression import Regression
+from slstd_agents.learners.replay import ReplayLearner, Solved
+from slstd_agents.learners.store import sample
+from slstd_agents.learners.targets import used_actions
+from slstd_agents.models import Nystroem
 from slstd_agents.models.linear import LinearFunction
 from slstd_agents.settings import Settings, setting
-from slstd_agents.snapshots import SavedArrays, Snapshot, nested
+from slstd_agents.snapshots import SavedArrays
+
+_ONLINE_ITERATIONS = 12
+_REFITS_PER_BASIS = 4
+_DOUBT = 12.0  # standard errors of a value
+_TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
+_SAMPLE_ROWS = 100_000  # a larger log is solved on a sample, and then refined on every row
+_REFINEMENTS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
 class FittedSettings(Settings):
     capacity: int = setting(100_000, "transitions kept", 100, 10_000_000)
-    warmup: int = setting(200, "random steps before the first solve", 1, 10**9)
-    ridge: float = setting(1.0, "weight of the prior", positive=True)
-    shared_prior: float = setting(30.0, "prior variance that actions share, over their own", 0, 1e6)
+    warmup: int = setting(100, "random steps before the first solve", 1, 10**9)
+    iterations: int = setting(300, "most value iterations in `fit`", 1, 10**6)
+    ridge: float = setting(0.25, "weight of the prior", 1e-12, 1e12)
+    shared_prior: float = setting(1e3, "prior variance that actions share, over their own", 0, 1e6)
+    action_gap: float = setting(0.65, "share by which targets widen gaps between actions", 0, 0.95)
     trace: float = setting(0.7, "λ of the returns along observed episodes", 0, 1)
-    action_gap: float = setting(0.7, "share by which targets widen gaps between actions", 0, 0.95)
-    iterations: int = setting(500, "most value iterations in `fit`", 1, 10**6)
+    recency: float = setting(2.0, "a step's weight is its rank in time to this power", 0, 10)
+    averaging: float = setting(0.6, "share of the last policy that a solve keeps", 0, 0.99)
 
 
-class FittedLearner(Learner):
+class FittedLearner(ReplayLearner):
+    settings: FittedSettings
+
     def __init__(
         self, function: LinearFunction, settings: FittedSettings, *, gamma: float, seed: int
     ) -> None:
-        self.settings, self.gamma, self.seed = settings, gamma, seed
-        self.store = Store(function.observations, function.actions, settings.capacity)
-        self._gap = settings.action_gap
-        self._steps = self._refits = self._calibrated = self._iterations = 0
-        self._due = settings.warmup
-        self._converged = False
-        self._adopt(Solution(function, function.initial_theta.copy()))
+        advice, width = "Use fewer features or actions.", function.head_width
+        limits.require_within("features of FittedQ", width, limits.SECOND_ORDER_PARAMETERS, advice)
+        entries = function.actions * width**2
+        limits.require_within("actions × features²", entries, limits.GRAM_ENTRIES, advice)
+        self._full = function
+        super().__init__(function, settings, gamma=gamma, seed=seed)
 
-    def _adopt(self, solution: Solution) -> None:
-        self._solution, self.choose = solution, solution.function.chooser(solution.theta)
+    def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
+        return self._update(rows, start, rng) if online else self._converge(rows, rng)
 
-    def learn(self, batch: Batch) -> None:
-        function = self._solution.function
-        if function.callback is not None:
-            function.features(np.vstack([batch.observations, batch.next_observations]))
-        while len(batch.rewards) >= (room := self._due - self._steps):
-            self.store.add(batch.rows(slice(room)))
-            self._steps += room
-            self._refit(self.store.rows, 10, 0.5)
-            batch = batch.rows(slice(room, None))
-        self.store.add(batch)
-        self._steps += len(batch.rewards)
+    def _update(self, rows: Batch, start: Solution, rng: np.random.Generator) -> Solved:
+        """A few iterations from the last policy. Actions follow them; the policy moves part way."""
+        function: Any = start.function
+        is_due = self.refits < _REFITS_PER_BASIS or self.refits % _REFITS_PER_BASIS == 0
+        if function.needs_data and is_due:
+            function = recalibrated(self._full, start, rows.observations, rng)
+        unit, backup = self._backup(rows, online=True)
+        weights = _recency(rows) ** self.settings.recency
+        regression = self._regression(function, rows, weights / weights.mean(), unit)
+        before = np.zeros((function.actions, function.head_width))
+        if self.refits:
+            values = start.function.values(start.theta, rows.observations)
+            values = values[np.arange(len(values)), rows.actions] + start.offset
+            values *= start.reward_scale / unit if unit else 1.0
+            # Gaps are widened, so a bad action's value may lie below any true value.
+            span = (backup.highest - backup.lowest) / (1 - backup.gap)
+            values = np.clip(values, backup.highest - span, backup.highest + span)
+            before = regression.fit(values - backup.offset)
+        limit = min(_ONLINE_ITERATIONS, self.settings.iterations)
+        latest, iterations, converged = _iterate(regression, backup, before, limit, online=True)
+        theta = latest + self.settings.averaging * (before - latest) if self.refits else latest
+        solution = Solution(function, theta.ravel(), unit, backup.offset, backup.gap)
+        return Solved(solution, iterations, converged, latest.ravel())
 
-    def fit(self, batch: Batch) -> None:
-        rng = np.random.default_rng([self.seed, self._steps])
-        rows = sample(self.store.with_log(batch), self.settings.capacity, rng)
-        self._refit(rows, self.settings.iterations, 1.0)
-        self.store.replace(rows, rng)
-        self._steps += len(batch.rewards)
-        self._due = self._steps + max(100, len(self.store) // 20)
+    def _converge(self, rows: Batch, rng: np.random.Generator) -> Solved:
+        """The fixed point of one-step targets, with every row counting alike."""
+        unit, backup = self._backup(rows, online=False)
+        some, function = sample(rows, _SAMPLE_ROWS, rng), self._full
+        last, limit = Solution(function, function.initial_theta), self.settings.iterations
+        # The first basis only finds out which sensors count.
+        for budget in (min(50, limit), limit) if isinstance(function.basis, Nystroem) else (limit,):
+            if function.needs_data:
+                function = recalibrated(self._full, last, some.observations, rng)
+            regression = self._regression(function, some, np.ones(len(some.rewards)), unit)
+            values = last.function.values(last.theta, some.observations)
+            theta = regression.fit(values[np.arange(len(values)), some.actions])
+            theta, iterations, converged = _iterate(regression, backup, theta, budget)
+            last = Solution(function, theta.ravel())
+            del regression  # before the next one takes its memory
+        if some is not rows:
+            regression = self._regression(function, rows, np.ones(len(rows.rewards)), unit)
+            limit = min(_REFINEMENTS, limit - iterations + 1)
+            theta, more, converged = _iterate(regression, backup, theta, limit)
+            iterations = min(iterations + more, self.settings.iterations)
+        used = backup.used > 0
+        if not used.all():  # rate actions with no data below the others' mean
+            regression = self._regression(function, some, np.ones(len(some.rewards)), unit)
+            margin = regression.fit(np.full(len(some.rewards), 0.01))
+            theta[~used] = (theta - margin)[used].mean(axis=0)
+        solution = Solution(function, theta.ravel(), unit, backup.offset, backup.gap)
+        return Solved(solution, iterations, converged)
 
-    def _refit(self, rows: Batch, iterations: int, share: float) -> None:
-        with one_blas_thread():
-            solution, self._iterations, self._converged = self._solve(rows, iterations, share)
-        if solution.function is not self._solution.function:
-            self._calibrated = self._steps
-        self._adopt(solution)
-        self._refits += 1
-        self._due = self._steps + max(100, len(self.store) // 20)
+    def _regression(self, function: Any, rows: Batch, weights: Floats, unit: float) -> Regression:
+        weights = weights * rows.weights if len(rows.weights) else weights
+        ridge, shared = self.settings.ridge, self.settings.shared_prior
+        return Regression(function, rows, weights, ridge=ridge, shared=shared, unit=unit or 1.0)
 
-    def _ridge(self, function: Any, features: Floats, rows: Batch, weights: Floats) -> SharedRidge:
-        grams = np.zeros((function.actions, function.head_width, function.head_width))
-        add_grams(grams, features, rows.actions, weights)
-        penalty = self.settings.ridge * function.head_precision()
-        return SharedRidge(grams, penalty, self.settings.shared_prior)
+    def _backup(self, rows: Batch, *, online: bool) -> tuple[float, Backup]:
+        """The model's unit of reward, which is 0 until there is a reward, and its targets."""
+        unit = float(np.abs(rows.rewards).max())
+        rewards = rows.rewards / (unit or 1.0)
+        horizon = 1 / (1 - self.gamma) if self.gamma < 1 else float(len(rewards))
+        # Untried actions and places start out attractive, and more so before any reward.
+        offset = max(rewards.mean(), 0.0) * horizon * (self.gamma < 1) if unit else float(online)
+        used = used_actions(rows, self._full.actions) | online
+        return unit, Backup(
+            gamma=self.gamma,
+            trace=self.settings.trace * online,
+            doubt=1.0,
+            gap=self.gap,
+            offset=float(offset),
+            lowest=float(rewards.min(initial=0) * horizon),
+            highest=float(max(rewards.max(initial=0) * horizon, offset)),
+            used=used.astype(np.float64),
+        )
 
-    def _solve(self, rows: Batch, iterations: int, share: float) -> tuple[Solution, int, bool]:
-        old, count = self._solution, len(rows.rewards)
-        function = old.function
-        if function.needs_data and (share == 1 or self._steps >= 1.3 * self._calibrated):
-            function = function.copy()
-            function.calibrate(rows.observations, np.random.default_rng([self.seed, self._steps]))
-        arrivals = successors(rows)
-        loose = np.flatnonzero((arrivals < 0) & ~rows.terminated)
-        arrivals[loose] = count + np.arange(len(loose))
-        features = function.features(np.vstack([rows.observations, rows.next_observations[loose]]))
-        weights = np.ones(count) if share == 1 else np.arange(1, count + 1) * (2 / count)
-        ridge = self._ridge(function, features[:count], rows, weights)
-        horizon = 1 / (1 - self.gamma) if self.gamma < 1 else 1e100
-        offset = max(rows.rewards.mean(), 0.0) * horizon * (self.gamma < 1)
-        bounds = min(rows.rewards.min(), 0) * horizon, max(rows.rewards.max(), 0) * horizon
-        backup = Backup(self.gamma, self.settings.trace, self._gap, offset, *bounds)
-        steps = Steps(rows.actions, rows.rewards, arrivals, rows.next_choices)
-        taken = np.arange(count), rows.actions
-        spread = np.zeros((count, function.actions))
-        before = old.function.values(old.theta, rows.observations)[taken] + old.offset - offset
-        spread[taken] = weights * before
-        start = theta = ridge.solve(spread.T @ features[:count])
-        returns, errors = np.empty(count), np.empty(count)
-        for iteration in range(1, iterations + 1):  # noqa: B007
-            values = features @ theta.T
-            target_errors(backup, steps, values, returns, errors)
-            spread[taken] = weights * errors
-            change = ridge.solve(spread.T @ features[:count] - ridge.shrinkage(theta))
-            theta = theta + change
-            converged = np.abs(features[:500] @ change.T).max() <= 1e-5 * np.abs(values).max()
-            if converged:
-                break
-        theta = start + (share if self._refits else 1.0) * (theta - start)
-        return Solution(function, theta.ravel(), 1.0, offset, self._gap), iteration, bool(converged)
-
-    def solution(self) -> Solution:
-        if self._refits or not self._steps:
-            return self._solution
-        with one_blas_thread():
-            return self._solve(self.store.rows, self.settings.iterations, 1.0)[0]
-
-    def deviations(self, observations: Floats) -> Floats:
-        function, rows = self.solution().function, self.store.rows
-        with one_blas_thread():
-            features = function.features(rows.observations)
-            ridge = self._ridge(function, features, rows, np.ones(len(features)))
-            scale = np.abs(rows.rewards).max(initial=0) or 1.0
-            return scale * np.sqrt(ridge.variances(function.features(observations)))
-
-    def expect_masks(self) -> None:
-        self._gap = 0.0
-
-    def diagnostics(self) -> dict[str, Any]:
-        return {
-            "parameters": self._solution.function.size,
-            "stored": len(self.store),
-            "refits": self._refits,
-            "iterations": self._iterations,
-            "converged": self._converged,
-        }
-
-    def snapshot(self) -> Snapshot:
-        return {
-            "counts": np.array([self._steps, self._refits, self._calibrated, self._iterations]),
-            "due": self._due,
-            "converged": self._converged,
-            "gap": self._gap,
-            **nested("solution", self._solution.snapshot()),
-            **nested("store", self.store.snapshot()),
-        }
+    def variances(self, function: Any, theta: Floats, rows: Batch) -> Callable[[Floats], Floats]:
+        ridge = self._regression(function, rows, np.ones(len(rows.rewards)), 1.0).ridge
+        return lambda observations: ridge.variances(function.features(observations))
 
     def restore(self, saved: SavedArrays) -> None:
-        counts = saved.indices("counts", (4,), 0, 2**62).tolist()
-        self._steps, self._refits, self._calibrated, self._iterations = counts
-        self._due, self._converged = saved.count("due"), saved.flag("converged")
-        self._gap = saved.number("gap", 0, 1)
-        self._adopt(Solution.restored(self._solution.function, saved.within("solution")))
-        self.store.restore(saved.within("store"))
+        if isinstance(self._full.basis, Nystroem):
+            count = len(saved.take("solution.model.phases", np.float64, (None,)))
+            function = with_centers(self._full, min(count, self._full.basis.count))
+            self._adopt(Solved(Solution(function, function.initial_theta)))
+        super().restore(saved)
+
+
+def _recency(rows: Batch) -> Floats:
+    """Each row's place in time, up to 1. A log's rows are all as recent as its last."""
+    count = len(rows.rewards)
+    ranks = np.where(rows.truncated, count, np.arange(1, count + 1))
+    return np.minimum.accumulate(ranks[::-1])[::-1] / count
+
+
+def _iterate(
+    regression: Regression, backup: Backup, theta: Floats, limit: int, *, online: bool = False
+) -> tuple[Floats, int, bool]:
+    """Value iteration from θ: the result, the iterations made, and whether it converged."""
+    anderson, trace, rows = Anderson(), backup.trace, regression.rows
+    backup = backup._replace(trace=0.0)
+    for iteration in range(1, limit + 1):
+        gradient, errors, size = regression.gradient(theta, backup)
+        change = regression.ridge.solve(gradient)
+        if np.vdot(change, gradient) <= _TOLERANCE**2 * size:
+            return theta + change, iteration, True
+        if iteration == 1 and trace:
+            # The one-step errors give the standard error of a typical value.
+            doubt = _DOUBT * np.sqrt(errors * regression.ridge.freedom()) / rows
+            backup = backup._replace(trace=trace, doubt=max(float(doubt), 1e-12))
+        is_plain = online or iteration == limit
+        theta = theta + change if is_plain else anderson.advance(theta, change, gradient)
+    return theta, limit, False

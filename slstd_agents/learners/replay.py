@@ -17,6 +17,7 @@ class Solved(NamedTuple):
     solution: Solution
     iterations: int = 0
     converged: bool = False
+    acting: Floats | None = None  # the θ that `choose` follows, if not the solution's
 
 
 class ReplayLearner(Learner):
@@ -79,7 +80,8 @@ class ReplayLearner(Learner):
 
     def _adopt(self, solved: Solved) -> None:
         self._solved, self._preview = solved, None
-        self.choose = solved.solution.function.chooser(solved.solution.theta)
+        self._acting = solved.solution.theta if solved.acting is None else solved.acting
+        self.choose = solved.solution.function.chooser(self._acting)
 
     def _current(self) -> Solved:
         """The latest solve or, during the warm-up, one that is made only to be read."""
@@ -104,7 +106,7 @@ class ReplayLearner(Learner):
         self.gap, self._preview = 0.0, None
 
     def diagnostics(self) -> dict[str, Any]:
-        solution, iterations, converged = self._solved
+        solution, iterations, converged, _ = self._solved
         return {
             "parameters": solution.function.size,
             "stored": len(self.store),
@@ -121,6 +123,7 @@ class ReplayLearner(Learner):
             "gap": self.gap,
             "iterations": self._solved.iterations,
             "converged": self._solved.converged,
+            "acting": self._acting,
             **nested("solution", self._solved.solution.snapshot()),
             **nested("store", self.store.snapshot()),
         }
@@ -129,7 +132,8 @@ class ReplayLearner(Learner):
         self.steps, self.refits = saved.count("steps"), saved.count("refits")
         self._due, self.gap = saved.count("due"), saved.number("gap", 0, 1)
         solution = Solution.restored(self._solved.solution.function, saved.within("solution"))
-        self._adopt(Solved(solution, saved.count("iterations"), saved.flag("converged")))
+        acting = saved.take("acting", np.float64, solution.theta.shape).copy()
+        self._adopt(Solved(solution, saved.count("iterations"), saved.flag("converged"), acting))
         self.store.restore(saved.within("store"))
         if self.steps and not len(self.store):
             raise ValueError("it has taken steps, but holds no transitions")

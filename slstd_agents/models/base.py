@@ -100,11 +100,11 @@ class ValueFunction:
             self.raise_callback_error()
         return out
 
-    def features(self, observations: Floats) -> Floats:
+    def features(self, observations: Floats, dtype: Any = np.float64) -> Floats:
         """Rows × inputs: for a linear model, its features."""
-        out = np.empty((len(observations), len(self.inputs)))
+        out = np.empty((len(observations), len(self.inputs)), dtype)
         for rows in self.chunks(len(out), len(self.inputs) * self.observations.size):
-            row_kernels.encode_rows(self.form, observations[rows], out[rows])
+            row_kernels.encode_rows(self.form, self.inputs, observations[rows], out[rows])
             self.raise_callback_error()
         return out
 

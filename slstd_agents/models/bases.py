@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.arrays import Floats
+from slstd_agents.models.centers import far_apart
 from slstd_agents.models.linear_form import LinearForm, Shape
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.settings import Settings, setting
@@ -200,16 +201,7 @@ class Nystroem(Basis):
     def pick_centers(self, scaled: Floats, rng: np.random.Generator) -> Floats:
         """Inputs × centres, by k-means++ seeding, which favours points far from those taken."""
         points = scaled[rng.permutation(len(scaled))[: 10 * self.count]]
-        lengths = np.einsum("ij,ij->i", points, points)
-        nearest = np.full(len(points), limits.MAGNITUDE)
-        picked = []
-        with one_blas_thread():
-            for draw in rng.random(self.count):
-                cumulative = np.cumsum(nearest)
-                picked.append(int(np.searchsorted(cumulative, draw * cumulative[-1])))
-                distances = lengths + lengths[picked[-1]] - 2 * (points @ points[picked[-1]])
-                np.minimum(nearest, np.maximum(distances, 0.0), out=nearest)
-        return points[picked].T
+        return points[far_apart(points, rng.random(self.count))].T
 
     def place_centers(self, scaler: Scaler, scaled: Floats, rng: np.random.Generator) -> Floats:
         """Inputs × centres. Even ones stay in the data's midst as its moments move on."""

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from slstd_agents.arrays import Floats, dot
+from slstd_agents.arrays import Floats, dot, set_scaled
 from slstd_agents.compiling import Kernel, inlined, jitable
 from slstd_agents.estimators.operators import Images, best_value
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
@@ -55,9 +55,10 @@ choose_action_kernel = Kernel(choose_action)
 
 
 @Kernel
-def encode_rows(form: Any, observations: Floats, out: Floats) -> None:
+def encode_rows(form: Any, inputs: Floats, observations: Floats, out: Floats) -> None:
     for row in range(len(observations)):
-        form.encode(observations[row], out[row])
+        form.encode(observations[row], inputs)
+        set_scaled(out[row], 1.0, inputs)  # `out` may have fewer digits
 
 
 @Kernel

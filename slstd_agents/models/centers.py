@@ -1,0 +1,36 @@
+"""k-means++ seeding (Arthur and Vassilvitskii, 2007)."""
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.arrays import Floats, Integers, fill
+from slstd_agents.compiling import Kernel
+
+
+def far_apart(points: Floats, draws: Floats) -> Integers:
+    """A row for each uniform draw, with chances by squared distance from those already taken."""
+    picked, nearest = np.empty(len(draws), np.int64), np.full(len(points), limits.MAGNITUDE)
+    _pick(points.T.copy(), draws, nearest, np.empty(len(points)), picked)
+    return picked
+
+
+@Kernel
+def _pick(
+    columns: Floats, draws: Floats, nearest: Floats, distances: Floats, picked: Integers
+) -> None:
+    total = len(nearest) * nearest[0]
+    for turn in range(len(draws)):
+        choice, rest = 0, draws[turn] * total - nearest[0]
+        while rest > 0 and choice < len(nearest) - 1:
+            choice += 1
+            rest -= nearest[choice]
+        picked[turn] = choice
+        fill(distances, 0.0)
+        for k in range(len(columns)):
+            along, center = columns[k], columns[k, choice]
+            for i in range(len(distances)):
+                distances[i] += (along[i] - center) ** 2
+        total = 0.0
+        for i in range(len(nearest)):
+            nearest[i] = distances[i] if distances[i] < nearest[i] else nearest[i]
+            total += nearest[i]
