@@ -60,6 +60,7 @@ SAVED_FORMS = {
     "x_k1": f"x_k,v_k,u_k,r_k,x_k1,v_kp1,terminated\n{BODY}",
     "x_{k+1}": "x_{k},v_k,u_{k},r,x_{k+1},v_k+1,terminated\n" + BODY,
     "x(1)": f"x(1),x(2),u(1),r,next_x(1),next_x(2),terminated\n{BODY}",
+    "a sensor called k": f"k,q_k,action,reward,next_k,q_k_next,terminated\n{BODY}",
     "old and new": f"old_x,current_v,action,reward,new_x,next_v,terminated\n{BODY}",
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
@@ -224,6 +225,12 @@ def test_a_clock_gives_the_order(read, times):
         read(text + "a,noon,3,0,0\n")
 
 
+def test_a_frames_times_of_day_give_the_order():
+    times = pd.date_range("2026-03-01", periods=3, freq="s").time
+    frame = pd.DataFrame({"time": times, "x": [0, 1, 2], "u": 0, "r": 0})
+    assert Transitions.from_frame(frame, episode=False).next_observations.tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("episodes", [False, True])
 def test_the_order_of_rows_counts_only_on_request(read, episodes):
     rows = ["a,10,0,1,0,0", "a,11,0,2,1,0", "b,20,0,3,0,0", "b,21,0,4,0,1"]
@@ -374,6 +381,8 @@ pieces = st.sampled_from(
     ]
 ) | st.text(max_size=3)
 seeds = [*SAVED_FORMS.values(), "episode,step,x,action,reward,done\n" + "\n".join(STEPS)]
+seeds.append("run;time;x;u;r\n" + "".join(f"a;2026-03-01 10:00:0{t};{t};0;0\n" for t in range(3)))
+seeds.append("run;time;x;u;r\n" + "".join(f"a;1:0{t};{t};0;0\n" for t in range(3)))
 seeds.append(
     "obs{a}[0],obs(1),action,reward,next_obs{a}[0],next_obs(1),next_action,next_mask_0\n1,2,up,0,3,4,up,1"
 )

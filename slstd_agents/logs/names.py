@@ -39,15 +39,14 @@ def key_of(name: str) -> Key:
     """A name's lower-case words and numbers, with any way of saying "next" moved to the front."""
     # A Dict's key, as in obs{goal}, is one word that matches only itself.
     name = re.sub(r"(?<!_)\{[^{}]*\}", lambda key: key[0].encode().hex().translate(_LETTERS), name)
-    # x(k+1), x[n-1] and x_k count steps as t does.
-    name = re.sub(r"(?<=[\W_])([kn](?=\s*[+-]\s*1\b)|k(?=}?$))", "t", name)
+    name = re.sub(r"(?<=[\W_])[kn](?=\s*[+-]\s*1\b)", "t", name)  # x(k+1) is x(t+1)
     text = re.sub(r"[(\[](?!\d+[)\]]|t\b|next\b)[^()\[\]]*[)\]]", " ", name)  # units
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold().strip()
     text = re.sub(r"^next|next$|['′’]|(?<=[\W_])t(\s*\+\s*|p)1\b", " next ", text)
     text = re.sub(r"(?<=[\W_])t\s*-\s*1\b", " prev ", text)
     words = re.findall(r"[^\W\d_]+|\d+", text)
     rest = [word for word in words if word not in ("next", "new", "prime")]
-    if len(rest) > 1 and rest[-1] == "t":  # s_t
+    if len(rest) > 1 and rest[-1] in ("t", "k"):  # s_t
         return ("next", *rest[:-1]) if len(rest) < len(words) else tuple(rest[:-1])
     return ("next", *rest) if len(rest) < len(words) else tuple(rest)
 

@@ -1,5 +1,6 @@
 """Next states for a table that has none, from the order of its episodes and steps."""
 
+import datetime
 import warnings
 from contextlib import suppress
 
@@ -76,10 +77,11 @@ def _episodes(table: Table, column: int) -> np.ndarray:
 
 
 def _steps(table: Table, column: int) -> np.ndarray:
-    if table.looks_numeric(column) or table.is_empty(column).any():
+    is_time = isinstance(table.columns[column][0], datetime.time)  # as read from a spreadsheet
+    if (table.looks_numeric(column) and not is_time) or table.is_empty(column).any():
         return table.scalars(column, np.ones(len(table), bool), "a step").astype(np.float64)
     seconds = _seconds(list(map(str, table.columns[column])))
-    if (unread := np.isnan(seconds)).any():
+    if (unread := ~np.isfinite(seconds)).any():
         cell = str(table.columns[column][unread.argmax()])[:40]
         cause = f"expected a number, or a time such as 2026-03-01 10:00:00.5, found {cell!r}."
         raise table.error(unread.argmax(), column, cause)
