@@ -54,14 +54,21 @@ def network_model(observations: ObservationCodec, actions: int) -> Model:
     return MLP((max(min(units, room), 3),), hidden_scale=2.5)
 
 
-def _second_order(function: ValueFunction, prior: float, shared: float) -> dict[str, Any]:
+def _is_coarse(function: ValueFunction) -> bool:
+    """Whether a model needs all of its few weights, so that a firm prior would only bias it."""
+    few_features = function.head_width <= 32 and function.scaler.mode != "standard"
+    return not function.head_rows or (function.linear and few_features)
+
+
+def _second_order(function: ValueFunction, tuned: dict[str, Any]) -> dict[str, Any]:
     # A model without output weights would need 2p calls for each action's bonus.
-    settings = {"scale_prior": True, "prior": prior, "bonus": 1.5 * bool(function.head_rows)}
-    if isinstance(function.model, MLP) and function.model.tanh_output:
-        settings["prior"] = 0.6  # its values lie within ±1; a wider prior saturates it
-    if function.head_rows and not function.linear:
-        settings |= {"hidden_prior": 2e-5 / prior, "hidden_drift": 6.0}
-    return _COMMON | settings | {"shared_prior": shared}
+    settings = _COMMON | {"scale_prior": True, "bonus": 1.5 * bool(function.head_rows)}
+    if _is_coarse(function):
+        prior = 100.0 if function.linear else 10.0
+        return settings | {"prior": prior, "shared_prior": 20.0, "forgetting": 1e-5}
+    if not function.linear:
+        settings |= {"hidden_prior": 2e-5 / tuned["prior"], "hidden_drift": 6.0}
+    return settings | tuned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,13 +104,9 @@ class SLSTDQ(OnePassAgent, kind="slstd-q"):
         return kernel_model(self.observation_codec, self.action_codec.n, most=64, reach=0.65)
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        prior, shared = (0.33, 150.0) if function.linear else (0.05, 600.0)
-        return _second_order(function, prior, shared) | {
-            "epsilon": 0.15,
-            "forgetting": 2.5e-4,
-            "action_gap": 0.4,
-            "next_prior": 1e-8,
-        }
+        prior, shared = (0.33, 150.0) if function.linear else (0.1, 300.0)
+        tuned = {"prior": prior, "shared_prior": shared, "forgetting": 2.5e-4, "action_gap": 0.4}
+        return _second_order(function, tuned) | {"epsilon": 0.15, "next_prior": 1e-8}
 
 
 class NeuralLSTD(SLSTDQ, kind="neural-lstd"):
@@ -122,8 +125,8 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
         return kernel_model(self.observation_codec, self.action_codec.n, most=96, reach=0.45)
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        learning = {"epsilon": 0.03, "forgetting": 6e-5, "alpha": 1e-3}
-        return _second_order(function, 20.0, 350.0) | learning
+        tuned = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 6e-5, "alpha": 1e-3}
+        return _second_order(function, tuned) | {"epsilon": 0.03}
 
 
 class QLearning(OnePassAgent, kind="q-learning"):
@@ -137,7 +140,8 @@ class QLearning(OnePassAgent, kind="q-learning"):
         return TableLearner(function, self.gamma, rate=rate, rate_delay=delay)
 
     def default_model(self) -> Model:
-        return Linear(RandomFeatures(96))
+        inputs = Scaler(self.observation_codec, "raw").size
+        return Linear(RandomFeatures(96, linear_gain=0.3 if inputs <= 96 else 0.0))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        return dict(_COMMON)
+        return _COMMON | {"learning_rate": 0.25, "action_gap": 0.5}

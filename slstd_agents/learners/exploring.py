@@ -7,9 +7,11 @@ import numpy as np
 
 from slstd_agents.arrays import Floats, Integers, dot
 from slstd_agents.compiling import Kernel
-from slstd_agents.learners.one_pass_loop import UPDATES
+from slstd_agents.learners.one_pass_loop import REWARDED, UPDATES
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.row_kernels import pick_action
+
+_SPELL = 100  # steps
 
 
 class Bonus(NamedTuple):
@@ -39,8 +41,11 @@ def choose_with_bonus(
 ) -> int:
     form.encode(obs, inputs)
     form.action_values(theta, inputs, values)
-    # Before the first update the bonuses differ only by rounding, which must not break ties.
-    for action in range(len(values) if bonus.counts[UPDATES] else 0):
+    # Until a reward is learned, spells of random play alternate with the search for new states,
+    # which by itself keeps to the edges and can miss a goal in between.
+    if not bonus.counts[REWARDED] and bonus.counts[UPDATES] // _SPELL % 2 == 0:
+        return pick_action(values, allowed, draw, 1.0)
+    for action in range(len(values)):
         form.gradient(theta, inputs, action, bonus.slope)
         start = bonus.first + action * bonus.stride
         slope, variance = bonus.slope[start : start + bonus.width], 0.0

@@ -73,7 +73,7 @@ class OnePassLearner(Learner):
         self._held = empty_batch(held, function.observations.size, function.actions)
         self._steps = 0
         self._running = Running(
-            counts=np.zeros(4, np.int64),
+            counts=np.zeros(5, np.int64),
             average=self.estimator.theta.copy(),
             average_steps=settings.average_steps,
             average_share=settings.average_share,
@@ -120,6 +120,9 @@ class OnePassLearner(Learner):
             start += self._learn_some(batch.rows(slice(start, None)))
 
     def fit(self, batch: Batch) -> None:
+        if not self._running.counts[UPDATES]:
+            # Nothing can be explored in a log, so hope would only favour what it lacks.
+            self.operator = self.operator._replace(offset=0.0)
         if self.settings.shuffle:
             rng = np.random.default_rng([self.seed, self._steps])
             batch = batch.rows(rng.permutation(len(batch.rewards)))
@@ -272,7 +275,7 @@ class OnePassLearner(Learner):
             self._steps = saved.count("steps", len(self._held.rewards) - 1)
         else:
             self._steps, self._held = saved.count("steps"), self._held.rows(np.arange(0))
-        saved.indices("counts", (4,), 0, 2**62)
+        saved.indices("counts", (5,), 0, 2**62)
         saved.indices("held.actions", (None,), 0, self.function.actions - 1)
         saved.fill(self.arrays())
         self.function.observations.require_rows(self._held.observations[: self._steps])

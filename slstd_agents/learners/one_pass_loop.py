@@ -9,7 +9,7 @@ from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.learners.base import Batch
 from slstd_agents.models.scaling import record
 
-UPDATES, GUARDED, RESTARTS, SINCE_START = range(4)
+UPDATES, GUARDED, RESTARTS, SINCE_START, REWARDED = range(5)
 
 
 class Operator(NamedTuple):
@@ -65,6 +65,7 @@ def learn_rows(
             return row
         running.counts[UPDATES] += 1
         running.counts[GUARDED] += outcome == Outcome.GUARDED.value
+        running.counts[REWARDED] += batch.rewards[row] != 0.0
         if len(running.moments):
             record(running.moments, batch.observations[row])
         window = 1.0 + running.average_share * running.counts[SINCE_START]
