@@ -33,6 +33,7 @@ AGENTS = {
     "nfq": partial(FittedQ, model=models.MLP()),
     "neural-lspi": partial(LSPI, model=models.MLP()),
 }
+TASKS = ("MountainCar-v0", *study_tasks.TUNING, *study_tasks.HELD_OUT)
 LOG_ROWS, LOG_EPISODE_STEPS, ONLINE_STEPS = 30_000, 20, 15_000
 
 
@@ -65,7 +66,7 @@ def pendulum(agents, seeds):
         print_row(f"`{name}`", *(f"{100 * np.mean(rate):.0f}" for rate in rates))
 
 
-def tasks(agents, seeds):
+def tasks(agents, seeds, env_ids):
     def scores(name, env, seed):
         log = Transitions.collect(
             Scattered(env), steps=LOG_ROWS, seed=seed, max_steps=LOG_EPISODE_STEPS
@@ -78,7 +79,7 @@ def tasks(agents, seeds):
             yield study_tasks.score(env.spec.id, mean) if is_study else mean
 
     print_header("Task", *(f"`{name}`, {way}" for name in agents for way in ("log", "online")))
-    for env_id in ("MountainCar-v0", *study_tasks.TUNING, *study_tasks.HELD_OUT):
+    for env_id in env_ids:
         env = gym.make(env_id)
         found = [np.median([list(scores(name, env, s)) for s in seeds], axis=0) for name in agents]
         print_row(env_id, *(f"{x:.{0 if abs(x) > 10 else 2}f}" for x in np.concatenate(found)))
@@ -140,5 +141,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=["lspi", "fitted-q"])
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     options = parser.parse_args()
+    parts["tasks"] = partial(tasks, env_ids=options.tasks)
     parts[options.part](options.agents, range(FIRST_SEED, FIRST_SEED + options.seeds))

@@ -35,7 +35,9 @@ class LSPI(Agent, kind="lspi"):
             return {"ridge": ridge, "shared_prior": 1.0, "lookahead": 10.0, "iterations": 50}
         # A basis that the user laid out gets the textbook's equation.
         if isinstance(getattr(function.model, "features", None), Nystroem | RandomFeatures):
-            return {"ridge": min(self._dimensions() ** 2 / 2, 8.0), "action_gap": 0.8}
+            # In two dimensions the data is dense, and a heavy ridge only drags the values down.
+            ridge = {2: 0.6, 3: 4.5}.get(self._dimensions(), 8.0)
+            return {"ridge": ridge, "action_gap": 0.8}
         return {}
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:
