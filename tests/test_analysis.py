@@ -4,12 +4,12 @@ from fractions import Fraction
 import gymnasium as gym
 import numpy as np
 import pytest
-import slstd_envs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
+import slstd_envs
 from slstd_agents import QLearning, evaluate
 from slstd_agents.analysis import expected_return, optimal, solve, solve_env
 

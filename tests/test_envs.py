@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose, assert_array_equal
+
 from slstd_envs.pendulum import InvertedPendulum, Physics, advance, has_fallen
 
 PENDULUM = "slstd/InvertedPendulum-v0"

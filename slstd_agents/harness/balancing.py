@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from slstd_envs.pendulum import InvertedPendulum, Physics, advance, has_fallen
 
 from slstd_agents.agents.valued import ActionValued
 from slstd_agents.arrays import Floats, Integers
@@ -20,6 +19,7 @@ from slstd_agents.logs import Transitions
 from slstd_agents.models.row_kernels import choose_action
 from slstd_agents.presets import PENDULUM_ID
 from slstd_agents.settings import checked
+from slstd_envs.pendulum import InvertedPendulum, Physics, advance, has_fallen
 
 TEST_STEPS = 3_000
 EPISODES = 500
