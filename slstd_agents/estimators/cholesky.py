@@ -5,7 +5,6 @@ import math
 from slstd_agents.arrays import Floats, dot, fill
 from slstd_agents.compiling import jitable
 
-
 # Numbers in the widest vector register. Loops over a multiple of it have no slow remainder.
 _LANES = 8
 
