@@ -1,5 +1,7 @@
 """The estimators of a fixed policy's values, against exact answers and literal formulas."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,7 +9,6 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import expm
-from slstd_envs.chains import BairdStar, BoyanChain, TsitsiklisChain
 
 from slstd_agents import Transitions, analysis
 from slstd_agents.harness.projections import ring
@@ -22,6 +23,7 @@ from slstd_agents.prediction import (
     QFunction,
     ResidualGradient,
 )
+from slstd_envs.chains import BairdStar, BoyanChain, TsitsiklisChain
 
 ALL = (SLSTD, LSTD, TD, ResidualGradient, TDC, GTD2, KTDV)
 BOYAN = BoyanChain()
@@ -120,6 +122,7 @@ def test_only_td_diverges_on_bairds_star():
     assert errors.pop(TD) > 1e3
     assert max(errors[method] for method in (LSTD, SLSTD, KTDV)) < 1e-4
     assert max(errors.values()) < 2.5  # from 12
+    assert max(errors[TDC], errors[ResidualGradient]) < 1
 
 
 @pytest.mark.parametrize(
@@ -203,19 +206,63 @@ def test_lambda_1_is_monte_carlo(boyan):
 @pytest.mark.parametrize("method", [TD, LSTD])
 def test_no_trace_links_interleaved_environments(method):
     estimator = method(Discrete(4), model=Linear(np.eye(4)), gamma=0.5, lam=1)
-    with pytest.warns(UserWarning, match="do not follow one another"):
-        for step in range(1_000):
-            estimator.observe(step % 2, 0.0, 1 - step % 2, False)
-            estimator.observe(2 + step % 2, 1.0, 3 - step % 2, False)
+    for step in range(1_000):
+        estimator.observe(step % 2, 0.0, 1 - step % 2, False)
+        estimator.observe(2 + step % 2, 1.0, 3 - step % 2, False)
     assert estimator.value([0, 1]).tolist() == [0, 0]
     assert estimator.value([2, 3]) == pytest.approx([2, 2], abs=1e-3)
 
 
-def test_no_trace_links_shuffled_rows_that_meet_by_chance(ring_walk):
-    shuffled = ring_walk[np.random.default_rng(0).permutation(3_000)]
-    with pytest.warns(UserWarning, match="do not follow one another"):
-        estimator = on(ring(), LSTD, lam=1).fit(shuffled)
-    assert estimator.theta == pytest.approx(on(ring(), LSTD).fit(shuffled).theta, abs=1e-9)
+@quick
+@given(seed=st.integers(0, 999), envs=st.integers(2, 12))
+def test_interleaved_and_shuffled_trajectories_keep_their_traces(seed, envs):
+    rng = np.random.default_rng(seed)
+    paths = rng.normal(size=(envs, 21, 3))
+    ending = np.tile(np.arange(20) == 19, envs)
+    states, next_states = paths[:, :-1].reshape(-1, 3), paths[:, 1:].reshape(-1, 3)
+    data = log(states, rng.normal(size=len(states)), next_states, ending, weights=1 + ending)
+    in_turn = data[np.arange(len(data)).reshape(envs, -1).T.ravel()]
+    expected = pytest.approx(by_features(LSTD, lam=0.9).fit(data).theta, abs=1e-8)
+    resumed = copy.deepcopy(observe_all(by_features(LSTD, lam=0.9), in_turn[:25]))
+    assert observe_all(resumed, in_turn[25:]).theta == expected
+    assert by_features(LSTD, lam=0.9).fit(in_turn).theta == expected
+    assert by_features(LSTD, lam=0.9).fit(data[rng.permutation(len(data))]).theta == expected
+
+
+def test_discrete_trajectories_that_meet_still_give_lambdas_solution(ring_walk):
+    exact = pytest.approx(analysis.solve(*ring().model).supervised.weights, abs=0.09)
+    by_move = np.lexsort((ring_walk.next_observations, ring_walk.observations))
+    assert on(ring(), LSTD, lam=1).fit(ring_walk[by_move]).theta == exact
+    online = on(ring(), LSTD, lam=1)
+    for row in rows(ring_walk[np.arange(60_000).reshape(4, -1).T.ravel()]):
+        online.observe(*row)
+    assert online.theta == exact
+
+
+@pytest.mark.parametrize("method", [TDC, GTD2, ResidualGradient])
+@pytest.mark.parametrize("model", [None, Linear(np.vander(np.arange(3), 3))])
+def test_the_gradient_methods_reach_their_limits_near_gamma_1(method, model, ring_walk):
+    exact = analysis.solve(*ring().model._replace(features=np.eye(3), gamma=0.99))
+    limit = exact.single_sample if method is ResidualGradient else exact.td
+    values = method(Discrete(3), model=model).fit(ring_walk).value(range(3))
+    assert limit.values.min() > 10 and values == pytest.approx(limit.values, rel=0.15)
+
+
+@pytest.mark.parametrize("method", [TD, TDC, GTD2])
+@pytest.mark.parametrize(
+    "features", [ring().features * [1e3, 1e-3], lambda state: ring().features[state] * [1, 1e3]]
+)
+def test_each_feature_may_have_its_own_units(method, features, ring_walk):
+    estimator = method(Discrete(3), model=Linear(features), gamma=0.8).fit(ring_walk[:30_000])
+    exact = analysis.solve(*ring().model).td.values
+    assert estimator.value(range(3)) == pytest.approx(exact, abs=0.25)
+
+
+@pytest.mark.parametrize("method", [TDC, GTD2, ResidualGradient])
+def test_a_long_undiscounted_episode_throws_no_values_about(method):
+    path = np.random.default_rng(0).integers(4, size=20_001)
+    estimator = method(Discrete(4), gamma=1).fit(log(path[:-1], path[:-1] - 1.5, path[1:]))
+    assert np.abs(estimator.value(range(4))).max() < 20  # a state's advantage is 1.5
 
 
 def test_a_sorted_log_does_not_drag_a_step_size_along(boyan):

@@ -5,11 +5,19 @@ from typing import Any, NamedTuple
 
 from slstd_agents.arrays import Floats, add_scaled, dot, fill, set_scaled
 from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.estimators.conditioning import (
+    Conditioning,
+    amplify,
+    feature_gains,
+    note_features,
+    square,
+    step_level,
+)
 from slstd_agents.estimators.operators import Step
 from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.estimators.q_learning import moved, td_error
-from slstd_agents.estimators.slopes import next_gradient, next_trace
-from slstd_agents.estimators.step_size import Schedule, count_update, step_size
+from slstd_agents.estimators.slopes import next_trace
+from slstd_agents.estimators.step_size import UPDATES, Schedule, count_update, decay, step_size
 
 # The residual gradient reads a second next state from `Step.choices`, which a state-value
 # function has no other use for: whether there is one, whether it is terminal, and its observation.
@@ -27,17 +35,22 @@ class TdState(NamedTuple):
     lam: float
     rate: float
     schedule: Schedule
+    conditioning: Conditioning
     value: Floats  # room for one
     scratch: Floats
 
     def update(self, form: Any, step: Step) -> int:
         slope, trace = self.scratch[0], self.scratch[1]
+        direction, gains = self.scratch[2], self.scratch[4]
         error = td_error(form, self.theta, step, self.value, step.choices)
         form.gradient(self.theta, step.inputs, step.action, slope)
         next_trace(self.trace, self.lam, step, slope, trace)
-        reach = math.sqrt(dot(trace, trace) * dot(slope, slope))
-        if not moved(self.theta, step_size(self.schedule, self.rate, reach) * error, trace):
+        feature_gains(self.conditioning, slope, gains)
+        reach = math.sqrt(square(trace, gains) * square(slope, gains))
+        amplify(trace, gains, direction)
+        if not moved(self.theta, step_size(self.schedule, self.rate, reach) * error, direction):
             return Outcome.NOT_FINITE.value
+        note_features(self.conditioning, slope, gains, self.schedule.seen[UPDATES])
         set_scaled(self.trace, 1.0, trace)
         count_update(self.schedule, reach)
         return Outcome.UPDATED.value
@@ -50,12 +63,13 @@ class ResidualState(NamedTuple):
     theta: Floats
     rate: float
     schedule: Schedule
+    conditioning: Conditioning
     value: Floats
     second_inputs: Floats
     scratch: Floats
 
     def update(self, form: Any, step: Step) -> int:
-        theta, slope = self.theta, self.scratch[0]
+        theta, slope, gains = self.theta, self.scratch[0], self.scratch[4]
         direction, of_error = self.scratch[1], self.scratch[2]
         error = td_error(form, theta, step, self.value, step.choices)
         form.gradient(theta, step.inputs, step.action, slope)
@@ -67,10 +81,15 @@ class ResidualState(NamedTuple):
             _difference(form, theta, slope, self.second_inputs, ended, step, direction)
         else:
             set_scaled(direction, 1.0, of_error)
-        reach = step.weight * math.sqrt(dot(direction, direction) * dot(of_error, of_error))
+        feature_gains(self.conditioning, slope, gains)
+        reach = step.weight * math.sqrt(square(direction, gains) * square(of_error, gains))
         rate = step_size(self.schedule, self.rate, reach)
-        if not moved(theta, rate * step.weight * error, direction):
+        amplify(direction, gains, self.scratch[3])
+        if not moved(theta, rate * step.weight * error, self.scratch[3]):
             return Outcome.NOT_FINITE.value
+        share = decay(self.schedule)
+        step_level(self.conditioning, theta, direction, error, step.weight, share)
+        note_features(self.conditioning, slope, gains, self.schedule.seen[UPDATES])
         count_update(self.schedule, reach)
         return Outcome.UPDATED.value
 
@@ -102,29 +121,39 @@ class GradientTdState(NamedTuple):
     corrected: bool  # TDC, or else GTD2
     linear: bool
     schedule: Schedule
+    conditioning: Conditioning
     value: Floats
     scratch: Floats
 
     def update(self, form: Any, step: Step) -> int:
         theta, helper = self.theta, self.helper
-        slope, direction, spare = self.scratch[0], self.scratch[1], self.scratch[2]
+        slope, direction = self.scratch[0], self.scratch[1]
+        gains, difference = self.scratch[4], self.scratch[5]
         error = td_error(form, theta, step, self.value, step.choices)
         form.gradient(theta, step.inputs, step.action, slope)
         expected = dot(slope, helper)
-        next_gradient(form, theta, step, spare, direction)
-        set_scaled(direction, -step.gamma * expected, direction)
-        add_scaled(direction, error if self.corrected else expected, slope)
+        _difference(form, theta, slope, step.next_inputs, step.terminated, step, difference)
+        set_scaled(direction, expected, difference)
+        if self.corrected:
+            add_scaled(direction, error - expected, slope)
         if not self.linear:
             _add_curvature(form, self, step, expected - error, direction)
 
-        length = dot(slope, slope)
+        feature_gains(self.conditioning, slope, gains)
+        amplify(direction, gains, direction)
+        length = square(slope, gains)
         reach = step.weight * length
         rate = step.weight * step_size(self.schedule, self.rate, reach)
         change = step.weight * step_size(self.schedule, self.helper_rate, reach)
         change *= error - expected
         if not (math.isfinite(change * change * length) and moved(theta, rate, direction)):
             return Outcome.NOT_FINITE.value
-        add_scaled(helper, change, slope)
+        amplify(slope, gains, direction)
+        add_scaled(helper, change, direction)
+        # w follows such a step late. Without TDC's δφ to damp it, large weights make it ring.
+        share = decay(self.schedule) / (1.0 if self.corrected else max(step.weight, 1.0) ** 2)
+        step_level(self.conditioning, theta, difference, expected, step.weight, share)
+        note_features(self.conditioning, slope, gains, self.schedule.seen[UPDATES])
         count_update(self.schedule, reach)
         return Outcome.UPDATED.value
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from slstd_agents.arrays import Floats
 from slstd_agents.compiling import jitable
 
-_UPDATES, _MEAN, _MEAN_SQUARE = range(3)
+UPDATES, _MEAN, _MEAN_SQUARE = range(3)
 
 
 class Schedule(NamedTuple):
@@ -23,10 +23,15 @@ class Schedule(NamedTuple):
 
 
 @jitable
+def decay(schedule: Schedule) -> float:
+    if not schedule.delay:
+        return 1.0
+    return ((schedule.delay + 1) / (schedule.delay + schedule.seen[UPDATES] + 1)) ** schedule.power
+
+
+@jitable
 def step_size(schedule: Schedule, rate: float, reach: float) -> float:
-    if schedule.delay:
-        decay = (schedule.delay + 1) / (schedule.delay + schedule.seen[_UPDATES] + 1)
-        rate *= decay**schedule.power
+    rate *= decay(schedule)
     if not (schedule.normalize and reach * reach):
         return rate
     mean, mean_square = _moments_with(schedule, reach)
@@ -37,14 +42,14 @@ def step_size(schedule: Schedule, rate: float, reach: float) -> float:
 @jitable
 def count_update(schedule: Schedule, reach: float) -> None:
     schedule.seen[_MEAN], schedule.seen[_MEAN_SQUARE] = _moments_with(schedule, reach)
-    schedule.seen[_UPDATES] += 1
+    schedule.seen[UPDATES] += 1
 
 
 @jitable
 def _moments_with(schedule: Schedule, reach: float) -> tuple[float, float]:
     seen = schedule.seen
     # Recent updates count most, since a nonlinear model's gradients change as it learns.
-    share = 1.0 / (1.0 + 0.5 * seen[_UPDATES])
+    share = 1.0 / (1.0 + 0.5 * seen[UPDATES])
     reach = min(reach, 1e150)
     return (
         seen[_MEAN] + share * (reach - seen[_MEAN]),

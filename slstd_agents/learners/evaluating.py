@@ -7,6 +7,7 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats
+from slstd_agents.estimators.conditioning import Conditioning
 from slstd_agents.estimators.first_order import (
     HAS_SECOND,
     SECOND_OBSERVATION,
@@ -18,14 +19,11 @@ from slstd_agents.estimators.lstd import LstdState, solve_lstd
 from slstd_agents.estimators.step_size import Schedule
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.one_pass import OnePassLearner, OnePassSettings
-from slstd_agents.learners.second_order import KtdLearner, SlstdLearner
 from slstd_agents.models.base import ValueFunction
+from slstd_agents.models.bases import Lookup
 from slstd_agents.models.linear import LinearFunction
 from slstd_agents.settings import setting
 from slstd_agents.snapshots import SavedArrays
-
-# θ is averaged over about the latest quarter of the steps.
-_WINDOW_SHARE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,40 +54,6 @@ class TdSettings(RateSettings, TraceSettings):
 @dataclass(frozen=True, kw_only=True)
 class GradientTdSettings(RateSettings):
     helper_rate: float = setting(0.1, "β, the first step's size for the weights w", positive=True)
-
-
-class SettlingLearner(OnePassLearner):
-    """Averages θ over a window that grows with the data, up to `average_steps`.
-
-    A fixed policy's values stand still, so the noise of a step size or of forgetting can be
-    averaged away altogether, while the first guesses still drop out.
-    """
-
-    def __init__(self, function: ValueFunction, settings: Any, **options: Any) -> None:
-        super().__init__(function, settings, **options)
-        self._widen_average()
-
-    def forget(self, steps: int) -> None:
-        super().forget(steps)
-        self._widen_average()
-
-    def restore(self, saved: SavedArrays) -> None:
-        super().restore(saved)
-        self._widen_average()
-
-    def _widen_average(self) -> None:
-        learned = 0 if len(self._held.rewards) else self._steps - self._steps % self.upkeep_steps
-        window = min(1 + int(_WINDOW_SHARE * learned), self.settings.average_steps)
-        if window != self._running.average_steps:
-            self._running = self._running._replace(average_steps=window)
-
-
-class SettlingSlstdLearner(SettlingLearner, SlstdLearner):
-    pass
-
-
-class SettlingKtdLearner(SettlingLearner, KtdLearner):
-    pass
 
 
 class LstdLearner(OnePassLearner):
@@ -146,9 +110,10 @@ class LstdLearner(OnePassLearner):
             raise ValueError("a saved sum of squares is negative")
 
 
-class FirstOrderLearner(SettlingLearner):
+class FirstOrderLearner(OnePassLearner):
     settings: Any
     kept: tuple[str, ...] = ()  # the estimator's vectors, besides θ, that last between steps
+    descends = True  # a squared error, which TD does not
 
     def shared_fields(self) -> dict[str, Any]:
         function, settings = self.function, self.settings
@@ -157,18 +122,34 @@ class FirstOrderLearner(SettlingLearner):
             "theta": function.initial_theta.copy(),
             "rate": settings.learning_rate,
             "schedule": Schedule(*decay, settings.normalize, np.zeros(3)),
+            "conditioning": self._new_conditioning(),
             "value": np.zeros(1),
-            "scratch": np.zeros((4, function.size)),
+            "scratch": np.zeros((6, function.size)),
             **{name: np.zeros(function.size) for name in self.kept},
         }
 
     def estimator_arrays(self) -> dict[str, Any]:
         arrays = {name: getattr(self.estimator, name) for name in ("theta", *self.kept)}
-        return arrays | {"schedule": self.estimator.schedule.seen}
+        conditioning = self.estimator.conditioning._asdict()
+        return arrays | conditioning | {"schedule": self.estimator.schedule.seen}
+
+    def _new_conditioning(self) -> Conditioning:
+        function, sizes = self.function, np.zeros(0)
+        applies = self.settings.normalize and function.linear
+        if applies and isinstance(function, LinearFunction):
+            if isinstance(function.basis, Lookup):
+                sizes = np.abs(function.basis.matrix).max(axis=0)
+                sizes[sizes == 0] = 1.0
+            elif function.callback is not None:
+                # From 1, not 0: a feature that has been tiny so far may be the tail of a bump.
+                sizes = np.ones(function.size)
+        return Conditioning(
+            sizes, np.zeros(function.size * (applies and self.descends)), np.ones(1)
+        )
 
 
 class TdLearner(FirstOrderLearner):
-    kept = ("trace",)
+    kept, descends = ("trace",), False
 
     def new_estimator(self) -> TdState:
         return TdState(lam=self.settings.lam, **self.shared_fields())

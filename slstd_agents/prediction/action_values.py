@@ -11,7 +11,7 @@ from slstd_agents.learners.intake import read_transitions
 from slstd_agents.models import Model
 from slstd_agents.prediction.policies import PolicyReader
 from slstd_agents.prediction.second_order import SlstdEstimator
-from slstd_agents.prediction.trajectories import continuing, is_in_order
+from slstd_agents.prediction.trajectories import is_in_order
 from slstd_agents.settings import checked
 from slstd_agents.spaces import ActionCodec
 
@@ -93,8 +93,7 @@ class QFunction(SlstdEstimator, kind="prediction.q-function"):
                 "give the policy to evaluate, as fit(transitions, policy), or transitions that "
                 "have next_actions"
             )
-        in_order = is_in_order(batch, continuing(batch))
-        self._learn_all(batch._replace(next_choices=choices), shuffle=not in_order)
+        self._learn_all(batch._replace(next_choices=choices), shuffle=not is_in_order(batch))
         return self
 
     @property

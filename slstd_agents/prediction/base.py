@@ -21,10 +21,12 @@ from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ObservationCodec
 from slstd_agents.spaces.numbers import as_floats, as_number
 
-# These widen gaps between actions and drive exploring, so they would only distort values.
-_FOR_CONTROL = ("action_gap", "optimistic", "bonus")
+# The one-pass settings that would only distort a fixed policy's values.
+_FOR_CONTROL = ("action_gap", "optimistic", "bonus", "restart", "shuffle")
 WARMUP = 1_000
-ALL_STEPS = 10**9
+# A fixed policy's values stand still, so the noise of a step size or of forgetting can be averaged
+# away altogether. Over the latest quarter of the steps, the first guesses still drop out.
+AVERAGING = {"average_steps": 10**9, "average_share": 0.25}
 
 
 class Estimator(Saveable):
@@ -68,7 +70,7 @@ class Estimator(Saveable):
         )
         self._intake = Intake(codec, actions)
         # The step that ends the warm-up learns all the held rows, so it can fail halfway.
-        self._last_held_step = max(self.settings.warmup, 20) - 1 if function.needs_data else -1
+        self._last_held_step = max(self.settings.warmup, 20) - 1 if self.learner.needs_data else -1
 
     def _default_model(self) -> Model:
         if self.observation_codec.states is not None:
@@ -111,12 +113,15 @@ class Estimator(Saveable):
 
     def _learn_all(self, batch: Batch, passes: int = 1, *, shuffle: bool = False) -> None:
         """Learn every row or, if one fails or the user interrupts, none."""
-        rng = np.random.default_rng([self.seed, self.steps])
+        rng = self._new_rng()
         with self._all_or_nothing():
             for _ in range(passes):
                 rows = batch.rows(rng.permutation(len(batch.rewards))) if shuffle else batch
                 self.learner.learn(rows)
         self.steps += passes * len(batch.rewards)
+
+    def _new_rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.steps])
 
     def _values(self, rows: Floats) -> Floats:
         values = self.learner.solution().values(rows)

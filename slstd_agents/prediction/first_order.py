@@ -17,7 +17,7 @@ from slstd_agents.learners.evaluating import (
 )
 from slstd_agents.learners.intake import read_transitions
 from slstd_agents.models.base import ValueFunction
-from slstd_agents.prediction.base import ALL_STEPS
+from slstd_agents.prediction.base import AVERAGING
 from slstd_agents.prediction.state_values import ValueEstimator
 from slstd_agents.spaces.numbers import as_flag
 
@@ -29,17 +29,15 @@ class FirstOrderEstimator(ValueEstimator):
     """A `learning_rate` gives the textbook update. Without one, steps are sized from the data."""
 
     automatic_rates: ClassVar[dict[str, float]] = {"learning_rate": 0.5}
-    # Descending a squared error squares the problem's conditioning, so large steps must last.
-    automatic_delay = 10_000.0
 
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
         if "learning_rate" in given:
             return dict.fromkeys(self.automatic_rates, given["learning_rate"])
         return self.automatic_rates | {
             "normalize": True,
-            "rate_delay": max(self.automatic_delay, 100.0 * function.size),
+            "rate_delay": max(1_000.0, 100.0 * function.size),
             "rate_power": 0.7,
-            "average_steps": ALL_STEPS,
+            **AVERAGING,
         }
 
 
@@ -47,7 +45,6 @@ class TD(FirstOrderEstimator, kind="prediction.td"):
     """TD(λ). It can diverge off policy, or on a nonlinear model."""
 
     settings_type, learner_type = TdSettings, TdLearner
-    automatic_delay = 1_000.0
 
 
 class TDC(FirstOrderEstimator, kind="prediction.tdc"):
@@ -55,7 +52,6 @@ class TDC(FirstOrderEstimator, kind="prediction.tdc"):
 
     settings_type, learner_type = GradientTdSettings, TdcLearner
     automatic_rates: ClassVar = {"learning_rate": 0.5, "helper_rate": 0.25}
-    automatic_delay = 5_000.0
 
 
 class GTD2(FirstOrderEstimator, kind="prediction.gtd2"):

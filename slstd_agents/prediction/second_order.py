@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from slstd_agents.learners.evaluating import (
-    LstdLearner,
-    LstdSettings,
-    SettlingKtdLearner,
-    SettlingSlstdLearner,
-)
+from slstd_agents.learners.evaluating import LstdLearner, LstdSettings
 from slstd_agents.learners.one_pass import OnePassLearner
-from slstd_agents.learners.second_order import SecondOrderSettings, SlstdSettings
+from slstd_agents.learners.second_order import (
+    KtdLearner,
+    SecondOrderSettings,
+    SlstdLearner,
+    SlstdSettings,
+)
 from slstd_agents.models import MLP, Spiral, Table
 from slstd_agents.models.base import ValueFunction
-from slstd_agents.prediction.base import ALL_STEPS, Estimator
+from slstd_agents.prediction.base import AVERAGING, Estimator
 from slstd_agents.prediction.state_values import ValueEstimator
 
 # Features that we scale are many and alike, so a prior steadies them. The user's own have
@@ -28,8 +28,7 @@ def _priors(function: ValueFunction, gamma: float) -> dict[str, Any]:
         # The slopes in the hidden weights grow with the values, and so as 1 / (1 − γ). Forgetting
         # lets go of the slopes that were taken at early weights.
         hidden_prior = max(1 - gamma, 0.003) ** 2
-        settling = {"forgetting": 1e-4, "average_steps": ALL_STEPS}
-        return {"prior": 1.0, "hidden_prior": hidden_prior, **settling}
+        return {"prior": 1.0, "hidden_prior": hidden_prior, "forgetting": 1e-4, **AVERAGING}
     # The paper's for its spiral. Elsewhere, a first step that large leaves the region where the
     # linearisation holds.
     return {"prior": 1e4 if isinstance(function.model, Spiral) else 1.0}
@@ -43,7 +42,7 @@ class SlstdEstimator(Estimator):
     def _learner_type(self) -> type[OnePassLearner]:
         # By Theorem 1 the estimates are the same, and on a table LSTD's sums cost O(p) a step.
         is_plain_table = isinstance(self.model, Table) and not self.settings.forgetting
-        return LstdLearner if is_plain_table else SettlingSlstdLearner
+        return LstdLearner if is_plain_table else SlstdLearner
 
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
         priors = _priors(function, self.gamma)
@@ -73,7 +72,7 @@ class LSTD(ValueEstimator, kind="prediction.lstd"):
 class KTDV(ValueEstimator, kind="prediction.ktd-v"):
     """Unscented Kalman temporal differences. Biased where transitions are random."""
 
-    settings_type, learner_type = SecondOrderSettings, SettlingKtdLearner
+    settings_type, learner_type = SecondOrderSettings, KtdLearner
 
     def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
         return _priors(function, self.gamma)

@@ -1,0 +1,90 @@
+"""Two O(p) remedies for the slowness of gradient steps on a linear model.
+
+Each multiplies the steps by a positive definite matrix, so neither moves the solution.
+"""
+
+from typing import NamedTuple
+
+from slstd_agents.arrays import Floats, add_scaled, dot, fill
+from slstd_agents.compiling import jitable
+
+# Features within this factor of the largest are treated alike, as in the textbooks.
+_LIKE_SIZE = 3.0
+_LEVEL_RATE = 0.01
+_LEVEL_MEMORY = 200
+_LEAST_SQUARE = 2e-5  # within a long episode at γ = 1, only u's own error is left to divide by
+_LEVEL_DELAY = 20  # steps for each weight
+
+
+class Conditioning(NamedTuple):
+    """An empty array switches its remedy off."""
+
+    sizes: Floats  # the largest magnitude of each feature
+    level: Floats  # u, learned so that φᵀu ≈ 1: the weights that raise all values alike
+    level_square: Floats  # one number, at first 1: the recent mean of ρ·((φ − γφ′)ᵀu)²
+
+
+@jitable
+def feature_gains(state: Conditioning, slope: Floats, out: Floats) -> None:
+    """A factor for each weight's step that cancels its feature's units."""
+    if not len(state.sizes):
+        fill(out, 1.0)
+        return
+    largest = 0.0
+    for i in range(len(out)):
+        out[i] = max(state.sizes[i], abs(slope[i]))
+        largest = max(largest, out[i])
+    for i in range(len(out)):
+        out[i] = 1.0 / min(largest, _LIKE_SIZE * out[i]) ** 2
+
+
+@jitable
+def square(vector: Floats, gains: Floats) -> float:
+    total = 0.0
+    for i in range(len(vector)):
+        total += gains[i] * vector[i] * vector[i]
+    return total
+
+
+@jitable
+def amplify(vector: Floats, gains: Floats, out: Floats) -> None:
+    for i in range(len(vector)):
+        out[i] = gains[i] * vector[i]
+
+
+@jitable
+def step_level(
+    state: Conditioning,
+    theta: Floats,
+    difference: Floats,
+    error: float,
+    weight: float,
+    decay: float,
+) -> None:
+    """A second step on the squared `error`, along u alone. `difference` is φ − γφ′.
+
+    An error that all states share shows in δ only as 1 − γ of itself, so plain steps on a squared
+    δ would need 1 / (1 − γ)² times as long to remove it as any other.
+    """
+    if not len(state.level):
+        return
+    effect = dot(difference, state.level)
+    reach = weight * effect * effect
+    state.level_square[0] += (reach - state.level_square[0]) / _LEVEL_MEMORY
+    if reach:
+        size = min(_LEVEL_RATE * decay / (state.level_square[0] + _LEAST_SQUARE), 0.5 / reach)
+        add_scaled(theta, size * weight * error * effect, state.level)
+
+
+@jitable
+def note_features(state: Conditioning, slope: Floats, gains: Floats, steps: float) -> None:
+    """Learn `sizes` and `level` from one φ."""
+    for i in range(len(state.sizes)):
+        state.sizes[i] = max(state.sizes[i], abs(slope[i]))
+    length = square(slope, gains) if len(state.level) else 0.0
+    if length > 1e-200:
+        # u must settle: one that followed the latest states would reweight them.
+        share = 0.5 / (1.0 + steps / (_LEVEL_DELAY * len(slope)))
+        change = share * (1.0 - dot(slope, state.level)) / length
+        for i in range(len(slope)):
+            state.level[i] += change * gains[i] * slope[i]
