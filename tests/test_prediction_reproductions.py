@@ -17,8 +17,9 @@ def test_the_chain_ranks_the_methods_as_the_paper_does(tmp_path):
     first, final = medians.iloc[0], medians.iloc[-1]
     assert first.tolist() == pytest.approx([np.linalg.norm([10, -7, -3])] * 4)
     assert final.slstd < 0.1 < final.tdc < first.tdc
-    assert first.td < medians.td[100] < final.td  # it grows well before any trial is stopped
-    ends = results.query("agent == 'slstd' and transitions == 2000").error
+    assert first.td < medians.td[100] < final.td
+    assert results.query("agent == 'td' and transitions == 200").error.min() > first.td
+    ends = results.query("agent == 'slstd' and transitions == 200").error
     assert f"{(ends < 0.1).sum()} %" in text
     assert (tmp_path / "chain.png").read_bytes().startswith(b"\x89PNG")
 
@@ -38,6 +39,6 @@ def test_the_sampled_learners_meet_table_1(tmp_path):
     boyan, baird = final.value_error["boyan"], final.value_error["baird"]
     assert boyan[["KTD", projections.ONE_SAMPLE]].tolist() == pytest.approx([1.514] * 2, abs=0.15)
     assert boyan[["LSTD", projections.TWO_SAMPLES]].max() < 0.4
-    assert baird["TD(0)"] > 1e3 and baird.drop("TD(0)").max() < 2.5
+    assert baird["TD(0)"] > 1e3 and baird.drop("TD(0)").max() < 0.5
     assert text.count("no (max Re eig") == 2
     assert (tmp_path / "projections.png").read_bytes().startswith(b"\x89PNG")

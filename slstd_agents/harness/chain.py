@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,11 @@ from slstd_agents.progress import progress_bar
 from slstd_agents.settings import checked
 
 CHAIN_ID = "slstd/TsitsiklisChain-v0"
-CHECKPOINTS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 2000)
+# Soon after 200 transitions TD's steps span whole turns of the spiral, and throw θ at random to
+# where V underflows or overflows. Its error says nothing of the method from then on.
+CHECKPOINTS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200)
 CONVERGED = 0.1
-# A trial ends, and keeps its error, once that is this many times the first. Beyond it the steps
-# span whole turns of the spiral, and θ is thrown at random to where V underflows or overflows.
-DIVERGED = 10.0
-FIRST_STOP = 100  # the paper's priors and rates make the first steps wild, and many recover
+OVERFLOW = limits.MAGNITUDE  # the error of a run whose values are no longer finite
 
 Method = Callable[..., prediction.ValueEstimator]
 # The paper's settings. It gives none for GTD2, which takes TDC's.
@@ -80,38 +81,19 @@ def run_trials(methods: dict[str, Method], trials: int, seed: int) -> dict[str, 
 
 def error_curve(estimator: prediction.ValueEstimator, walk: Transitions) -> list[float]:
     """‖V − V*‖ at each checkpoint. The true values are zero."""
-
-    def error() -> float:
-        try:
-            return min(math.hypot(*np.asarray(estimator.value([0, 1, 2]))), limits.MAGNITUDE)
-        except FloatingPointError:  # one step can overflow V
-            return limits.MAGNITUDE
-
-    def stopped_at(last: float) -> list[float]:
-        return curve + [last] * (len(CHECKPOINTS) - len(curve))
-
-    curve, highest = [error()], 0.0
-    states, next_states = np.asarray(walk.observations), np.asarray(walk.next_observations)
-    for state, next_state in zip(states.tolist(), next_states.tolist(), strict=True):
-        try:
-            estimator.observe(state, 0.0, next_state, False)
-        except FloatingPointError:
-            return stopped_at(limits.MAGNITUDE)
-        # The error grows with θ, so only a new highest θ can pass the limit.
-        if estimator.steps >= FIRST_STOP and (theta := estimator.theta[0]) > highest:
-            highest = theta
-            if error() > DIVERGED * curve[0]:
-                return stopped_at(error())
-        if estimator.steps == CHECKPOINTS[len(curve)]:
-            curve.append(error())
-    return curve
+    curve = []
+    steps = zip(walk.observations, walk.next_observations, strict=True)
+    with suppress(FloatingPointError):
+        for count in CHECKPOINTS:
+            for state, next_state in islice(steps, count - estimator.steps):
+                estimator.observe(state, 0.0, next_state, False)
+            curve.append(min(math.hypot(*np.asarray(estimator.value([0, 1, 2]))), OVERFLOW))
+    return curve + [OVERFLOW] * (len(CHECKPOINTS) - len(curve))
 
 
 def tabulate(errors: dict[str, Floats]) -> str:
     shown = (0, 10, 100, CHECKPOINTS[-1])
-    rows = [
-        ["", *(f"{count:,}" for count in shown), "quartiles at the end", "converged", "diverged"]
-    ]
+    rows = [["", *(f"{count:,}" for count in shown), "quartiles at the end", "converged", "grown"]]
     for name, curves in errors.items():
         medians = [np.median(curves[:, CHECKPOINTS.index(count)]) for count in shown]
         final = curves[:, -1]
@@ -121,15 +103,14 @@ def tabulate(errors: dict[str, Floats]) -> str:
                 *(f"{median:.3g}" for median in medians),
                 "{:.3g} to {:.3g}".format(*np.quantile(final, [0.25, 0.75])),
                 f"{100 * np.mean(final < CONVERGED):.0f} %",
-                f"{100 * np.mean(final > DIVERGED * curves[:, 0]):.0f} %",
+                f"{100 * np.mean(final > curves[:, 0]):.0f} %",
             ]
         )
     return (
         f"Tsitsiklis chain, {len(final)} trials: median error after so many transitions\n"
         f"{aligned(rows)}\n\n"
-        f"A trial has converged if its final error is under {CONVERGED}. It has diverged, and is "
-        f"stopped,\nonce its error is {DIVERGED:g} times the first, from transition {FIRST_STOP} "
-        "on.\nThe last two rows change sLSTD's scaled transform."
+        f"A trial has converged if its final error is under {CONVERGED}, and grown if that is "
+        "above the first.\nThe last two rows change sLSTD's scaled transform."
     )
 
 
@@ -145,16 +126,14 @@ def draw(errors: dict[str, Floats]) -> Any:
         sizes.fill_between(CHECKPOINTS, low, high, color=colour, alpha=0.12, linewidth=0)
         converged = 100 * np.mean(errors[name] < CONVERGED, axis=0)
         shares.plot(CHECKPOINTS, converged, color=colour, linewidth=2)
-    limit = DIVERGED * errors["td"][0, 0]
-    sizes.axhline(limit, color="black", linestyle=":", linewidth=1)
-    sizes.text(0.1, 1.25 * limit, "diverged", fontsize=9)
+    sizes.axhline(errors["td"][0, 0], color="black", linestyle=":", linewidth=1)
     title = f"Median of {len(errors['td'])} trials, with their quartiles"
-    sizes.set(yscale="log", ylim=(1e-4, 1e3), ylabel="Error ‖V − V*‖", title=title)
+    sizes.set(yscale="log", ylim=(1e-3, 1e2), ylabel="Error ‖V − V*‖", title=title)
     shares.set(ylim=(-2, 100), ylabel="Per cent", title=f"Trials with an error under {CONVERGED}")
     sizes.legend(frameon=False, loc="lower left")
     for axes in (sizes, shares):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-        axes.set_xticks((0, 1, 10, 100, 1000), ("0", "1", "10", "100", "1,000"))
+        axes.set_xticks((0, 1, 10, 100), ("0", "1", "10", "100"))
         axes.set(xlabel="Transitions", xlim=(0, 1.2 * CHECKPOINTS[-1]))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from slstd_envs.chains import BairdStar, BoyanChain, Chain, ChainModel
 
 from slstd_agents import analysis, prediction
 from slstd_agents.arrays import Floats
@@ -15,6 +14,7 @@ from slstd_agents.harness.tables import aligned, write_rows
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Linear
 from slstd_agents.settings import checked
+from slstd_envs.chains import BairdStar, BoyanChain, Chain, ChainModel
 
 TWO_SAMPLES = "Residual gradient, two next states"
 ONE_SAMPLE = "Residual gradient, one next state"
@@ -56,7 +56,7 @@ def reproduce(out: Path, *, seed: int = 0) -> str:
     runs = {
         "ring": sample(ring(), list(METHODS), 100_000, rng),
         "boyan": sample(BoyanChain(), ["LSTD", TWO_SAMPLES, ONE_SAMPLE, "KTD"], 30_000, rng),
-        "baird": sample(BairdStar(), ["TD(0)", "LSTD", "TDC", TWO_SAMPLES], 3_000, rng),
+        "baird": sample(BairdStar(), ["TD(0)", "LSTD", "TDC", TWO_SAMPLES], 10_000, rng),
     }
     rows = [
         (example, method, *row)
