@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +12,7 @@ from slstd_agents.analysis import inputs
 from slstd_agents.analysis.markov import Process, reachable, true_values
 from slstd_agents.analysis.projections import analyse
 from slstd_agents.analysis.results import Analysis
+from slstd_agents.settings import checked
 from slstd_agents.stepping import as_function
 
 # An action for each state, a (states, actions) matrix of probabilities, an agent, or a function
@@ -194,10 +194,8 @@ def expected_return(
             raise ValueError(
                 "under this policy some episodes collect rewards for ever; pass max_steps"
             ) from error
-    if not (isinstance(max_steps, Integral) and max_steps >= 1):
-        raise ValueError(f"max_steps must be a positive integer, got {max_steps!r}")
     probabilities, values = table.probabilities(policy), np.zeros(table.states)
-    for _ in range(max_steps):
+    for _ in range(checked("max_steps", max_steps, int, 1)):
         values = (probabilities * table.backup(values, 1.0)).sum(axis=1)
     return float(table.start @ values)
 
