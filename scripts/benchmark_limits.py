@@ -44,6 +44,8 @@ def requests() -> Iterator[tuple[str, str, Callable[[], Any]]]:
     many = Linear(RandomFeatures(19_000))
     for name in ("slstd-q", "neural-lstd", "ktd-q", "fitted-q", "lspi"):
         yield f"{name}: 38,000² matrices", "5,000", partial(AGENTS[name], SMALL, TWO, model=many)
+    wide = partial(AGENTS["fitted-q"], SMALL, Discrete(10), model=Linear(RandomFeatures(4_000)))
+    yield "fitted-q: ten 4,000² matrices", "50,000,000", wide
     for estimator in (prediction.SLSTD, prediction.LSTD, prediction.KTDV):
         what = f"{estimator.kind}: 19,000² matrices"
         yield what, "5,000", partial(estimator, SMALL, model=many)

@@ -271,3 +271,13 @@ def test_duplicate_features_and_extreme_priors(name, prior):
     assert np.isfinite(agent.q_values([0, 1, 2, 3])).all()
     assert all((diagonal > 0).all() for diagonal in factors(agent))
     assert factors(agent) or name not in SECOND_ORDER
+
+
+@every_agent
+@pytest.mark.parametrize("space", [spaces.Discrete(4), BOX])
+@pytest.mark.parametrize(("gamma", "unit"), [(0, 1e90), (1, 0), (1, 1e-200), (1, 1)])
+def test_extreme_discounts_and_rewards_with_no_terminal_state(name, space, gamma, unit):
+    agent = AGENTS[name](space, TWO, gamma=gamma, seed=0, warmup=30)
+    steps = [(s, a, unit * r, n, False) for s, a, r, n, *_ in random_steps(agent, 160)]
+    feed(feed(agent, "observe", steps[:140]), "fit", steps[140:])
+    assert np.isfinite(agent.q_values(steps[0][0])).all()
