@@ -28,7 +28,7 @@ class NfqLearner(NonlinearLearner):
         limit = self.settings.iterations
         limit = min(limit, _ONLINE_ITERATIONS) if online else limit
         targets, precision = Targets(rows, start, self.gamma), self.precision(function)
-        damping, iteration, late = _FIRST_DAMPING, 0, []
+        damping, iteration = _FIRST_DAMPING, 0
 
         def cost(theta: Floats, errors: Floats) -> float:
             return float(errors @ errors + (theta - center) @ precision @ (theta - center))
@@ -60,6 +60,4 @@ class NfqLearner(NonlinearLearner):
                 theta, values = trial, tried
             else:
                 damping = max(damping / 3, _LEAST_DAMPING)
-            if iteration > 0.75 * limit:  # iterates that wander are steadier in the mean
-                late.append(theta)
-        return Solved(replace(start, theta=np.mean(late, axis=0)), iteration, False)
+        return Solved(replace(start, theta=theta), iteration, False)
