@@ -7,6 +7,7 @@ from slstd_agents.agents.base import Agent, AgentSettings
 from slstd_agents.learners.base import Learner
 from slstd_agents.learners.lspi import LspiLearner, PolicyIterationSettings
 from slstd_agents.learners.neural_lspi import NeuralLspiLearner
+from slstd_agents.learners.store import default_capacity
 from slstd_agents.models import Linear, Model, Nystroem, RandomFeatures
 from slstd_agents.models.base import ValueFunction
 
@@ -30,6 +31,10 @@ class LSPI(Agent, kind="lspi"):
         return Linear(Nystroem(count, length_scale=min(0.15 * self._dimensions(), 1.0)))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
+        capacity = default_capacity(self.observation_codec, self.action_codec.n)
+        return {"capacity": capacity} | self._solver_settings(function)
+
+    def _solver_settings(self, function: ValueFunction) -> dict[str, Any]:
         if not function.linear:
             ridge = NeuralLspiLearner.default_ridge(function)
             return {"ridge": ridge, "shared_prior": 1.0, "lookahead": 10.0, "iterations": 50}

@@ -103,6 +103,11 @@ class Store:
         self._observations.require_rows(rows.next_observations)
 
 
+def default_capacity(observations: ObservationCodec, actions: int) -> int:
+    """100,000 rows, or as many as fit in 80 MB."""
+    return min(100_000, 10_000_000 // (2 * observations.size + actions + 4))
+
+
 def sample(rows: Batch, count: int, rng: np.random.Generator) -> Batch:
     """At most `count` of the rows, in their order."""
     if len(rows.rewards) <= count:
