@@ -10,12 +10,12 @@ from slstd_agents.agents.base import Agent, AgentSettings
 from slstd_agents.learners.base import Learner
 from slstd_agents.learners.fitted import FittedLearner, FittedSettings
 from slstd_agents.learners.nfq import NfqLearner
+from slstd_agents.learners.store import default_capacity
 from slstd_agents.models import Linear, Model, Nystroem
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.linear import LinearFunction
 
 _GRAM_NUMBERS = 10_000_000
-_STORED_NUMBERS = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,13 +37,14 @@ class FittedQ(Agent, kind="fitted-q"):
         return Linear(Nystroem(count, 0.7 * math.sqrt(codec.size), linear_gain, "matern"))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        row = 2 * self.observation_codec.size + self.action_codec.n + 4
-        capacity = {"capacity": min(FittedSettings.capacity, _STORED_NUMBERS // row)}
+        capacity = {"capacity": default_capacity(self.observation_codec, self.action_codec.n)}
         if not function.linear:
             ridge = NfqLearner.default_ridge(function)
             nfq = {"shared_prior": 30.0, "action_gap": 0.5, "iterations": 500, "warmup": 200}
             return capacity | nfq | {"ridge": ridge}
-        return capacity | {"epsilon": 0.15}
+        # The more dimensions, the more room the max over actions has to find errors in.
+        ridge = min(max((self.observation_codec.size / 8) ** 2, 0.1), 1.0)
+        return capacity | {"epsilon": 0.15, "ridge": ridge}
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:
         if not isinstance(function, LinearFunction):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, Integers, add_scaled
+from slstd_agents.arrays import Floats, Integers, add_scaled, set_scaled
 from slstd_agents.compiling import Kernel
 
 
@@ -10,9 +10,15 @@ def add_grams(grams: Floats, features: Floats, actions: Integers, weights: Float
     """Add Σ weight·φφᵀ over each action's rows to that action's matrix."""
     for action in np.flatnonzero(np.bincount(actions)):
         rows = np.flatnonzero(actions == action)
-        scaled = features[rows].astype(np.float64, copy=False)
-        scaled *= np.sqrt(weights[rows])[:, None]
+        scaled = np.empty((len(rows), features.shape[1]))
+        _gather(features, rows, np.sqrt(weights[rows]), scaled)
         grams[action] += scaled.T @ scaled
+
+
+@Kernel
+def _gather(features: Floats, rows: Integers, factors: Floats, out: Floats) -> None:
+    for k in range(len(rows)):
+        set_scaled(out[k], factors[k], features[rows[k]])
 
 
 @Kernel

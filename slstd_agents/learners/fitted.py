@@ -8,7 +8,6 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats
-from slstd_agents.estimators.anderson import Anderson
 from slstd_agents.estimators.returns import Backup
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.fitted_basis import recalibrated, with_centers
@@ -27,6 +26,8 @@ _DOUBT = 12.0  # standard errors of a value
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
 _SAMPLE_ROWS = 100_000  # a larger log is solved on a sample, and then refined on every row
 _REFINEMENTS = 12
+_PARALLEL = 0.999999
+_REFITS_TO_SETTLE = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class FittedSettings(Settings):
     action_gap: float = setting(0.65, "share by which targets widen gaps between actions", 0, 0.95)
     trace: float = setting(0.7, "λ of the returns along observed episodes", 0, 1)
     recency: float = setting(2.0, "a step's weight is its rank in time to this power", 0, 10)
-    averaging: float = setting(0.6, "share of the last policy that a solve keeps", 0, 0.99)
+    averaging: float = setting(0.8, "share of the last policy that a solve keeps", 0, 0.99)
 
 
 class FittedLearner(ReplayLearner):
@@ -77,8 +78,9 @@ class FittedLearner(ReplayLearner):
             values = np.clip(values, backup.highest - span, backup.highest + span)
             before = regression.fit(values - backup.offset)
         limit = min(_ONLINE_ITERATIONS, self.settings.iterations)
-        latest, iterations, converged = _iterate(regression, backup, before, limit, online=True)
-        theta = latest + self.settings.averaging * (before - latest) if self.refits else latest
+        latest, iterations, converged = _iterate(regression, backup, before, limit)
+        kept = self.settings.averaging * min(self.refits / _REFITS_TO_SETTLE, 1.0)
+        theta = latest + kept * (before - latest)
         solution = Solution(function, theta.ravel(), unit, backup.offset, backup.gap)
         return Solved(solution, iterations, converged, latest.ravel())
 
@@ -154,20 +156,26 @@ def _recency(rows: Batch) -> Floats:
 
 
 def _iterate(
-    regression: Regression, backup: Backup, theta: Floats, limit: int, *, online: bool = False
+    regression: Regression, backup: Backup, theta: Floats, limit: int
 ) -> tuple[Floats, int, bool]:
     """Value iteration from θ: the result, the iterations made, and whether it converged."""
-    anderson, trace, rows = Anderson(), backup.trace, regression.rows
+    trace, rows, last = backup.trace, regression.rows, None
     backup = backup._replace(trace=0.0)
     for iteration in range(1, limit + 1):
         gradient, errors, size = regression.gradient(theta, backup)
         change = regression.ridge.solve(gradient)
-        if np.vdot(change, gradient) <= _TOLERANCE**2 * size:
+        length = np.vdot(change, gradient)
+        if length <= _TOLERANCE**2 * size:
             return theta + change, iteration, True
         if iteration == 1 and trace:
             # The one-step errors give the standard error of a typical value.
             doubt = _DOUBT * np.sqrt(errors * regression.ridge.freedom()) / rows
             backup = backup._replace(trace=trace, doubt=max(float(doubt), 1e-12))
-        is_plain = online or iteration == limit
-        theta = theta + change if is_plain else anderson.advance(theta, change, gradient)
+        theta, earlier, last = theta + change, last, (gradient, length)
+        if earlier is not None and iteration < limit:
+            # Once changes only shrink along one line, as the values' level does, sum the series.
+            ratio = np.vdot(change, earlier[0]) / earlier[1]
+            if 0 < ratio < 1 and ratio**2 * earlier[1] > _PARALLEL * length:
+                ratio = min(ratio, backup.gamma, 0.999)
+                theta, last = theta + change * ratio / (1 - ratio), None
     return theta, limit, False
