@@ -28,6 +28,15 @@ _COMMON = {
     "restart": True,
     "shuffle": True,
 }
+# An output that saturates cannot run away, but must keep moving: so no update is skipped.
+_SQUASHED = {
+    "scale_prior": False,
+    "prior": 3.0,
+    "value_prior": 0.01,
+    "next_prior": 0.01,
+    "forgetting": 1e-3,
+    "guard": "floor",
+}
 # A step costs p², so default models aim at the first size. Many actions or inputs can take them
 # to the second, past which each action gets only the fewest features that still mean something.
 _USUAL_PARAMETERS, _MANY_PARAMETERS = 300, 1000
@@ -60,11 +69,11 @@ def _is_coarse(function: ValueFunction) -> bool:
     return not function.head_rows or (function.linear and few_features)
 
 
-def _second_order(function: ValueFunction, tuned: dict[str, Any]) -> dict[str, Any]:
+def _second_order(function: ValueFunction, tuned: dict[str, Any], bonus: float) -> dict[str, Any]:
     # A model without output weights would need 2p calls for each action's bonus.
-    settings = _COMMON | {"scale_prior": True, "bonus": 1.5 * bool(function.head_rows)}
+    settings = _COMMON | {"scale_prior": True, "bonus": bonus * bool(function.head_rows)}
     if _is_coarse(function):
-        prior = 100.0 if function.linear else 10.0
+        prior = 100.0 if function.linear else 400.0
         return settings | {"prior": prior, "shared_prior": 20.0, "forgetting": 1e-5}
     if not function.linear:
         settings |= {"hidden_prior": 2e-5 / tuned["prior"], "hidden_drift": 6.0}
@@ -104,9 +113,11 @@ class SLSTDQ(OnePassAgent, kind="slstd-q"):
         return kernel_model(self.observation_codec, self.action_codec.n, most=64, reach=0.65)
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        prior, shared = (0.33, 150.0) if function.linear else (0.1, 300.0)
+        if isinstance(function.model, MLP) and function.model.tanh_output:
+            return _second_order(function, {}, bonus=0.0) | _SQUASHED
+        prior, shared = (0.33, 150.0) if function.linear else (0.05, 600.0)
         tuned = {"prior": prior, "shared_prior": shared, "forgetting": 2.5e-4, "action_gap": 0.4}
-        return _second_order(function, tuned) | {"epsilon": 0.15, "next_prior": 1e-8}
+        return _second_order(function, tuned, bonus=1.5) | {"epsilon": 0.15, "next_prior": 1e-8}
 
 
 class NeuralLSTD(SLSTDQ, kind="neural-lstd"):
@@ -122,11 +133,15 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
     settings_type, learner_type = KTDQSettings, KtdLearner
 
     def default_model(self) -> Model:
-        return kernel_model(self.observation_codec, self.action_codec.n, most=96, reach=0.45)
+        # The residual's minimum smooths the values, which narrow bumps offset where they suffice.
+        reach = 0.225 * min(self.observation_codec.size, 4) ** 0.5
+        return kernel_model(self.observation_codec, self.action_codec.n, most=96, reach=reach)
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        tuned = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 6e-5, "alpha": 1e-3}
-        return _second_order(function, tuned) | {"epsilon": 0.03}
+        # Sigma points that straddle the max's kink all but cancel an update, so they lie close.
+        alpha = 1e-6 if function.linear else 1e-4
+        tuned = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 7e-5, "alpha": alpha}
+        return _second_order(function, tuned, bonus=0.5) | {"epsilon": 0.02}
 
 
 class QLearning(OnePassAgent, kind="q-learning"):
@@ -144,4 +159,5 @@ class QLearning(OnePassAgent, kind="q-learning"):
         return Linear(RandomFeatures(96, linear_gain=0.3 if inputs <= 96 else 0.0))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
-        return _COMMON | {"learning_rate": 0.25, "action_gap": 0.5}
+        # A wider gap leaves small networks stuck with one action everywhere.
+        return _COMMON | {"learning_rate": 0.25, "action_gap": 0.5 * function.linear}

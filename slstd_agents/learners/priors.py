@@ -13,6 +13,8 @@ from slstd_agents.models.base import ValueFunction
 from slstd_agents.settings import setting
 
 PRIOR_RANGE = {"low": 1e-12, "high": 1e12}
+# A model that is not linear in θ gets this much less variance, to keep steps where slopes hold.
+_CURVED_CAUTION = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,19 +46,23 @@ class FeatureUnits(NamedTuple):
 
 def measure_units(function: ValueFunction, rows: Batch) -> FeatureUnits:
     """Units in which a parameter variance of 1 gives these rows' values a variance of 1."""
-    units = FeatureUnits.plain(function)
-    slopes = function.gradients(function.initial_theta, rows.observations, 0 * rows.actions)
+    units, theta = FeatureUnits.plain(function), function.initial_theta
     if function.head_rows:
+        slopes = function.gradients(theta, rows.observations, np.zeros_like(rows.actions))
         features = slopes[:, function.head][:, : function.head_width]
         if function.linear and function.scaler.mode in ("raw", "none"):
             _standardize(features, units)
-        covariance = units.convert(function.head_covariance())
-        variance = np.vdot(features @ covariance, features) / len(features)
+        with one_blas_thread():
+            covariance = units.convert(function.head_covariance())
+            variance = np.vdot(features @ covariance, features) / len(features)
     else:
+        slopes = function.gradients(theta, rows.observations, rows.actions)
         # A small slope at θ₀ may be large elsewhere, so no variance is raised.
-        slopes = function.gradients(function.initial_theta, rows.observations, rows.actions)
         units.gains[:] = 1 / np.maximum(np.abs(slopes).max(axis=0), 1.0)
         variance = max(np.square(slopes * units.gains).sum(axis=1).mean(), 1.0)
+        nearby = function.gradients(theta + 0.01 * units.gains, rows.observations, rows.actions)
+        if np.abs((nearby - slopes) * units.gains).max() > 1e-5:
+            variance *= _CURVED_CAUTION
     factor = variance**-0.5 if variance > 1 / limits.MAGNITUDE else 1.0
     return FeatureUnits(factor * units.gains, factor * units.shifts, units.constant)
 

@@ -37,7 +37,7 @@ class SecondOrderSettings(PriorSettings):
     )
     bonus: float = setting(0.0, "weight in `act` of how far a value could still move", 0, 1e6)
     transform: str = setting("scaled", "how sigma points are sampled", choices=TRANSFORMS)
-    alpha: float = setting(0.1, "spread of the scaled transform", 1e-4, 1)
+    alpha: float = setting(0.1, "spread of the scaled transform", 1e-6, 1)
     beta: float = setting(2.0, "the scaled transform's β", 0, 100)
     kappa: float = setting(0.0, "the unscented transforms' κ", 0, 1e6)
 
