@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -228,3 +229,10 @@ def test_refusals_leave_no_file(model, file, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         random_policy(model).export(tmp_path / file)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_example_brings_its_carriage_to_rest_from_c(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "example_own_env_to_c.py"))
+    last_position = capfd.readouterr().out.splitlines()[-1].split()[2]
+    assert abs(float(last_position)) < 0.2  # from 0.8

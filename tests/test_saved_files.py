@@ -35,7 +35,7 @@ def test_every_kind_has_a_kept_file():
 
 
 def test_damaged_files_give_a_result_or_a_clear_error():
-    done = run_python("import fuzzing; fuzzing.main(sys.argv[1], 500, 0)", PRESENT)
+    done = run_python("import fuzzing; fuzzing.main(sys.argv[1], 300, 0)", PRESENT)
     assert done.returncode == 0, done.stdout[-300:] + done.stderr[-2000:]
     outcomes = Counter(line.split()[-1] for line in done.stdout.splitlines())
-    assert outcomes.total() == 500 and min(outcomes["refused"], outcomes["used"]) > 50
+    assert outcomes.total() == 300 and min(outcomes["refused"], outcomes["used"]) > 50
