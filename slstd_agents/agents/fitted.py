@@ -43,7 +43,7 @@ class FittedQ(Agent, kind="fitted-q"):
             nfq = {"shared_prior": 30.0, "action_gap": 0.5, "iterations": 500, "warmup": 200}
             return capacity | nfq | {"ridge": ridge}
         # The more dimensions, the more room the max over actions has to find errors in.
-        ridge = min(max((self.observation_codec.size / 8) ** 2, 0.1), 1.0)
+        ridge = min(max((self.observation_codec.size / 7) ** 2, 0.1), 1.5)
         return capacity | {"epsilon": 0.15, "ridge": ridge}
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:

@@ -26,8 +26,8 @@ _DOUBT = 12.0  # standard errors of a value
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
 _SAMPLE_ROWS = 100_000  # a larger log is solved on a sample, and then refined on every row
 _REFINEMENTS = 12
-_PARALLEL = 0.999999
-_REFITS_TO_SETTLE = 40
+_PARALLEL = 0.999999  # the squared cosine between two changes
+_REFITS_TO_SETTLE = 40  # until then the policy keeps less of its past, and learns faster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class FittedSettings(Settings):
     action_gap: float = setting(0.65, "share by which targets widen gaps between actions", 0, 0.95)
     trace: float = setting(0.7, "λ of the returns along observed episodes", 0, 1)
     recency: float = setting(2.0, "a step's weight is its rank in time to this power", 0, 10)
-    averaging: float = setting(0.8, "share of the last policy that a solve keeps", 0, 0.99)
+    averaging: float = setting(0.8, "share of the last policy that later solves keep", 0, 0.99)
 
 
 class FittedLearner(ReplayLearner):
