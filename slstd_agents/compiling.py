@@ -17,7 +17,8 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event, types
+from llvmlite.binding import Linkage
+from numba.core import codegen, compiler, event, types
 from numba.extending import overload_method, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -107,11 +108,32 @@ class Kernel:
         function = FunctionType(original.__code__, original.__globals__)
         function.__qualname__ = f"{original.__name__}_{digest.hexdigest()[:16]}"
         try:
-            dispatcher = numba.njit(function, cache=True, **_OPTIONS)
+            dispatcher = numba.njit(function, cache=True, pipeline_class=_Sealing, **_OPTIONS)
         except RuntimeError:  # no folder is writable
-            dispatcher = numba.njit(function, **_OPTIONS)
+            dispatcher = numba.njit(function, pipeline_class=_Sealing, **_OPTIONS)
         with event.install_listener("numba:compile", _announcer):
             return dispatcher.compile(signature)
+
+
+class _SealedLibrary(codegen.JITCodeLibrary):
+    """A kernel that calls only its own copies of its callees.
+
+    Numba would link it to whichever copies were loaded first. Those may add in another order, so
+    the last bits of a result would depend on what else the process had run.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _Sealing(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _SealedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 def _type_key(argument: Any) -> Any:
