@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import pygame
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -41,6 +42,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_pendulum_script_learns_and_shows_a_controller(monkeypatch, capsys):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    pygame.display.quit()
     clock = type("Clock", (), {"tick": lambda self, rate: None})
     monkeypatch.setattr("pygame.time.Clock", clock)
     runpy.run_path(str(ROOT / "scripts" / "watch_pendulum.py"), run_name="__main__")

@@ -1,4 +1,3 @@
-import importlib.util
 import json
 import sys
 from argparse import Namespace
@@ -29,9 +28,8 @@ def benchmark():
 )
 def test_the_settings_are_rl_zoos(name, env_id):
     yaml = pytest.importorskip("yaml")
-    if (zoo := importlib.util.find_spec("rl_zoo3")) is None:
-        pytest.skip("RL Zoo is not installed")
-    path = Path(zoo.origin).parent / "hyperparams" / f"{name}.yml"
+    zoo = pytest.importorskip("rl_zoo3", minversion="2.9")
+    path = Path(zoo.__file__).parent / "hyperparams" / f"{name}.yml"
     theirs = yaml.safe_load(path.read_text())[env_id]
     assert theirs.pop("policy") == "MlpPolicy"
     ours = zoo_settings(name, env_id)

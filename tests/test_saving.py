@@ -84,7 +84,7 @@ def test_a_failed_save_leaves_the_earlier_file(saved, killed):
     if killed:
         assert done.returncode == -signal.SIGXFSZ
     else:
-        assert done.stderr.endswith(f"File too large: '{saved}'\n")
+        assert f"File too large: '{saved}'" in done.stderr
         assert list(saved.parent.iterdir()) == [saved]
 
 

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import rl_zoo3
 
 from slstd_agents import AGENTS, load
 
+rl_zoo3 = pytest.importorskip("rl_zoo3", minversion="2.9")  # for `default` settings
 SCRIPT = str(Path(__file__).parents[1] / "scripts" / "zoo.py")
 
 
