@@ -71,8 +71,9 @@ def _register_method(name: str, signature: inspect.Signature) -> None:
         return getattr(self.instance_class, name, None)
 
     choose.__signature__ = signature  # type: ignore[attr-defined]
-    options = _OPTIONS | {"forceinline": name in _INLINED_METHODS}
-    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(choose)
+    jit_options = _OPTIONS | {"forceinline": name in _INLINED_METHODS}
+    options: dict[str, Any] = {"jit_options": jit_options, "strict": False}
+    overload_method(types.BaseNamedTuple, name, **options)(choose)
 
 
 class Kernel:
@@ -100,7 +101,8 @@ class Kernel:
     def _compile(self, signature: tuple[Any, ...]) -> Callable[..., Any]:
         original = self._function
         modules = {original.__module__} | {cls.__module__ for cls in _tuple_classes(signature)}
-        digest = hashlib.sha256(repr((signature, numba.config.BOUNDSCHECK)).encode())
+        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        digest = hashlib.sha256(repr((signature, checks_bounds)).encode())
         for module in sorted(_with_dependencies(modules)):
             digest.update(Path(str(sys.modules[module].__file__)).read_bytes())
         # Numba names its cache files after the function and misses edits to callees. A name made
@@ -145,7 +147,7 @@ def _type_key(argument: Any) -> Any:
 
 def _tuple_classes(signature: tuple[Any, ...]) -> Iterator[type]:
     for kind in signature:
-        if isinstance(kind, types.BaseNamedTuple):
+        if hasattr(kind, "instance_class"):
             cls, fields = kind.instance_class, tuple(kind)
             # Numba's symbols name a tuple's field types but not its class.
             if _class_by_fields.setdefault(fields, cls) is not cls:

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 
     def rows(self, which: Any) -> "Batch":
         """The rows picked by a slice or an index array."""
-        return Batch(*(field[which] if len(field) else field for field in self))
+        return self._make(field[which] if len(field) else field for field in self)
 
 
 def empty_batch(rows: int, observation_size: int, actions: int) -> Batch:

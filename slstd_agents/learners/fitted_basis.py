@@ -42,7 +42,7 @@ def recalibrated(
     weights = relevance(last, observations, inputs.column[sensors], spread / inputs.gain[sensors])
     inputs.gain[sensors] *= weights * scaler.share / spread
     # Give the sensors that count the resolution that they would have without the others.
-    counting = max(weights @ weights + np.count_nonzero(full.observations.discrete), 1.0)
+    counting = max(float(weights @ weights + full.observations.discrete.sum()), 1.0)
     zoom = np.sqrt(full.observations.size) / (counting * scaler.share)
     inputs.gain[:] *= zoom
     inputs.bound[:] *= zoom

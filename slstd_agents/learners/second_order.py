@@ -53,7 +53,7 @@ class SlstdSettings(SecondOrderSettings):
 
 def upper_root(covariance: Floats) -> Floats:
     with one_blas_thread():
-        return np.linalg.cholesky(covariance, upper=True)
+        return np.asarray(np.linalg.cholesky(covariance, upper=True), np.float64)
 
 
 class SecondOrderLearner(OnePassLearner):

@@ -13,7 +13,7 @@ the model's *form*: a NamedTuple of arrays with these compiled methods.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -167,7 +167,7 @@ class ValueFunction:
     def restore(self, saved: SavedArrays) -> None:
         saved.fill(self.snapshot())
 
-    def copy(self) -> "ValueFunction":
-        twin = self.model.bind(self.observations, self.actions, np.random.default_rng(0))
+    def copy(self) -> Self:
+        twin: Any = self.model.bind(self.observations, self.actions, np.random.default_rng(0))
         twin.restore(SavedArrays(self.snapshot()))
         return twin

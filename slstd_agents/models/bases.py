@@ -208,7 +208,7 @@ class Nystroem(Basis):
         centers = self.pick_centers(scaled, rng)
         if self.centers == "even":
             continuous = np.isnan(scaler.map.level)
-            cloud = _even_normal(np.count_nonzero(continuous), self.count, rng)
+            cloud = _even_normal(int(continuous.sum()), self.count, rng)
             # A sensor that has not moved yet gets a smaller part of the cloud's spread.
             spread = np.where(scaler.map.gain, scaler.share, scaler.size**-0.5)
             centers[continuous] = 1.1 * spread[continuous, None] * cloud

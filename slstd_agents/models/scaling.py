@@ -133,7 +133,7 @@ class Scaler:
             np.sqrt(np.abs(squares) / np.maximum(count, 1)), (highest - lowest) / 10
         )
         spread = np.where(self._expanded, np.sqrt(0.5), np.where(varies, spread, np.inf))
-        share = 1 / np.sqrt(max(np.count_nonzero(varies | self._expanded), 1))
+        share = 1 / np.sqrt(max(int(np.sum(varies | self._expanded)), 1))
         self.map.center[:] = np.where(self._expanded, 0.0, mean)[self.map.column]
         self.map.gain[:] = (share / spread)[self.map.column]
         self.map.bound[:] = _FARTHEST * share
