@@ -28,7 +28,8 @@ class Batch(NamedTuple):
 
     def rows(self, which: Any) -> "Batch":
         """The rows picked by a slice or an index array."""
-        return self._make(field[which] if len(field) else field for field in self)
+        fields: list[Any] = [field[which] if len(field) else field for field in self]
+        return Batch(*fields)
 
 
 def empty_batch(rows: int, observation_size: int, actions: int) -> Batch:
