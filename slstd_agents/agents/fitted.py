@@ -38,13 +38,15 @@ class FittedQ(Agent, kind="fitted-q"):
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
         capacity = {"capacity": default_capacity(self.observation_codec, self.action_codec.n)}
-        if not function.linear:
+        if not isinstance(function, LinearFunction):
             ridge = NfqLearner.default_ridge(function)
             nfq = {"shared_prior": 30.0, "action_gap": 0.5, "iterations": 500, "warmup": 200}
             return capacity | nfq | {"ridge": ridge}
         # The more dimensions, the more room the max over actions has to find errors in.
         ridge = min(max((self.observation_codec.size / 7) ** 2, 0.1), 1.5)
-        return capacity | {"epsilon": 0.15, "ridge": ridge}
+        # A widened gap puts kinks in the values, which a basis of fixed shape may not follow.
+        gap = FittedSettings.action_gap if isinstance(function.basis, Nystroem) else 0.0
+        return capacity | {"epsilon": 0.15, "ridge": ridge, "action_gap": gap}
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:
         if not isinstance(function, LinearFunction):

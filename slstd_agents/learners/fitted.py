@@ -26,6 +26,9 @@ _DOUBT = 12.0  # standard errors of a value
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
 _SAMPLE_ROWS = 100_000  # a larger log is solved on a sample, and then refined on every row
 _REFINEMENTS = 12
+_SURVEY_ITERATIONS = 50
+_USUAL_NOISE = 0.01  # the targets' variance over the values'
+_MOST_NOISE = 30.0
 _PARALLEL = 0.999999  # the squared cosine between two changes
 _REFITS_TO_SETTLE = 40  # until then the policy keeps less of its past, and learns faster
 
@@ -66,8 +69,7 @@ class FittedLearner(ReplayLearner):
         if function.needs_data and is_due:
             function = recalibrated(self._full, start, rows.observations, rng)
         unit, backup = self._backup(rows, online=True)
-        weights = _recency(rows) ** self.settings.recency
-        regression = self._regression(function, rows, weights / weights.mean(), unit)
+        regression = self._regression(function, rows, unit, recency=self.settings.recency)
         before = np.zeros((function.actions, function.head_width))
         if self.refits:
             values = start.function.values(start.theta, rows.observations)
@@ -89,32 +91,46 @@ class FittedLearner(ReplayLearner):
         unit, backup = self._backup(rows, online=False)
         some, function = sample(rows, _SAMPLE_ROWS, rng), self._full
         last, limit = Solution(function, function.initial_theta), self.settings.iterations
-        # The first basis only finds out which sensors count.
-        for budget in (min(50, limit), limit) if isinstance(function.basis, Nystroem) else (limit,):
-            if function.needs_data:
-                function = recalibrated(self._full, last, some.observations, rng)
-            regression = self._regression(function, some, np.ones(len(some.rewards)), unit)
-            values = last.function.values(last.theta, some.observations)
-            theta = regression.fit(values[np.arange(len(values)), some.actions])
-            theta, iterations, converged = _iterate(regression, backup, theta, budget)
-            last = Solution(function, theta.ravel())
-            del regression  # before the next one takes its memory
+        values, noise = np.zeros(len(some.rewards)), 1.0
+        if isinstance(function.basis, Nystroem):
+            last, values, noise = self._survey(some, unit, backup, rng)
+        if function.needs_data:
+            function = recalibrated(self._full, last, some.observations, rng)
+        regression = self._regression(function, some, unit, noise=noise)
+        theta, iterations, converged = _iterate(regression, backup, regression.fit(values), limit)
+        margin = regression.fit(np.full(len(values), 0.01))
         if some is not rows:
-            regression = self._regression(function, rows, np.ones(len(rows.rewards)), unit)
-            limit = min(_REFINEMENTS, limit - iterations + 1)
-            theta, more, converged = _iterate(regression, backup, theta, limit)
-            iterations = min(iterations + more, self.settings.iterations)
-        used = backup.used > 0
-        if not used.all():  # rate actions with no data below the others' mean
-            regression = self._regression(function, some, np.ones(len(some.rewards)), unit)
-            margin = regression.fit(np.full(len(some.rewards), 0.01))
-            theta[~used] = (theta - margin)[used].mean(axis=0)
+            del regression  # before the next one takes its memory
+            regression = self._regression(function, rows, unit, noise=noise)
+            theta, _, converged = _iterate(regression, backup, theta, min(_REFINEMENTS, limit))
+        used = backup.used > 0  # actions with no data are rated below the others' mean
+        theta[~used] = (theta - margin)[used].mean(axis=0)
         solution = Solution(function, theta.ravel(), unit, backup.offset, backup.gap)
         return Solved(solution, iterations, converged)
 
-    def _regression(self, function: Any, rows: Batch, weights: Floats, unit: float) -> Regression:
-        weights = weights * rows.weights if len(rows.weights) else weights
-        ridge, shared = self.settings.ridge, self.settings.shared_prior
+    def _survey(
+        self, rows: Batch, unit: float, backup: Backup, rng: np.random.Generator
+    ) -> tuple[Solution, Floats, float]:
+        """A rough solution, its values of the rows, and how much more ridge their noise needs."""
+        blank = Solution(self._full, self._full.initial_theta)
+        function = recalibrated(self._full, blank, rows.observations, rng)
+        regression, start = self._regression(function, rows, unit), function.initial_theta
+        limit = min(_SURVEY_ITERATIONS, self.settings.iterations)
+        theta = _iterate(regression, backup, start.reshape(function.actions, -1), limit)[0]
+        values = function.values(theta.ravel(), rows.observations)
+        errors = regression.gradient(theta, backup)[1] / regression.rows
+        noise = errors / (_USUAL_NOISE * values.max(axis=1).var() + 1e-30)
+        taken = values[np.arange(len(values)), rows.actions]
+        return Solution(function, theta.ravel()), taken, min(max(noise, 1.0), _MOST_NOISE)
+
+    def _regression(
+        self, function: Any, rows: Batch, unit: float, *, recency: float = 0.0, noise: float = 1.0
+    ) -> Regression:
+        weights = _ranks(rows) ** recency
+        weights *= len(weights) / (weights.sum() or 1.0)
+        if len(rows.weights):
+            weights *= rows.weights
+        ridge, shared = noise * self.settings.ridge, self.settings.shared_prior
         return Regression(function, rows, weights, ridge=ridge, shared=shared, unit=unit or 1.0)
 
     def _backup(self, rows: Batch, *, online: bool) -> tuple[float, Backup]:
@@ -137,7 +153,7 @@ class FittedLearner(ReplayLearner):
         )
 
     def variances(self, function: Any, theta: Floats, rows: Batch) -> Callable[[Floats], Floats]:
-        ridge = self._regression(function, rows, np.ones(len(rows.rewards)), 1.0).ridge
+        ridge = self._regression(function, rows, 1.0).ridge
         return lambda observations: ridge.variances(function.features(observations))
 
     def restore(self, saved: SavedArrays) -> None:
@@ -148,7 +164,7 @@ class FittedLearner(ReplayLearner):
         super().restore(saved)
 
 
-def _recency(rows: Batch) -> Floats:
+def _ranks(rows: Batch) -> Floats:
     """Each row's place in time, up to 1. A log's rows are all as recent as its last."""
     count = len(rows.rewards)
     ranks = np.where(rows.truncated, count, np.arange(1, count + 1))
