@@ -11,7 +11,7 @@ from slstd_agents.learners.one_pass_loop import REWARDED, UPDATES
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.row_kernels import pick_action
 
-_SPELL = 100  # steps
+_SPELL = 500  # steps: shorter ones cut the search off before it gets anywhere
 
 
 class Bonus(NamedTuple):
