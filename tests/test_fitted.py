@@ -74,7 +74,8 @@ def test_a_store_keeps_its_first_and_latest_rows_however_they_arrive(sizes):
     kept = singly.rows.rewards.tolist()
     assert in_pieces.rows.rewards.tolist() == kept
     assert min(sum(sizes), 91) <= len(kept) <= 100
-    assert kept == [*range(sum(sizes))][:25] + [*range(sum(sizes) - len(kept) + 25, sum(sizes))]
+    total = sum(sizes)
+    assert kept == [*range(min(total, 25)), *range(total - len(kept) + 25, total)]
 
 
 def test_rows_link_only_to_their_true_continuation():
