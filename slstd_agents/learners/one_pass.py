@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from slstd_agents.arrays import Floats
+from slstd_agents.arrays import Flags, Floats
 from slstd_agents.learners.base import Batch, Learner, Solution, empty_batch
 from slstd_agents.learners.one_pass_loop import (
     GUARDED,
@@ -22,6 +22,8 @@ from slstd_agents.learners.one_pass_loop import (
     Running,
     learn_rows,
 )
+from slstd_agents.learners.targets import used_actions
+from slstd_agents.learners.unlogged import masked_parts, rate_below
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.settings import Settings, setting
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
@@ -126,7 +128,20 @@ class OnePassLearner(Learner):
         if self.settings.shuffle:
             rng = np.random.default_rng([self.seed, self._steps])
             batch = batch.rows(rng.permutation(len(batch.rewards)))
+            used = used_actions(batch, self.function.actions)
+            # Earlier steps may have tried what the log lacks, and no count of them is kept.
+            if self.operator.maximize and not self._steps and not used.all():
+                self.expect_masks()
+                for part in masked_parts(batch, used):
+                    self.learn(part)
+                if not len(self._held.rewards):
+                    self._rate_below(used, batch.observations)
+                return
         self.learn(batch)
+
+    def _rate_below(self, used: Flags, observations: Floats) -> None:
+        thetas = [self.estimator.theta, self._running.average]
+        rate_below(self.function, thetas, used, observations)
 
     def _learn_some(self, batch: Batch) -> int:
         """Learn rows up to the next event that Python must handle. Returns how many."""
@@ -227,6 +242,9 @@ class OnePassLearner(Learner):
             )
             twin.restore(SavedArrays(self.snapshot()))
             twin._end_warmup()
+            held = self._held.rows(slice(self._steps))
+            if maximize and self.settings.shuffle:
+                twin._rate_below(used_actions(held, self.function.actions), held.observations)
             self._preview = self._steps, twin
         return self._preview[1]
 

@@ -31,6 +31,8 @@ from slstd_agents.learners.table_loop import (
     choose_hopefully,
     count_rows,
 )
+from slstd_agents.learners.targets import used_actions
+from slstd_agents.learners.unlogged import masked_parts
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
@@ -85,7 +87,10 @@ class TableLearner(Learner):
         self._add(batch, _WORK)
 
     def fit(self, batch: Batch) -> None:
-        self._add(batch, 0)
+        used = self.table.counts.visits.any(axis=0) | used_actions(batch, self.function.actions)
+        # Q-learning's max would otherwise take the zero that an untried action starts from.
+        for part in masked_parts(batch, used) if self.table.rate and not used.all() else [batch]:
+            self._add(part, 0)
         self._review()
         if not self.table.rate:
             counts, true, hopeful = self.table.counts, self.table.true, self.table.hopeful
