@@ -164,3 +164,28 @@ def test_a_saved_run_goes_on_bit_for_bit_with_the_defaults(kind, tmp_path):
     twin = load(tmp_path / "agent.npz")
     first, second = (each.fit(log).q_values(log.observations) for each in (agent, twin))
     assert first.tolist() == second.tolist()
+
+
+OWN_FEATURES = Linear(lambda obs: np.array([1.0, obs[0]]))
+OWN_FUNCTION = Custom(lambda theta, obs: theta[:3] + theta[3:] * obs[0], np.zeros(6))
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "unit"),
+    [
+        (KTDQ, OWN_FEATURES, 1e-3),
+        (KTDQ, OWN_FUNCTION, 1.0),
+        (SLSTDQ, OWN_FEATURES, 1e-3),
+        (SLSTDQ, OWN_FUNCTION, 1e-3),
+    ],
+)
+def test_a_users_exact_model_learns_the_exact_values(kind, model, unit):
+    rewards, following = np.array([[0, -0.5, 0.2], [1, 0.3, -1]]), [0, 1, 0]
+    exact = np.zeros((2, 3))
+    for _ in range(300):
+        exact = rewards + 0.9 * exact.max(axis=1)[following]
+    agent, state = kind(box(1), spaces.Discrete(3), gamma=0.9, model=model, seed=0), 0
+    for action in np.random.default_rng(1).integers(3, size=3_000):
+        agent.observe([state], action, unit * rewards[state, action], [following[action]], False)
+        state = following[action]
+    np.testing.assert_allclose(agent.q_values([[0], [1]]) / unit, exact, atol=0.05)

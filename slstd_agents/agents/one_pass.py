@@ -117,7 +117,10 @@ class SLSTDQ(OnePassAgent, kind="slstd-q"):
             return _second_order(function, {}, bonus=0.0) | _SQUASHED
         prior, shared = (0.33, 150.0) if function.linear else (0.05, 600.0)
         tuned = {"prior": prior, "shared_prior": shared, "forgetting": 2.5e-4, "action_gap": 0.4}
-        return _second_order(function, tuned, bonus=1.5) | {"epsilon": 0.15, "next_prior": 1e-8}
+        # Sigma points must not straddle the max's kink, and a custom model's units may be small.
+        next_prior = 1e-8 if function.head_rows else 1e-12
+        always = {"epsilon": 0.15, "next_prior": next_prior}
+        return _second_order(function, tuned, bonus=1.5) | always
 
 
 class NeuralLSTD(SLSTDQ, kind="neural-lstd"):
@@ -139,9 +142,10 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
         # Sigma points that straddle the max's kink all but cancel an update, so they lie close.
-        alpha = 1e-6 if function.linear else 1e-4
-        tuned = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 7e-5, "alpha": alpha}
-        return _second_order(function, tuned, bonus=0.5) | {"epsilon": 0.02}
+        # A user's function may round coarsely, and the mean (26) magnifies that by 1 / α².
+        alpha = 1e-6 if function.linear else 1e-4 if function.head_rows else 1e-2
+        tuned = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 7e-5}
+        return _second_order(function, tuned, bonus=0.5) | {"epsilon": 0.02, "alpha": alpha}
 
 
 class QLearning(OnePassAgent, kind="q-learning"):
