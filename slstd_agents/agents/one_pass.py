@@ -142,8 +142,11 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:
         # Sigma points that straddle the max's kink all but cancel an update, so they lie close.
-        # A user's function may round coarsely, and the mean (26) magnifies that by 1 / α².
-        alpha = 1e-6 if function.linear else 1e-4 if function.head_rows else 1e-2
+        alpha = 1e-6 if function.linear else 1e-4
+        if not function.head_rows:
+            # A user's function may round coarsely, which the mean (26) magnifies by 1 / α², and a
+            # squashed output needs points far enough out to see past its flat parts.
+            alpha = 0.1 if isinstance(function.model, MLP) else 0.01
         tuned = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 7e-5}
         return _second_order(function, tuned, bonus=0.5) | {"epsilon": 0.02, "alpha": alpha}
 
