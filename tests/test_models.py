@@ -49,7 +49,7 @@ def finite_differences(function, theta, points):
     return np.stack(rises, axis=-1) / 2e-6
 
 
-@pytest.mark.parametrize("model", [*map(models.Linear, BASES), *NONLINEAR], ids=repr)
+@pytest.mark.parametrize("model", [*map(models.Linear, BASES), *NONLINEAR])
 def test_gradients_and_deviations_match_finite_differences(model):
     function, rng = bound(model), np.random.default_rng(2)
     theta, points = rng.uniform(-1, 1, function.size), POINTS[:6]
