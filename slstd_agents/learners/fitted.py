@@ -12,7 +12,6 @@ from slstd_agents.estimators.returns import Backup
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.fitted_basis import recalibrated, with_centers
 from slstd_agents.learners.fitted_regression import Regression
-from slstd_agents.learners.focus import can_focus, focus
 from slstd_agents.learners.replay import ReplayLearner, Solved
 from slstd_agents.learners.store import sample
 from slstd_agents.learners.targets import used_actions
@@ -88,18 +87,13 @@ class FittedLearner(ReplayLearner):
         return Solved(solution, iterations, converged, latest.ravel())
 
     def _converge(self, rows: Batch, rng: np.random.Generator) -> Solved:
-        """The fixed point of one-step targets, whatever the order of the rows."""
+        """The fixed point of one-step targets, with every row counting alike."""
         unit, backup = self._backup(rows, online=False)
         some, function = sample(rows, _SAMPLE_ROWS, rng), self._full
         last, limit = Solution(function, function.initial_theta), self.settings.iterations
         values, noise = np.zeros(len(some.rewards)), 1.0
         if isinstance(function.basis, Nystroem):
-            last = self._survey(some, unit, backup, rng)
-            if can_focus(last.function, rows):
-                reweighed, is_whole = focus(last, some, self.gamma, rng), some is rows
-                rows = reweighed(rows)
-                some = rows if is_whole else reweighed(some)
-            values, noise = self._noise(last, some, backup)
+            last, values, noise = self._survey(some, unit, backup, rng)
         if function.needs_data:
             function = recalibrated(self._full, last, some.observations, rng)
         regression = self._regression(function, some, unit, noise=noise)
@@ -116,24 +110,18 @@ class FittedLearner(ReplayLearner):
 
     def _survey(
         self, rows: Batch, unit: float, backup: Backup, rng: np.random.Generator
-    ) -> Solution:
-        """A rough solution, in which every sensor and every row counts alike."""
+    ) -> tuple[Solution, Floats, float]:
+        """A rough solution, its values of the rows, and how much more ridge their noise needs."""
         blank = Solution(self._full, self._full.initial_theta)
         function = recalibrated(self._full, blank, rows.observations, rng)
         regression, start = self._regression(function, rows, unit), function.initial_theta
         limit = min(_SURVEY_ITERATIONS, self.settings.iterations)
         theta = _iterate(regression, backup, start.reshape(function.actions, -1), limit)[0]
-        return Solution(function, theta.ravel(), unit, backup.offset, backup.gap)
-
-    def _noise(self, rough: Solution, rows: Batch, backup: Backup) -> tuple[Floats, float]:
-        """A rough solution's values of the rows, and how much more ridge their noise needs."""
-        regression = self._regression(rough.function, rows, rough.reward_scale)
-        theta = rough.theta.reshape(rough.function.actions, -1)
-        values = rough.function.values(rough.theta, rows.observations)
+        values = function.values(theta.ravel(), rows.observations)
         errors = regression.gradient(theta, backup)[1] / regression.rows
         noise = errors / (_USUAL_NOISE * values.max(axis=1).var() + 1e-30)
         taken = values[np.arange(len(values)), rows.actions]
-        return taken, min(max(noise, 1.0), _MOST_NOISE)
+        return Solution(function, theta.ravel()), taken, min(max(noise, 1.0), _MOST_NOISE)
 
     def _regression(
         self, function: Any, rows: Batch, unit: float, *, recency: float = 0.0, noise: float = 1.0

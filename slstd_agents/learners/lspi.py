@@ -17,16 +17,12 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.estimators.least_squares import SharedRidge
 from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
 from slstd_agents.learners.base import Batch, Solution
-from slstd_agents.learners.focus import can_focus, focus
 from slstd_agents.learners.replay import ReplayLearner, Solved
-from slstd_agents.learners.store import sample
 from slstd_agents.learners.targets import arrivals, greedy, used_actions, value_bounds
 from slstd_agents.settings import Settings, setting
 
 _CACHED_NUMBERS = 12_000_000  # beyond this, features are computed again whenever they are needed
 _ONLINE_ITERATIONS = 4
-_SURVEY_ITERATIONS = 10
-_SURVEY_ROWS = 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,17 +49,12 @@ class LspiLearner(ReplayLearner):
         super().__init__(function, settings, gamma=gamma, seed=seed)
 
     def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
-        function: Any = start.function
+        function = start.function
         if function.needs_data:
             function = function.copy()
             function.calibrate(rows.observations, rng)
-        theta, limit = np.zeros((function.actions, function.head_width)), self.settings.iterations
-        if not online and can_focus(function, rows):
-            some = sample(rows, _SURVEY_ROWS, rng)
-            theta = self._survey(function, some, theta)
-            rough = Solution(function, theta.ravel(), gap=self.gap)
-            rows = focus(rough, some, self.gamma, rng)(rows)
         equation = BellmanEquation(function, rows, self.settings, self.gamma, self.gap)
+        theta, limit = np.zeros(equation.design.shape), self.settings.iterations
         if online:
             limit = min(limit, _ONLINE_ITERATIONS)
             before = start.function.values(start.theta, rows.observations)
@@ -73,12 +64,6 @@ class LspiLearner(ReplayLearner):
             margin = equation.regress(np.full(len(rows.rewards), np.abs(rows.rewards).max() / 100))
             theta[~used] = (theta - margin)[used].mean(axis=0)
         return Solved(Solution(function, theta.ravel(), gap=self.gap), iterations, converged)
-
-    def _survey(self, function: Any, rows: Batch, theta: Floats) -> Floats:
-        """A rough solution, in which every row counts alike."""
-        equation = BellmanEquation(function, rows, self.settings, self.gamma, self.gap)
-        limit = min(_SURVEY_ITERATIONS, self.settings.iterations)
-        return _iterate(equation, theta, limit, self.settings.lookahead)[0]
 
     def variances(self, function: Any, theta: Floats, rows: Batch) -> Callable[[Floats], Floats]:
         penalty = self.settings.ridge * function.head_precision()
