@@ -40,8 +40,8 @@ class LSPI(Agent, kind="lspi"):
             return {"ridge": ridge, "shared_prior": 1.0, "lookahead": 10.0, "iterations": 50}
         # A basis that the user laid out gets the textbook's equation.
         if isinstance(getattr(function.model, "features", None), Nystroem | RandomFeatures):
-            # In two dimensions the data is dense, and a heavy ridge only drags the values down.
-            ridge = {2: 0.6, 3: 4.5}.get(self._dimensions(), 8.0)
+            # In few dimensions the data is dense, and a heavy ridge only drags the values down.
+            ridge = min(0.6 + 3.9 * (self._dimensions() - 2), 8.0)
             return {"ridge": ridge, "action_gap": 0.8}
         return {}
 
