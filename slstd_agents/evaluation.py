@@ -21,6 +21,8 @@ from slstd_agents.stepping import (
     runner_for,
 )
 
+_EVALUATION = 2
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
@@ -94,6 +96,11 @@ def evaluate(
         results += _play(runner, choose, min(runner.lanes, episodes - len(results)), cap)
     returns, lengths, capped = map(np.array, zip(*results, strict=True))
     return Evaluation(returns, lengths, capped, cap)
+
+
+def evaluation_seed(run_seed: int) -> int:
+    """The seed of every test during one run, which is unrelated to its training episodes."""
+    return own_seed(run_seed, _EVALUATION)
 
 
 def _play(runner: Runner, choose: Chooser, lanes: int, cap: int) -> list[tuple[float, int, bool]]:

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from slstd_agents.agents.base import Agent, AgentSettings
 from slstd_agents.learners.base import Learner
 from slstd_agents.learners.fitted import FittedLearner, FittedSettings
@@ -31,8 +29,7 @@ class FittedQ(Agent, kind="fitted-q"):
     def default_model(self) -> Model:
         codec = self.observation_codec
         count = min(320, math.isqrt(_GRAM_NUMBERS // self.action_codec.n))
-        inputs = np.where(codec.discrete, codec.levels, 1).sum(dtype=float)
-        linear_gain = 0.1 if inputs <= count / 2 else 0.0
+        linear_gain = 0.1 if codec.input_size <= count / 2 else 0.0
         # More dimensions leave the data sparser, so they need a smoother kernel.
         return Linear(Nystroem(count, 0.7 * math.sqrt(codec.size), linear_gain, "matern"))
 

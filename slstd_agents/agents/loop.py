@@ -9,14 +9,13 @@ import gymnasium as gym
 import numpy as np
 
 from slstd_agents.agents.trainer import Trainer, require_same_task
-from slstd_agents.evaluation import evaluate
+from slstd_agents.evaluation import evaluate, evaluation_seed
 from slstd_agents.settings import checked
-from slstd_agents.stepping import apart_from_training, own_seed, runner_for, training_in
+from slstd_agents.stepping import apart_from_training, runner_for, training_in
 
 if TYPE_CHECKING:
     from slstd_agents.agents.base import Agent
 
-_EVALUATION = 2
 _SECONDS_BETWEEN_DRAWS = 0.1
 
 
@@ -88,7 +87,7 @@ class _Evaluator:
 
     def run(self) -> None:
         agent = self._agent
-        policy, seed = agent.greedy_policy(), own_seed(agent.seed, _EVALUATION)
+        policy, seed = agent.greedy_policy(), evaluation_seed(agent.seed)
         evaluation = evaluate(policy, self._env, episodes=self._episodes, seed=seed)
         agent.history.add_evaluation(agent.steps, evaluation, policy)
         self._schedule()

@@ -16,7 +16,6 @@ from slstd_agents.learners.second_order import (
 from slstd_agents.learners.table import TableLearner
 from slstd_agents.models import MLP, Linear, Model, Nystroem, RandomFeatures
 from slstd_agents.models.base import ValueFunction
-from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
 
 _COMMON = {
@@ -44,7 +43,7 @@ _USUAL_PARAMETERS, _MANY_PARAMETERS = 300, 1000
 
 def kernel_model(observations: ObservationCodec, actions: int, most: int, reach: float) -> Model:
     """Up to `most` Matérn bumps, wider where there are more sensors to cover."""
-    inputs = Scaler(observations, "raw").size
+    inputs = observations.input_size
     length_scale = round(reach * min(observations.size, 16) ** 0.5, 2)
     width = max(_MANY_PARAMETERS // actions, 8)
     room = width - inputs - 1
@@ -57,7 +56,7 @@ def kernel_model(observations: ObservationCodec, actions: int, most: int, reach:
 
 def network_model(observations: ObservationCodec, actions: int) -> Model:
     """One hidden layer, as wide as the spaces leave room for."""
-    per_unit = Scaler(observations, "raw").size + 1 + actions
+    per_unit = observations.input_size + 1 + actions
     units = min(max((_USUAL_PARAMETERS - actions) // per_unit, 16), 32)
     room = (_MANY_PARAMETERS - actions) // per_unit
     return MLP((max(min(units, room), 3),), hidden_scale=2.5)
@@ -162,7 +161,7 @@ class QLearning(OnePassAgent, kind="q-learning"):
         return TableLearner(function, self.gamma, rate=rate, rate_delay=delay)
 
     def default_model(self) -> Model:
-        inputs = Scaler(self.observation_codec, "raw").size
+        inputs = self.observation_codec.input_size
         return Linear(RandomFeatures(96, linear_gain=0.3 if inputs <= 96 else 0.0))
 
     def default_settings(self, function: ValueFunction) -> dict[str, Any]:

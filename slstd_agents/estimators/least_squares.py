@@ -28,6 +28,11 @@ def add_rows(sums: Floats, features: Floats, actions: Integers, factors: Floats)
         add_scaled(sums[actions[row]], factors[row], features[row])
 
 
+def shared_precision(actions: int, shared: float) -> Floats:
+    """The prior precision between actions, (I + shared·11ᵀ)⁻¹."""
+    return np.eye(actions) - shared / (1 + actions * shared)
+
+
 class SharedRidge:
     """The normal equations when θ[a] = μ + δ[a], δ[a] ~ N(0, R⁻¹) and μ ~ N(0, shared·R⁻¹).
 

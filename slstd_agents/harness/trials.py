@@ -8,15 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from slstd_agents.evaluation import evaluate
+from slstd_agents.evaluation import evaluate, evaluation_seed
 from slstd_agents.harness.assignments import Call, parse_value
 from slstd_agents.harness.catalogue import agent_name, build_agent
 from slstd_agents.harness.peers import PEERS, Peer
 from slstd_agents.harness.tasks import Task
-from slstd_agents.stepping import own_seed
 
 Factory = Callable[..., Any]  # (observation_space, action_space, seed=) to an agent
-_EVALUATION = 2
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,7 @@ class _Checks:
         # Taking the policy is timed, since an agent may put off work until then.
         policy = learner.greedy_policy() if hasattr(learner, "greedy_policy") else learner
         self._cpu_seconds += time.process_time() - self._started
-        seed = own_seed(self._trial.seed, _EVALUATION)
+        seed = evaluation_seed(self._trial.seed)
         mean = evaluate(policy, self._env, episodes=self._trial.eval_episodes, seed=seed).mean
         while self._due and steps >= self._due[-1]:  # a peer steps several envs at once
             self.curve.append((self._due.pop(), mean, round(self._cpu_seconds, 4)))

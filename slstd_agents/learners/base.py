@@ -45,6 +45,13 @@ def empty_batch(rows: int, observation_size: int, actions: int) -> Batch:
     )
 
 
+def try_user_function(function: ValueFunction, theta: Floats, batch: Batch) -> None:
+    """Fail now, before anything changes, if the user's function fails on these rows."""
+    if function.callback is not None:
+        for observations in (batch.observations, batch.next_observations[~batch.terminated]):
+            function.values(theta, observations)
+
+
 @dataclass(frozen=True)
 class Solution:
     """Learned parameters, and how to read the model's values in the user's reward units."""

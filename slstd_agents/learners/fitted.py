@@ -20,7 +20,6 @@ from slstd_agents.models.linear import LinearFunction
 from slstd_agents.settings import Settings, setting
 from slstd_agents.snapshots import SavedArrays
 
-_ONLINE_ITERATIONS = 12
 _REFITS_PER_BASIS = 4
 _DOUBT = 12.0  # standard errors of a value
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
@@ -48,6 +47,7 @@ class FittedSettings(Settings):
 
 class FittedLearner(ReplayLearner):
     settings: FittedSettings
+    online_iterations = 12
 
     def __init__(
         self, function: LinearFunction, settings: FittedSettings, *, gamma: float, seed: int
@@ -79,7 +79,7 @@ class FittedLearner(ReplayLearner):
             span = (backup.highest - backup.lowest) / (1 - backup.gap)
             values = np.clip(values, backup.highest - span, backup.highest + span)
             before = regression.fit(values - backup.offset)
-        limit = min(_ONLINE_ITERATIONS, self.settings.iterations)
+        limit = self.iteration_limit(online=True)
         latest, iterations, converged = _iterate(regression, backup, before, limit)
         kept = self.settings.averaging * min(self.refits / _REFITS_TO_SETTLE, 1.0)
         theta = latest + kept * (before - latest)

@@ -14,7 +14,7 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.estimators.least_squares import SharedRidge
+from slstd_agents.estimators.least_squares import SharedRidge, shared_precision
 from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.replay import ReplayLearner, Solved
@@ -22,7 +22,6 @@ from slstd_agents.learners.targets import arrivals, greedy, used_actions, value_
 from slstd_agents.settings import Settings, setting
 
 _CACHED_NUMBERS = 12_000_000  # beyond this, features are computed again whenever they are needed
-_ONLINE_ITERATIONS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +37,7 @@ class PolicyIterationSettings(Settings):
 
 class LspiLearner(ReplayLearner):
     settings: PolicyIterationSettings
+    online_iterations = 4
 
     def __init__(self, function: Any, settings: Any, *, gamma: float, seed: int) -> None:
         limits.require_within(
@@ -54,9 +54,8 @@ class LspiLearner(ReplayLearner):
             function = function.copy()
             function.calibrate(rows.observations, rng)
         equation = BellmanEquation(function, rows, self.settings, self.gamma, self.gap)
-        theta, limit = np.zeros(equation.design.shape), self.settings.iterations
+        theta, limit = np.zeros(equation.design.shape), self.iteration_limit(online)
         if online:
-            limit = min(limit, _ONLINE_ITERATIONS)
             before = start.function.values(start.theta, rows.observations)
             theta = equation.regress(before[np.arange(len(before)), rows.actions])
         theta, iterations, converged = _iterate(equation, theta, limit, self.settings.lookahead)
@@ -94,7 +93,7 @@ class BellmanEquation:
 
         penalty, shared = settings.ridge * function.head_precision(), settings.shared_prior
         self._ridge = SharedRidge(design.grams.copy(), penalty, shared)
-        between_actions = np.eye(function.actions) - shared / (1 + function.actions * shared)
+        between_actions = shared_precision(function.actions, shared)
         self._grams = block_diag(*design.grams)
         self._fixed = self._grams + np.kron(between_actions, penalty)
         self._rewards = design.sum(rows.rewards).ravel()

@@ -1,24 +1,20 @@
 """Neural LSPI: policy iteration in which sLSTD, with the evaluation operator, evaluates."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiling import Kernel
-from slstd_agents.estimators.operators import Step
-from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.estimators.sigma import sigma_rule
-from slstd_agents.estimators.slstd import SlstdState, slstd_state
+from slstd_agents.estimators.slstd import slstd_state
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.nonlinear import NonlinearLearner
+from slstd_agents.learners.one_pass_loop import Operator, learn_rows, plain_running
 from slstd_agents.learners.replay import Solved
 from slstd_agents.learners.second_order import upper_root
 from slstd_agents.learners.targets import Targets
 from slstd_agents.models.base import ValueFunction
 
-_ONLINE_ITERATIONS = 2
 _TOLERANCE = 1e-4  # of the values' size, for the change that an iteration makes
 _LEAST_DAMPING = 1e-3  # the weight, for each row, of a pull toward the last parameters
 _SIGMA_VARIANCE = 1e-4  # P₀ and Σ₀ of a hidden weight
@@ -27,12 +23,13 @@ _SIGMA_VARIANCE = 1e-4  # P₀ and Σ₀ of a hidden weight
 class NeuralLspiLearner(NonlinearLearner):
     """Each evaluation is one shuffled pass. Past `lookahead` steps it leans on the last values."""
 
+    online_iterations = 2
+
     def iterate(
         self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator
     ) -> Solved:
         function, theta, ridge = start.function, start.theta, self.settings.ridge
-        limit = self.settings.iterations
-        limit = min(limit, _ONLINE_ITERATIONS) if online else limit
+        limit = self.iteration_limit(online)
         targets = Targets(rows, start, self.gamma)
         prior, late, damping = np.linalg.inv(self.precision(function)), [], _LEAST_DAMPING
         cut, typical = 1 / self.settings.lookahead, self.value_scale(rows) / start.reward_scale
@@ -74,38 +71,14 @@ def _evaluate(
     state = slstd_state(
         theta, prior, root, root, rule, actions=function.actions, guard="skip", linear=False
     )
-    inputs = np.zeros((2, len(function.inputs)))
+    running = plain_running(function, theta)
+    operator = Operator(gamma, gap=0.0, maximize=False, reward_scale=1.0, offset=0.0)
     for part in function.chunks(len(batch.rewards), 10 * function.size**2):
-        if not _evaluate_rows(state, function.form, inputs, gamma, batch.rows(part)):
+        rows = batch.rows(part)
+        if learn_rows(state, function.form, running, operator, rows) < len(rows.rewards):
             function.raise_callback_error()
             return None
     return state.theta
-
-
-@Kernel
-def _evaluate_rows(
-    state: SlstdState, form: Any, inputs: Floats, gamma: float, batch: Batch
-) -> bool:
-    for row in range(len(batch.rewards)):
-        form.encode(batch.observations[row], inputs[0])
-        if not batch.terminated[row]:
-            form.encode(batch.next_observations[row], inputs[1])
-        step = Step(
-            inputs=inputs[0],
-            action=batch.actions[row],
-            reward=batch.rewards[row],
-            next_inputs=inputs[1],
-            terminated=batch.terminated[row],
-            truncated=False,
-            choices=batch.next_choices[row],
-            weight=batch.weights[row] if len(batch.weights) else 1.0,
-            gamma=gamma,
-            gap=0.0,
-            maximize=False,
-        )
-        if state.update(form, step) == Outcome.NOT_FINITE.value:
-            return False
-    return True
 
 
 def _size(values: Floats) -> float:

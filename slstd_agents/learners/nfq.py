@@ -10,7 +10,6 @@ from slstd_agents.learners.nonlinear import NonlinearLearner
 from slstd_agents.learners.replay import Solved
 from slstd_agents.learners.targets import Targets
 
-_ONLINE_ITERATIONS = 30
 _STEPS_PER_JACOBIAN = 10  # its curvature costs rows × p², and a step costs rows × p
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-5, 1e6
@@ -19,14 +18,15 @@ _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-5, 1e6
 class NfqLearner(NonlinearLearner):
     """Each iteration makes new targets, and takes one step toward them if that lowers the cost."""
 
+    online_iterations = 30
+
     def iterate(
         self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator
     ) -> Solved:
         from scipy.linalg import cho_factor, cho_solve
 
         function, theta, center = start.function, start.theta, start.function.initial_theta
-        limit = self.settings.iterations
-        limit = min(limit, _ONLINE_ITERATIONS) if online else limit
+        limit = self.iteration_limit(online)
         targets, precision = Targets(rows, start, self.gamma), self.precision(function)
         damping, iteration = _FIRST_DAMPING, 0
 

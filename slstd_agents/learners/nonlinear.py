@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.estimators.least_squares import shared_precision
 from slstd_agents.learners.base import Batch, Solution
 from slstd_agents.learners.replay import ReplayLearner, Solved
 from slstd_agents.learners.store import sample
 from slstd_agents.learners.targets import used_actions, value_bounds
+from slstd_agents.learners.unlogged import rate_below
 from slstd_agents.models.base import ValueFunction
 
 # An iteration on more rows, or more rows × parameters, than these draws a fresh sample of them.
@@ -41,11 +43,7 @@ class NonlinearLearner(ReplayLearner):
             scale = float(np.abs(value_bounds(rows, min(self.gamma, 0.999))).max()) or 1.0
         solved = self.iterate(rows, Solution(function, theta, scale, gap=self.gap), online, rng)
         used = used_actions(rows, function.actions)
-        if function.head_rows == function.actions and not used.all():
-            # Rate actions with no data just below the others' mean. The bias comes last.
-            head = solved.solution.theta[function.head].reshape(function.actions, -1)
-            head[~used] = head[used].mean(axis=0)
-            head[~used, -1] -= 0.01
+        rate_below(function, [solved.solution.theta], used, rows.observations)
         return solved
 
     def value_scale(self, rows: Batch) -> float:
@@ -62,8 +60,7 @@ class NonlinearLearner(ReplayLearner):
     def precision(self, function: ValueFunction) -> Floats:
         """Of the prior. What the outputs share is nearly free, so data on one moves them all."""
         precision, outputs = _HIDDEN_PRECISION * np.eye(function.size), function.head_rows
-        shared = self.settings.shared_prior
-        between_outputs = np.eye(outputs) - shared / (1 + outputs * shared)
+        between_outputs = shared_precision(outputs, self.settings.shared_prior)
         precision[function.head, function.head] = np.kron(
             between_outputs, np.eye(function.head_width)
         )

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
-from slstd_agents.learners.base import Batch, Learner, Solution, empty_batch
+from slstd_agents.learners.base import Batch, Learner, Solution, empty_batch, try_user_function
 from slstd_agents.learners.one_pass_loop import (
     GUARDED,
     RESTARTS,
     SINCE_START,
     UPDATES,
     Operator,
-    Running,
     learn_rows,
+    plain_running,
 )
 from slstd_agents.learners.targets import used_actions
 from slstd_agents.learners.unlogged import masked_parts, rate_below
@@ -71,19 +71,14 @@ class OnePassLearner(Learner):
         self.operator = Operator(gamma, settings.action_gap, maximize, 1.0, offset)
         self.estimator = self.new_estimator()
 
-        held = max(settings.warmup, 20) if self.needs_data else 0
-        self._held = empty_batch(held, function.observations.size, function.actions)
+        self.warmup_steps = max(settings.warmup, 20) if self.needs_data else 0
+        self._held = empty_batch(self.warmup_steps, function.observations.size, function.actions)
         self._steps = 0
-        self._running = Running(
-            counts=np.zeros(5, np.int64),
-            average=self.estimator.theta.copy(),
+        self._running = plain_running(function, self.estimator.theta)._replace(
             average_steps=settings.average_steps,
             average_share=settings.average_share,
             latest_values=np.zeros(function.actions * (settings.restart and self._scales_rewards)),
             moments=function.scaler.moments if function.scaler.adaptive else np.zeros((0, 0)),
-            inputs=np.zeros_like(function.inputs),
-            next_inputs=np.zeros_like(function.inputs),
-            all_actions=np.ones(function.actions),
         )
         self.choose = function.chooser(self.estimator.theta)
         self._loop: Callable[..., int] | None = None
@@ -153,7 +148,7 @@ class OnePassLearner(Learner):
         count = min(due, next(self.function.chunks(1, 10 * self.function.size**2)).stop)
         sizes = np.abs(batch.rewards[:count])
         if sizes[0] > self._largest_reward:
-            self._try_user_function(batch.rows(slice(1)))
+            try_user_function(self.function, self.estimator.theta, batch.rows(slice(1)))
             self._rescale(float(sizes[0]))
         larger = np.flatnonzero(sizes > self._largest_reward)
         count = int(larger[0]) if len(larger) else len(sizes)
@@ -189,14 +184,8 @@ class OnePassLearner(Learner):
             running.counts[RESTARTS] += 1
             running.counts[SINCE_START] = 0
 
-    def _try_user_function(self, batch: Batch) -> None:
-        """Fail now, before anything changes, if the user's function fails on these rows."""
-        if self.function.callback is not None:
-            for observations in (batch.observations, batch.next_observations[~batch.terminated]):
-                self.function.values(self.estimator.theta, observations)
-
     def _hold(self, batch: Batch) -> None:
-        self._try_user_function(batch)
+        try_user_function(self.function, self.estimator.theta, batch)
         for kept, new in zip(self._held, batch, strict=True):
             kept[self._steps : self._steps + len(new)] = new
         self._steps += len(batch.rewards)

@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiling import Kernel
 from slstd_agents.estimators.operators import Step
 from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.learners.base import Batch
+from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.scaling import record
 
 UPDATES, GUARDED, RESTARTS, SINCE_START, REWARDED = range(5)
@@ -34,6 +37,21 @@ class Running(NamedTuple):
     inputs: Floats
     next_inputs: Floats
     all_actions: Floats
+
+
+def plain_running(function: ValueFunction, theta: Floats) -> Running:
+    """For a run from θ that averages, watches and scales nothing."""
+    return Running(
+        counts=np.zeros(5, np.int64),
+        average=theta.copy(),
+        average_steps=1,
+        average_share=1.0,
+        latest_values=np.zeros(0),
+        moments=np.zeros((0, 0)),
+        inputs=np.zeros_like(function.inputs),
+        next_inputs=np.zeros_like(function.inputs),
+        all_actions=np.ones(function.actions),
+    )
 
 
 @Kernel

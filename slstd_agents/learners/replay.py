@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, one_blas_thread
-from slstd_agents.learners.base import Batch, Learner, Solution
+from slstd_agents.learners.base import Batch, Learner, Solution, try_user_function
 from slstd_agents.learners.store import Store
 from slstd_agents.models.base import ValueFunction
 from slstd_agents.snapshots import SavedArrays, Snapshot, nested
@@ -21,9 +21,10 @@ class Solved(NamedTuple):
 
 
 class ReplayLearner(Learner):
-    """`settings` has `capacity`, `warmup` and `action_gap`."""
+    """`settings` has `capacity`, `warmup`, `iterations` and `action_gap`."""
 
     growth = 0.1  # of the store between solves
+    online_iterations: int  # the most in a solve that is soon replaced
 
     def __init__(self, function: ValueFunction, settings: Any, *, gamma: float, seed: int) -> None:
         self.settings, self.gamma, self.seed = settings, gamma, seed
@@ -45,11 +46,12 @@ class ReplayLearner(Learner):
     ) -> Callable[[Floats], Floats]:
         """From observations to the values' posterior variance, for targets of unit variance."""
 
+    def iteration_limit(self, online: bool) -> int:
+        limit = self.settings.iterations
+        return min(limit, self.online_iterations) if online else limit
+
     def learn(self, batch: Batch) -> None:
-        function, theta = self._solved.solution.function, self._solved.solution.theta
-        if function.callback is not None:  # a user's function must fail before anything changes
-            for observations in (batch.observations, batch.next_observations[~batch.terminated]):
-                function.values(theta, observations)
+        try_user_function(self._solved.solution.function, self._solved.solution.theta, batch)
         while len(batch.rewards):
             # Solving comes first, so that a solve that fails or is interrupted changes nothing.
             if self.steps >= self._due:

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from gymnasium import Space
 
-from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.learners.intake import read_transitions
 from slstd_agents.models import Model
 from slstd_agents.prediction.policies import PolicyReader
 from slstd_agents.prediction.second_order import SlstdEstimator
 from slstd_agents.prediction.trajectories import is_in_order
-from slstd_agents.settings import checked
 from slstd_agents.spaces import ActionCodec
 
 if TYPE_CHECKING:
@@ -40,7 +38,6 @@ class QFunction(SlstdEstimator, kind="prediction.q-function"):
         grid: int | None = None,
         **settings: Any,
     ) -> None:
-        grid = None if grid is None else checked("grid", grid, int, 2, limits.ACTIONS)
         self.action_space, self.action_codec = action_space, ActionCodec(action_space, grid)
         super().__init__(
             observation_space, self.action_codec.n, model, gamma, theta, seed, settings

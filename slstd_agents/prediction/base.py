@@ -70,7 +70,7 @@ class Estimator(Saveable):
         )
         self._intake = Intake(codec, actions)
         # The step that ends the warm-up learns all the held rows, so it can fail halfway.
-        self._last_held_step = max(self.settings.warmup, 20) - 1 if self.learner.needs_data else -1
+        self._last_held_step = self.learner.warmup_steps - 1
 
     def _default_model(self) -> Model:
         if self.observation_codec.states is not None:

@@ -124,6 +124,8 @@ class ObservationCodec:
         # How many values each column takes; 0 for a continuous one.
         self.levels = np.where(self.discrete, self.high - self.low + 1, 0).astype(np.int64)
         self.states: int | None = math.prod(self.levels.tolist()) or None
+        # Of a model that has one input for each value of a discrete column.
+        self.input_size: int = sum(np.maximum(self.levels, 1).tolist())
         self._nested = not isinstance(space, _LEAVES)
 
     def writer(self, row: Floats, name: str) -> Writer:
