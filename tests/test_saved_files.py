@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import exercise, run_python
+from samples import run_python
+from scripted import assert_as_recorded, continuation
 
 from slstd_agents import load, prediction  # noqa: F401  (importing registers its kinds)
 from slstd_agents.saving import FORMAT_VERSION, Saveable
@@ -20,13 +21,24 @@ def expected_in(folder):
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.npz")), ids=lambda path: path.stem)
-def test_a_kept_file_gives_its_values_and_learns_on(path):
+def test_a_kept_file_gives_its_values_and_goes_on_as_recorded(path):
     loaded, expected = load(path), expected_in(path.parent)[path.stem]
     value = loaded.q_values if hasattr(loaded, "q_values") else loaded.value
     seen = list(map(loaded.observation_codec.decode, np.array(expected["rows"])))
     assert loaded.kind == expected["kind"]
     np.testing.assert_allclose(value(seen), expected["values"], rtol=1e-6, atol=1e-9)
-    assert np.isfinite(exercise(loaded, 30)).all()
+    assert_as_recorded(continuation(loaded), expected["goes_on"])
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.npz")), ids=lambda path: path.stem)
+def test_a_kept_file_keeps_its_settings(path):
+    with np.load(path) as file:
+        saved = json.loads(file["header"].tobytes())["arguments"]
+    loaded = load(path)
+    kept = {name: value for name, value in saved.items() if isinstance(value, int | float | str)}
+    holders = getattr(loaded, "settings", None), loaded, getattr(loaded, "action_codec", None)
+    for name, value in kept.items():
+        assert next(getattr(h, name) for h in holders if hasattr(h, name)) == value, name
 
 
 def test_every_kind_has_a_kept_file():

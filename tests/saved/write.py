@@ -8,13 +8,15 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 from gymnasium import spaces
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, exercise, taught
+from scripted import continuation, follow, log_of, trajectory
 
-from slstd_agents import AGENTS, models, prediction
+from slstd_agents import AGENTS, load, models, prediction
 from slstd_agents.saving import FORMAT_VERSION
 from slstd_agents.testing.case import sample
 
@@ -51,6 +53,37 @@ def subjects():
         pair = OBSERVATION_SPACES[observations], ACTION_SPACES[actions]
         agent = taught(AGENTS["q-learning"](*pair, model=model, seed=0), 45)
         yield f"policy-{observations}", agent.greedy_policy(), 0
+    yield from unfinished_subjects()
+
+
+def unfinished_subjects():
+    """Those that hold rows of a log, masks, or episodes that are still under way."""
+    box, options = OBSERVATION_SPACES["box"], {"model": MODELS["random"], "seed": 0}
+
+    def in_turn(subject):
+        walks = [trajectory(subject, 20, seed) for seed in (1, 2, 3)]
+        follow(subject, [step for steps in zip(*walks, strict=True) for step in steps])
+        return subject
+
+    agent = AGENTS["fitted-q"](box, TWO, model=MODELS["gaussian"], seed=0)
+    agent.fit(log_of(trajectory(agent, 60, 4)))
+    follow(agent, trajectory(agent, 60, 5, time_limits=True))
+    yield "fitted-q-log", in_turn(agent), 0
+    for name, warmup in (("masked", 20), ("masked-warming-up", 100)):
+        agent = AGENTS["slstd-q"](box, TWO, **options, warmup=warmup, shuffle=warmup == 20)
+        for k, step in enumerate(trajectory(agent, 40, 6)):
+            agent.observe(*step, next_mask=np.array([k % 3 > 0, 1]))
+        yield name, agent, 0
+    for name, warmup in (("traces", 20), ("traces-warming-up", 100)):
+        estimator = prediction.TD(box, **options, lam=0.8, warmup=warmup)
+        follow(estimator, trajectory(estimator, 25, 7))
+        yield name, in_turn(estimator) if warmup == 20 else estimator, 0
+    estimator = prediction.ResidualGradient(box, **options, warmup=100)
+    for k, (obs, _, *rest) in enumerate(trajectory(estimator, 30, 8)):
+        second = {"second_next_obs": -obs, "second_terminated": k % 6 == 0} if k % 2 == 0 else {}
+        estimator.observe(obs, *rest, **second)
+    yield "second-draws-warming-up", estimator, 0
+    yield "q-function-warming-up", prediction.QFunction(box, TWO, **options, warmup=100), 30
 
 
 def main(folder):
@@ -66,6 +99,7 @@ def main(folder):
             "kind": subject.kind,
             "rows": rows.tolist(),
             "values": value(seen).tolist(),
+            "goes_on": continuation(load(folder / f"{name}.npz")),
         }
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(item)}" for name, item in expected.items())
     (folder / "expected.json").write_text(f"{{\n{lines}\n}}\n")
