@@ -23,9 +23,9 @@ if TYPE_CHECKING:
         Policy,
         QLearning,
     )
-    from slstd_agents.evaluation import Evaluation, evaluate
     from slstd_agents.logs import Transitions
-    from slstd_agents.saving import load
+    from slstd_agents.persistence.saving import load
+    from slstd_agents.rollout.evaluation import Evaluation, evaluate
 
 __all__ = [
     "AGENTS",
@@ -50,10 +50,10 @@ __all__ = [
 
 _MODULES = ("analysis", "models", "prediction", "presets", "sb3", "testing")
 _HOMES = {
-    "Evaluation": "evaluation",
-    "evaluate": "evaluation",
+    "Evaluation": "rollout.evaluation",
+    "evaluate": "rollout.evaluation",
     "Transitions": "logs",
-    "load": "saving",
+    "load": "persistence.saving",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

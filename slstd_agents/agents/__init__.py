@@ -1,6 +1,6 @@
 """Agents: spaces, exploration and the policy, around a learner and a model."""
 
-from slstd_agents.agents.base import Agent
+from slstd_agents.agents.agent import Agent
 from slstd_agents.agents.fitted import FittedQ
 from slstd_agents.agents.lspi import LSPI
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning

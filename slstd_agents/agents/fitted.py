@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from slstd_agents.agents.base import Agent, AgentSettings
-from slstd_agents.learners.base import Learner
-from slstd_agents.learners.fitted import FittedLearner, FittedSettings
-from slstd_agents.learners.nfq import NfqLearner
-from slstd_agents.learners.store import default_capacity
+from slstd_agents.agents.agent import Agent, AgentSettings
+from slstd_agents.learners.batch.fitted_q import FittedLearner, FittedSettings
+from slstd_agents.learners.batch.nfq import NfqLearner
+from slstd_agents.learners.batch.store import default_capacity
+from slstd_agents.learners.learner import Learner
 from slstd_agents.models import Linear, Model, Nystroem
-from slstd_agents.models.base import ValueFunction
 from slstd_agents.models.linear import LinearFunction
+from slstd_agents.models.model import ValueFunction
 
 _GRAM_NUMBERS = 10_000_000
 

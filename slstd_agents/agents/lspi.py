@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from slstd_agents.agents.base import Agent, AgentSettings
-from slstd_agents.learners.base import Learner
-from slstd_agents.learners.lspi import LspiLearner, PolicyIterationSettings
-from slstd_agents.learners.neural_lspi import NeuralLspiLearner
-from slstd_agents.learners.store import default_capacity
+from slstd_agents.agents.agent import Agent, AgentSettings
+from slstd_agents.learners.batch.lspi import LspiLearner, PolicyIterationSettings
+from slstd_agents.learners.batch.neural_lspi import NeuralLspiLearner
+from slstd_agents.learners.batch.store import default_capacity
+from slstd_agents.learners.learner import Learner
 from slstd_agents.models import Linear, Model, Nystroem, RandomFeatures
-from slstd_agents.models.base import ValueFunction
+from slstd_agents.models.model import ValueFunction
 
 # The default model's parameters: a solve costs their cube.
 _PARAMETERS = 1200

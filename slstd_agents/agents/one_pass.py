@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from slstd_agents.agents.base import Agent, AgentSettings
-from slstd_agents.learners.base import Learner
-from slstd_agents.learners.one_pass import OnePassLearner
-from slstd_agents.learners.q_learning import QLearningLearner, QLearningSettings
-from slstd_agents.learners.second_order import (
+from slstd_agents.agents.agent import Agent, AgentSettings
+from slstd_agents.learners.learner import Learner
+from slstd_agents.learners.online.one_pass import OnePassLearner
+from slstd_agents.learners.online.q_learning import QLearningLearner, QLearningSettings
+from slstd_agents.learners.online.second_order import (
     KtdLearner,
     SecondOrderSettings,
     SlstdLearner,
     SlstdSettings,
 )
-from slstd_agents.learners.table import TableLearner
+from slstd_agents.learners.tabular.learner import TableLearner
 from slstd_agents.models import MLP, Linear, Model, Nystroem, RandomFeatures
-from slstd_agents.models.base import ValueFunction
+from slstd_agents.models.model import ValueFunction
 from slstd_agents.spaces import ObservationCodec
 
 _COMMON = {

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from slstd_agents.agents.valued import ActionValued
-from slstd_agents.learners.base import Solution
+from slstd_agents.learners.learner import Solution
 from slstd_agents.models import Model
-from slstd_agents.snapshots import SavedArrays, Snapshot
+from slstd_agents.models.action_values import ActionValued
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 
 
 class Policy(ActionValued, kind="policy"):

@@ -12,8 +12,8 @@ from slstd_agents.analysis import inputs
 from slstd_agents.analysis.markov import Process, reachable, true_values
 from slstd_agents.analysis.projections import analyse
 from slstd_agents.analysis.results import Analysis
+from slstd_agents.rollout import as_function
 from slstd_agents.settings import checked
-from slstd_agents.stepping import as_function
 
 # An action for each state, a (states, actions) matrix of probabilities, an agent, or a function
 # from a state to either an action or the probabilities of the actions.

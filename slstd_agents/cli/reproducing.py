@@ -33,7 +33,7 @@ def pendulum(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Geist and Pietquin's Figure 3 and Table I: balancing a pendulum."""
-    from slstd_agents.harness.pendulum import reproduce
+    from slstd_agents.papers.pendulum import reproduce
 
     out = _claim(out, "pendulum", overwrite)
     say(reproduce(out, trials=trials, seed=seed, jobs=jobs, scheduler=scheduler))
@@ -48,7 +48,7 @@ def chain(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Geist and Pietquin's Figure 2: the chain on which TD diverges."""
-    from slstd_agents.harness.chain import reproduce
+    from slstd_agents.papers.chain import reproduce
 
     out = _claim(out, "chain", overwrite)
     say(reproduce(out, trials=trials, seed=seed))
@@ -60,7 +60,7 @@ def projections(
     seed: options.Seed = 0, out: Out = None, overwrite: options.Overwrite = False
 ) -> None:
     """Schoknecht's Table 1: each method's solution as a projection."""
-    from slstd_agents.harness.projections import reproduce
+    from slstd_agents.papers.projections import reproduce
 
     out = _claim(out, "projections", overwrite)
     say(reproduce(out, seed=seed))

@@ -66,8 +66,8 @@ def evaluate(
     env_args: options.EnvArgs = None,
 ) -> None:
     """Measure a saved agent's return on fresh episodes."""
-    from slstd_agents import evaluation
     from slstd_agents.harness import playing
+    from slstd_agents.rollout import evaluation
 
     saved = playing.open_saved(agent)
     with playing.env_for(saved, env, parse_assignments(env_args or ())) as made:

@@ -3,7 +3,7 @@
 import math
 
 from slstd_agents.arrays import Floats, dot, fill
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 
 # Numbers in the widest vector register. Loops over a multiple of it have no slow remainder.
 _LANES = 8

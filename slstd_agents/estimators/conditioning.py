@@ -6,7 +6,7 @@ Each multiplies the steps by a positive definite matrix, so neither moves the so
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, add_scaled, dot, fill
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 
 # Features within this factor of the largest are treated alike, as in the textbooks.
 _LIKE_SIZE = 3.0

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from slstd_agents.arrays import Floats, add_scaled, dot, fill, set_scaled
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiled.kernels import compiled_methods, jitable
 from slstd_agents.estimators.conditioning import (
     Conditioning,
     amplify,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, add_scaled, dot, fill
-from slstd_agents.compiling import compiled_methods
+from slstd_agents.compiled.kernels import compiled_methods
 from slstd_agents.estimators.cholesky import downdate
 from slstd_agents.estimators.operators import (
     Images,

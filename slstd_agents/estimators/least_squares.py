@@ -3,7 +3,7 @@
 import numpy as np
 
 from slstd_agents.arrays import Floats, Integers, add_scaled, set_scaled
-from slstd_agents.compiling import Kernel
+from slstd_agents.compiled.kernels import Kernel
 
 
 def add_grams(grams: Floats, features: Floats, actions: Integers, weights: Floats) -> None:

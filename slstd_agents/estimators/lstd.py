@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, add_scaled, dot, one_blas_thread, set_scaled
-from slstd_agents.compiling import compiled_methods
+from slstd_agents.compiled.kernels import compiled_methods
 from slstd_agents.estimators.operators import Step
 from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.estimators.slopes import next_gradient, next_trace

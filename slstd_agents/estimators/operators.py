@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, add_scaled, fill
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 
 
 class Step(NamedTuple):

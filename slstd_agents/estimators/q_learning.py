@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from slstd_agents.arrays import Floats, Integers, add_scaled, dot
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiled.kernels import compiled_methods, jitable
 from slstd_agents.estimators.operators import Step, best_value
 from slstd_agents.estimators.outcomes import Outcome
 

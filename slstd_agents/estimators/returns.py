@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, Integers, add_scaled, dot
-from slstd_agents.compiling import Kernel
+from slstd_agents.compiled.kernels import Kernel
 from slstd_agents.estimators.operators import best_value
 
 

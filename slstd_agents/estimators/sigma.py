@@ -12,7 +12,7 @@ import math
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 
 TRANSFORMS = ("scaled", "plain", "stirling")
 

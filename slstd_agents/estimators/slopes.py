@@ -3,7 +3,7 @@
 from typing import Any
 
 from slstd_agents.arrays import Floats, add_scaled, fill
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 from slstd_agents.estimators.operators import Step
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, add_scaled, dot, fill
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiled.kernels import compiled_methods, jitable
 from slstd_agents.estimators.cholesky import downdate, solve_slope
 from slstd_agents.estimators.operators import (
     Images,

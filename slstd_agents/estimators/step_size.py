@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiling import jitable
+from slstd_agents.compiled.kernels import jitable
 
 UPDATES, _MEAN, _MEAN_SQUARE = range(3)
 

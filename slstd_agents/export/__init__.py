@@ -8,11 +8,11 @@ import os
 import re
 from pathlib import Path
 
-from slstd_agents.agents.valued import ActionValued
 from slstd_agents.export.c_header import c_header
 from slstd_agents.export.program import program_for
 from slstd_agents.export.python_file import python_file
-from slstd_agents.files import replacing
+from slstd_agents.models.action_values import ActionValued
+from slstd_agents.persistence.files import replacing
 
 __all__ = ["export_policy"]
 

@@ -5,10 +5,10 @@ from string import Template
 
 import numpy as np
 
-from slstd_agents.agents.valued import ActionValued
 from slstd_agents.export.program import Program
 from slstd_agents.export.text import legend, number_lines
 from slstd_agents.export.translation import Translator
+from slstd_agents.models.action_values import ActionValued
 
 _HEADER = Template("""\
 /* $name: a greedy controller exported by slstd. C99 or C++; link with -lm.

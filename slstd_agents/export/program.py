@@ -15,7 +15,7 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.export import routines
-from slstd_agents.learners.base import Solution
+from slstd_agents.learners.learner import Solution
 from slstd_agents.models.linear_form import LinearForm, Shape
 from slstd_agents.models.network_form import NetworkForm
 from slstd_agents.models.scaling import InputMap

@@ -3,9 +3,9 @@
 import ast
 from string import Template
 
-from slstd_agents.agents.valued import ActionValued
 from slstd_agents.export.program import Program
 from slstd_agents.export.text import legend, number_lines
+from slstd_agents.models.action_values import ActionValued
 from slstd_agents.spaces.descriptions import plain_key
 
 _FILE = Template('''\

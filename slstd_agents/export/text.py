@@ -5,8 +5,8 @@ import textwrap
 
 import numpy as np
 
-from slstd_agents.agents.valued import ActionValued
-from slstd_agents.labels import action_labels, column_labels
+from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.labels import action_labels, column_labels
 
 
 def legend(policy: ActionValued) -> list[str]:

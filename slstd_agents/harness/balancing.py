@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from slstd_agents.agents.valued import ActionValued
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiling import Kernel, exact
-from slstd_agents.evaluation import evaluate
+from slstd_agents.compiled.kernels import Kernel, exact
 from slstd_agents.harness.parallel import run_all
 from slstd_agents.logs import Transitions
+from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.row_kernels import choose_action
 from slstd_agents.presets import PENDULUM_ID
+from slstd_agents.rollout.evaluation import evaluate
 from slstd_agents.settings import checked
 from slstd_envs.pendulum import InvertedPendulum, Physics, advance, has_fallen
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.files import replacing
 from slstd_agents.harness.parallel import Failure
 from slstd_agents.harness.tables import aligned, rounded, write_rows
+from slstd_agents.persistence.files import replacing
 
 RESULTS, SUMMARY, TIMINGS, FIGURE = "results.csv", "summary.csv", "timings.csv", "curves.png"
 FAILURES = "failures.txt"

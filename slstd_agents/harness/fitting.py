@@ -14,14 +14,14 @@ from pandas import DataFrame
 from pandas.util import hash_pandas_object
 
 from slstd_agents.agents import Agent
-from slstd_agents.evaluation import evaluate
 from slstd_agents.harness import folders
 from slstd_agents.harness.catalogue import agent_name, build_agent, settings_of
 from slstd_agents.harness.tables import aligned, rounded
 from slstd_agents.harness.tasks import Task
-from slstd_agents.labels import action_labels
 from slstd_agents.logs import LoggedTask, Transitions
 from slstd_agents.logs.task import States
+from slstd_agents.models.labels import action_labels
+from slstd_agents.rollout.evaluation import evaluate
 from slstd_agents.spaces import ActionCodec
 
 JUDGED_ROWS = 20_000

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from slstd_agents.files import replacing
+from slstd_agents.persistence.files import replacing
 
 PathLike = str | os.PathLike[str]
 AGENT, BEST_POLICY, SETTINGS = "agent.npz", "best_policy.npz", "settings.json"

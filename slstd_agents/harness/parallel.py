@@ -19,7 +19,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from slstd_agents.harness.folders import is_users_code
-from slstd_agents.progress import progress_bar
+from slstd_agents.rollout.progress import progress_bar
 from slstd_agents.settings import checked
 
 Task = TypeVar("Task")

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from slstd_agents.agents import Agent
-from slstd_agents.agents.valued import ActionValued
 from slstd_agents.arrays import Floats
-from slstd_agents.files import replacing
-from slstd_agents.labels import action_labels, column_labels
+from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.labels import action_labels, column_labels
+from slstd_agents.persistence.files import replacing
 from slstd_agents.settings import checked, suggest
 from slstd_agents.spaces.numbers import as_floats
 

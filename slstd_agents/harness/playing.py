@@ -9,14 +9,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from slstd_agents.agents.trainer import require_same_task
-from slstd_agents.agents.valued import ActionValued
 from slstd_agents.harness.folders import AGENT, PathLike
 from slstd_agents.harness.tasks import Task
 from slstd_agents.logs import Transitions
+from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.descriptions import MissingFunctionError
-from slstd_agents.saving import load
-from slstd_agents.stepping import runner_for
+from slstd_agents.persistence.saving import load
+from slstd_agents.rollout import runner_for
+from slstd_agents.rollout.trainer import require_same_task
 
 SHOVE = 60.0  # newtons, for one step: plain to see, and a good controller recovers
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from slstd_agents.evaluation import evaluate, evaluation_seed
 from slstd_agents.harness.assignments import Call, parse_value
 from slstd_agents.harness.catalogue import agent_name, build_agent
 from slstd_agents.harness.peers import PEERS, Peer
 from slstd_agents.harness.tasks import Task
+from slstd_agents.rollout.evaluation import evaluate, evaluation_seed
 
 Factory = Callable[..., Any]  # (observation_space, action_space, seed=) to an agent
 

@@ -12,8 +12,8 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 
-from slstd_agents.files import replacing
 from slstd_agents.logs import Transitions
+from slstd_agents.persistence.files import replacing
 
 FORMATS = (".gif", ".mp4")
 FASTEST_GIF = 50  # frames a second; browsers slow down anything faster

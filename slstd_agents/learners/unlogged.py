@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, one_blas_thread
-from slstd_agents.learners.base import Batch
-from slstd_agents.models.base import ValueFunction
+from slstd_agents.learners.learner import Batch
+from slstd_agents.models.model import ValueFunction
 
 _PART_ROWS = 10_000  # a mask for every row of a long log could outweigh the log
 _SAMPLE_ROWS = 300

@@ -14,7 +14,7 @@ from typing import TextIO
 
 import numpy as np
 
-from slstd_agents.files import replacing
+from slstd_agents.persistence.files import replacing
 
 from .cells import NumberFormat, escape, unescape, vector
 from .columns import ColumnOptions, header_score

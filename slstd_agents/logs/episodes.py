@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from slstd_agents.rollout import Chooser, as_function, episode_cap, runner_for, snapshot
 from slstd_agents.settings import checked
-from slstd_agents.stepping import Chooser, as_function, episode_cap, runner_for, snapshot
 
 from . import fields
 from .nested import map_arrays, row_shapes

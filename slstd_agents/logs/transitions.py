@@ -65,6 +65,8 @@ class Transitions:
     next_masks: np.ndarray | None = None
     next_actions: np.ndarray | None = None
     weights: np.ndarray | None = None
+    episodes: np.ndarray | None = None
+    steps: np.ndarray | None = None
     action_labels: tuple[str, ...] | None = None
     origin: Origin | None = None
 

@@ -1,6 +1,5 @@
 """Models of a value function: parameters and an observation in, one value per action out."""
 
-from slstd_agents.models.base import Model
 from slstd_agents.models.bases import (
     Fourier,
     Lookup,
@@ -12,6 +11,7 @@ from slstd_agents.models.bases import (
 )
 from slstd_agents.models.custom import Custom
 from slstd_agents.models.linear import Linear
+from slstd_agents.models.model import Model
 from slstd_agents.models.network import MLP
 from slstd_agents.models.spiral import Spiral
 from slstd_agents.models.table import Table

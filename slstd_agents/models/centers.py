@@ -4,7 +4,7 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers, fill
-from slstd_agents.compiling import Kernel
+from slstd_agents.compiled.kernels import Kernel
 
 
 def far_apart(points: Floats, draws: Floats) -> Integers:

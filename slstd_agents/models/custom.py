@@ -8,10 +8,10 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, add_scaled, set_scaled
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiled.callbacks import Callback, call_back, checked_output
+from slstd_agents.compiled.kernels import compiled_methods, jitable
 from slstd_agents.estimators.operators import Images
-from slstd_agents.models.base import Model, ValueFunction
-from slstd_agents.models.callbacks import Callback, call_back, checked_output
+from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
 from slstd_agents.spaces.numbers import as_floats

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats, fill
-from slstd_agents.compiling import compiled_methods
+from slstd_agents.compiled.kernels import compiled_methods
 from slstd_agents.estimators.operators import Images
-from slstd_agents.models.base import ValueFunction
+from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.table import TableForm
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, one_blas_thread
-from slstd_agents.compiling import Kernel
-from slstd_agents.models.base import Model, ValueFunction
+from slstd_agents.compiled.callbacks import Callback, checked_output
+from slstd_agents.compiled.kernels import Kernel
 from slstd_agents.models.bases import Basis, Fourier, Lookup, Nystroem, linear_form
-from slstd_agents.models.callbacks import Callback, checked_output
 from slstd_agents.models.linear_form import LinearForm, Shape, radial_features
+from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
-from slstd_agents.snapshots import Snapshot
+from slstd_agents.persistence.snapshots import Snapshot
 from slstd_agents.spaces import ObservationCodec
 
 _OUTPUT = "the model's feature function's output"

@@ -5,9 +5,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, add_scaled, bounded_exp, cos, dot, fill, set_scaled
-from slstd_agents.compiling import compiled_methods, inlined, jitable
+from slstd_agents.compiled.callbacks import call_back
+from slstd_agents.compiled.kernels import compiled_methods, inlined, jitable
 from slstd_agents.estimators.operators import Images
-from slstd_agents.models.callbacks import call_back
 from slstd_agents.models.scaling import InputMap, scale_inputs
 
 

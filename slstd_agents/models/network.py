@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.models.base import Model, ValueFunction
+from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.network_form import NetworkForm
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.settings import checked, setting

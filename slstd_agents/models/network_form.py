@@ -6,7 +6,7 @@
 from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, Integers, add_scaled, dot, fill, set_scaled, tanh
-from slstd_agents.compiling import compiled_methods, inlined, jitable
+from slstd_agents.compiled.kernels import compiled_methods, inlined, jitable
 from slstd_agents.estimators.operators import Images
 from slstd_agents.models.scaling import InputMap, scale_inputs
 

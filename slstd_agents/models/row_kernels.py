@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from slstd_agents.arrays import Floats, dot, set_scaled
-from slstd_agents.compiling import Kernel, inlined, jitable
+from slstd_agents.compiled.kernels import Kernel, inlined, jitable
 from slstd_agents.estimators.operators import Images, best_value
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiling import Kernel, inlined, jitable
-from slstd_agents.snapshots import Snapshot
+from slstd_agents.compiled.kernels import Kernel, inlined, jitable
+from slstd_agents.persistence.snapshots import Snapshot
 from slstd_agents.spaces import ObservationCodec
 
 _COUNT, _MEAN, _SQUARES, _LOWEST, _HIGHEST = range(5)

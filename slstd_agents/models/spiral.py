@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiling import compiled_methods, jitable
+from slstd_agents.compiled.kernels import compiled_methods, jitable
 from slstd_agents.estimators.operators import Images
-from slstd_agents.models.base import Model, ValueFunction
+from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, set_scaled
-from slstd_agents.compiling import compiled_methods
-from slstd_agents.models.base import Model, ValueFunction
+from slstd_agents.compiled.kernels import compiled_methods
+from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
 

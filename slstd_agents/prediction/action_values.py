@@ -6,11 +6,11 @@ import numpy as np
 from gymnasium import Space
 
 from slstd_agents.arrays import Floats
-from slstd_agents.learners.intake import read_transitions
+from slstd_agents.experience.episodes import is_in_order
+from slstd_agents.experience.intake import read_transitions
 from slstd_agents.models import Model
 from slstd_agents.prediction.policies import PolicyReader
 from slstd_agents.prediction.second_order import SlstdEstimator
-from slstd_agents.prediction.trajectories import is_in_order
 from slstd_agents.spaces import ActionCodec
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ import numpy as np
 from gymnasium import Space
 
 from slstd_agents.estimators.first_order import HAS_SECOND, SECOND_OBSERVATION, SECOND_TERMINATED
-from slstd_agents.learners.evaluating import (
+from slstd_agents.experience.intake import read_transitions
+from slstd_agents.learners.online.first_order import (
     GradientTdSettings,
     Gtd2Learner,
     RateSettings,
@@ -15,9 +16,8 @@ from slstd_agents.learners.evaluating import (
     TdLearner,
     TdSettings,
 )
-from slstd_agents.learners.intake import read_transitions
-from slstd_agents.models.base import ValueFunction
-from slstd_agents.prediction.base import AVERAGING
+from slstd_agents.models.model import ValueFunction
+from slstd_agents.prediction.predictor import AVERAGING
 from slstd_agents.prediction.state_values import ValueEstimator
 from slstd_agents.spaces.numbers import as_flag
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.rollout.policies import as_function
 from slstd_agents.spaces import ActionCodec, ObservationCodec
 from slstd_agents.spaces.numbers import as_floats
-from slstd_agents.stepping.policies import as_function
 
 _OUTPUT = "the policy's output"
 

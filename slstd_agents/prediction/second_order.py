@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from slstd_agents.learners.evaluating import LstdLearner, LstdSettings
-from slstd_agents.learners.one_pass import OnePassLearner
-from slstd_agents.learners.second_order import (
+from slstd_agents.learners.online.first_order import LstdLearner, LstdSettings
+from slstd_agents.learners.online.one_pass import OnePassLearner
+from slstd_agents.learners.online.second_order import (
     KtdLearner,
     SecondOrderSettings,
     SlstdLearner,
     SlstdSettings,
 )
 from slstd_agents.models import MLP, Spiral, Table
-from slstd_agents.models.base import ValueFunction
-from slstd_agents.prediction.base import AVERAGING, Estimator
+from slstd_agents.models.model import ValueFunction
+from slstd_agents.prediction.predictor import AVERAGING, Estimator
 from slstd_agents.prediction.state_values import ValueEstimator
 
 # Features that we scale are many and alike, so a prior steadies them. The user's own have

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 from gymnasium import Space
 
 from slstd_agents.arrays import Floats
-from slstd_agents.learners.base import Batch
-from slstd_agents.learners.intake import read_transitions
+from slstd_agents.experience.episodes import Traces, continuing, is_in_order, trajectory_order
+from slstd_agents.experience.intake import read_transitions
+from slstd_agents.learners.learner import Batch
 from slstd_agents.models import Model
-from slstd_agents.prediction.base import Estimator
-from slstd_agents.prediction.trajectories import Traces, continuing, is_in_order, trajectory_order
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+from slstd_agents.prediction.predictor import Estimator
 from slstd_agents.settings import checked
-from slstd_agents.snapshots import SavedArrays, Snapshot, nested
 
 if TYPE_CHECKING:
     from slstd_agents.logs import Transitions

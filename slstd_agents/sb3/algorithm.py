@@ -12,11 +12,11 @@ from stable_baselines3.common.utils import get_system_info
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage, unwrap_vec_normalize
 
 from slstd_agents.agents import Agent, Policy
-from slstd_agents.agents.trainer import Trainer
+from slstd_agents.rollout import VecEnvRunner, training_in
+from slstd_agents.rollout.trainer import Trainer
 from slstd_agents.sb3 import files
 from slstd_agents.sb3.arguments import agent_arguments, require_unchanged
 from slstd_agents.settings import checked
-from slstd_agents.stepping import VecEnvRunner, training_in
 
 _POLICIES = ("MlpPolicy", "MultiInputPolicy")
 
@@ -136,7 +136,7 @@ class Algorithm(BaseAlgorithm):
                 self._last_obs = None  # if the step fails, the next `learn` must reset the env
                 ended = trainer.advance()
                 self._last_obs = runner.latest["new_obs"]
-                self.num_timesteps += runner.lanes
+                self.num_timesteps += runner.num_envs
                 if is_watched:
                     goes_on = self._call_back(callback, runner.latest)
                 if ended:

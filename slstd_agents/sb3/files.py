@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from slstd_agents.agents import Agent
-from slstd_agents.saving import load
+from slstd_agents.persistence.saving import load
 
 
 def write(target: Any, agent: Agent) -> None:

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from slstd_agents.agents import Agent, Policy
 from slstd_agents.logs import Transitions
 from slstd_agents.logs.nested import map_arrays
-from slstd_agents.saving import load
+from slstd_agents.persistence.saving import load
 from slstd_agents.testing.case import STEPS, Bandit, Case, require, require_refused, require_same
 
 Check = Callable[[Case], None]

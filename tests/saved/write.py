@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
 from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, exercise, taught
 from scripted import continuation, follow, log_of, trajectory
 
 from slstd_agents import AGENTS, load, models, prediction
-from slstd_agents.saving import FORMAT_VERSION
+from slstd_agents.persistence.saving import FORMAT_VERSION
 from slstd_agents.testing.case import sample
 
 TWO = spaces.Discrete(2, start=-1)

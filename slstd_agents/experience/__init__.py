@@ -1,0 +1,1 @@
+"""Transitions as checked rows of numbers, on their way to a learner."""

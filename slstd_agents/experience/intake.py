@@ -1,0 +1,74 @@
+"""Users' transitions as a checked `Batch`. Every way in passes through here."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.learners.learner import Batch, empty_batch
+from slstd_agents.spaces import ActionCodec, ObservationCodec
+from slstd_agents.spaces.numbers import as_flag, as_floats, as_number
+
+if TYPE_CHECKING:
+    from slstd_agents.logs import Transitions
+
+_NUMPY_NUMBERS = (np.floating, np.integer)
+
+
+class Intake:
+    """Reads single transitions into one reused row."""
+
+    def __init__(self, observations: ObservationCodec, actions: int) -> None:
+        # `full` also has `next_choices` and `weights`, for the caller to write.
+        self.full = empty_batch(1, observations.size, actions)
+        self.plain = self.full._replace(next_choices=np.ones((0, actions)), weights=np.ones(0))
+        self._write_obs = observations.writer(self.full.observations[0], "obs")
+        self._write_next_obs = observations.writer(self.full.next_observations[0], "next_obs")
+        # A memoryview takes one number in half the time that an array does.
+        self._action, self._reward = self.full.actions.data, self.full.rewards.data
+        self._terminated, self._truncated = self.full.terminated.data, self.full.truncated.data
+
+    def write(
+        self, obs: Any, action: int, reward: Any, next_obs: Any, terminated: Any, truncated: Any
+    ) -> None:
+        self._write_obs(obs)
+        self._write_next_obs(next_obs)
+        if type(reward) is not float and isinstance(reward, _NUMPY_NUMBERS):
+            reward = float(reward)
+        if not (isinstance(reward, (float, int)) and abs(reward) < limits.MAGNITUDE):
+            reward = as_number(reward, "reward")
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated = as_flag(terminated, "terminated")
+            truncated = as_flag(truncated, "truncated")
+        self._action[0], self._reward[0] = action, reward
+        self._terminated[0], self._truncated[0] = terminated, truncated
+
+
+def read_transitions(
+    transitions: "Transitions", observations: ObservationCodec, actions: ActionCodec | None
+) -> Batch:
+    """A data set in the given spaces. Without `actions`, the logged ones are ignored."""
+    from slstd_agents.logs import Transitions
+
+    if not isinstance(transitions, Transitions):
+        raise TypeError(
+            f"fit takes a Transitions; got {type(transitions).__name__}. "
+            "See Transitions.from_csv, from_frame, from_episodes and collect."
+        )
+    rows = len(transitions)
+    if not rows:
+        raise ValueError("there are no transitions to learn from")
+    data = transitions.arranged_for(observations.space, actions.space if actions else None)
+    masks = np.ones((0, actions.n if actions else 1))
+    if actions and data.next_masks is not None:
+        masks = actions.masks(data.next_masks, "next_masks", may_be_empty=data.terminated)
+    return Batch(
+        observations=observations.read(data.observations, "observations", rows)[0],
+        actions=actions.indices(data.actions, "actions") if actions else np.zeros(rows, np.int64),
+        rewards=as_floats(data.rewards, "rewards").copy(),
+        next_observations=observations.read(data.next_observations, "next_observations", rows)[0],
+        terminated=np.array(data.terminated),
+        truncated=np.array(data.truncated),
+        next_choices=masks,
+        weights=np.ones(0) if data.weights is None else np.array(data.weights, np.float64),
+    )

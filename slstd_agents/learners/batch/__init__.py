@@ -1,0 +1,1 @@
+"""Learners that keep their transitions, and solve over them again."""

@@ -1,0 +1,167 @@
+"""Least-squares policy iteration on a linear model.
+
+Policy iteration is Newton's method on the projected Bellman equation, and like it overshoots when
+far from the solution. So each evaluation looks only `lookahead` steps ahead before it leans on
+the last values (λ-policy iteration). The lookahead grows while the equation's residual falls.
+It changes the path, and never the fixed point.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.estimators.least_squares import SharedRidge, shared_precision
+from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
+from slstd_agents.learners.batch.replay import ReplayLearner, Solved
+from slstd_agents.learners.batch.targets import arrivals, greedy, used_actions, value_bounds
+from slstd_agents.learners.learner import Batch, Solution
+from slstd_agents.settings import Settings, setting
+
+_CACHED_NUMBERS = 12_000_000  # beyond this, features are computed again whenever they are needed
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyIterationSettings(Settings):
+    capacity: int = setting(100_000, "transitions kept", 100, 10_000_000)
+    warmup: int = setting(200, "random steps before the first solve", 1, 10**9)
+    iterations: int = setting(30, "most policy iterations in `fit`", 1, 10**6)
+    ridge: float = setting(1e-3, "weight of the prior", 1e-12, 1e12)
+    shared_prior: float = setting(30.0, "prior variance that actions share, over their own", 0, 1e6)
+    action_gap: float = setting(0.0, "share by which targets widen gaps between actions", 0, 0.95)
+    lookahead: float = setting(3.0, "fewest steps that an evaluation looks ahead", 1)
+
+
+class LspiLearner(ReplayLearner):
+    settings: PolicyIterationSettings
+    online_iterations = 4
+
+    def __init__(self, function: Any, settings: Any, *, gamma: float, seed: int) -> None:
+        limits.require_within(
+            "parameters of LSPI, which solves a p × p system",
+            function.size,
+            limits.SECOND_ORDER_PARAMETERS,
+            "Use fewer features or actions, or FittedQ, which solves each action apart.",
+        )
+        super().__init__(function, settings, gamma=gamma, seed=seed)
+
+    def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
+        function = start.function
+        if function.needs_data:
+            function = function.copy()
+            function.calibrate(rows.observations, rng)
+        equation = BellmanEquation(function, rows, self.settings, self.gamma, self.gap)
+        theta, limit = np.zeros(equation.design.shape), self.iteration_limit(online)
+        if online:
+            before = start.function.values(start.theta, rows.observations)
+            theta = equation.regress(before[np.arange(len(before)), rows.actions])
+        theta, iterations, converged = _iterate(equation, theta, limit, self.settings.lookahead)
+        if not (used := equation.used).all():  # rate actions with no data below the others' mean
+            margin = equation.regress(np.full(len(rows.rewards), np.abs(rows.rewards).max() / 100))
+            theta[~used] = (theta - margin)[used].mean(axis=0)
+        return Solved(Solution(function, theta.ravel(), gap=self.gap), iterations, converged)
+
+    def variances(self, function: Any, theta: Floats, rows: Batch) -> Callable[[Floats], Floats]:
+        penalty = self.settings.ridge * function.head_precision()
+        ridge = SharedRidge(_design(function, rows).grams, penalty, self.settings.shared_prior)
+        return lambda observations: ridge.variances(function.features(observations))
+
+
+class BellmanEquation:
+    """(ΦᵀΦ + prior)·θ = Φᵀ(r + γ·max Q(s′, ·) − gap·regret), about the latest greedy policy."""
+
+    def __init__(
+        self,
+        function: Any,
+        rows: Batch,
+        settings: PolicyIterationSettings,
+        gamma: float,
+        gap: float,
+    ) -> None:
+        from scipy.linalg import block_diag
+
+        self._rows, self._gamma, self._gap = rows, gamma, gap
+        design = self.design = _design(function, rows)
+        self._next_features = _features(function, arrivals(rows))
+        self._next = PolicyProducts(design, self._next_features)
+        self._own = PolicyProducts(design, design.features)
+        self.used = used_actions(rows, function.actions)
+        self._bounds = value_bounds(rows, gamma)
+
+        penalty, shared = settings.ridge * function.head_precision(), settings.shared_prior
+        self._ridge = SharedRidge(design.grams.copy(), penalty, shared)
+        between_actions = shared_precision(function.actions, shared)
+        self._grams = block_diag(*design.grams)
+        self._fixed = self._grams + np.kron(between_actions, penalty)
+        self._rewards = design.sum(rows.rewards).ravel()
+        self._departures = design.sum(~rows.terminated) / (design.weights @ ~rows.terminated or 1)
+        self.tolerance = 1e-7 * np.sqrt(design.weights @ rows.rewards**2)
+
+    def regress(self, targets: Floats) -> Floats:
+        return self._ridge.solve(self.design.sum(targets))
+
+    def improve(self, theta: Floats) -> float:
+        """Take θ's greedy policy. Returns the equation's residual at θ."""
+        rows, masks = self._rows, self._rows.next_choices
+        policy, later = self._greedy(self._next_features, theta, masks)
+        # An impossible value would feed on itself, so its row is given the bound instead.
+        bounded = np.clip(later, *self._bounds)
+        impossible = (bounded != later) & ~rows.terminated
+        self._changes = self._next.follow(np.where(impossible | rows.terminated, -1, policy))
+        self._backup = self._gamma * self._next.matrix
+        if self._gap:
+            self._changes += self._own.follow(
+                self._greedy(self.design.features, theta, masks[:0])[0]
+            )
+            self._backup += self._gap * (self._grams - self._own.matrix)
+        targets = self._rewards + self._gamma * self.design.sum(bounded * impossible).ravel()
+        self._error = targets - (self._fixed - self._backup) @ theta.ravel()
+        correction = self._ridge.solve(self._error.reshape(theta.shape))
+        return float(np.sqrt(abs(self._error @ correction.ravel())))
+
+    def evaluate(self, theta: Floats, lookahead: float) -> Floats:
+        """LSTD-Q for that policy: exactly, if it did not change or the lookahead is endless."""
+        cut = 1 / lookahead if self._changes else 0.0
+        # Past the lookahead every state is taken to lead to the average one, which lets the
+        # values' common level settle at once.
+        average = self._gamma * np.outer(self._departures, self._next.sums)
+        matrix = self._fixed - (1 - cut) * self._backup - cut * average
+        return theta + np.linalg.solve(matrix, self._error).reshape(theta.shape)
+
+    def _greedy(self, features: Features, theta: Floats, masks: Floats) -> tuple[Integers, Floats]:
+        rows = len(self._rows.rewards)
+        policy, best = np.empty(rows, np.int64), np.empty(rows)
+        for part in chunks(rows):
+            policy[part], best[part] = greedy(features(part) @ theta.T, self.used, masks[part])
+        return policy, best
+
+
+def _iterate(
+    equation: BellmanEquation, theta: Floats, limit: int, shortest: float
+) -> tuple[Floats, int, bool]:
+    lookahead, residual, late = shortest, equation.improve(theta), []
+    for iteration in range(1, limit + 1):
+        theta = equation.evaluate(theta, lookahead)
+        previous, residual = residual, equation.improve(theta)
+        if residual <= equation.tolerance:
+            return theta, iteration, True
+        lookahead = max(lookahead * (1.5 if residual < previous else 0.25), shortest)
+        if iteration > limit // 2:
+            late.append((residual, theta))
+    # In a cycle, the mean of its better half is steadier than any one iterate.
+    better = sorted(late, key=lambda pair: pair[0])[: (len(late) + 1) // 2]
+    return np.mean([theta for _, theta in better], axis=0), limit, False
+
+
+def _design(function: Any, rows: Batch) -> Design:
+    shape = function.actions, function.head_width
+    return Design(_features(function, rows.observations), rows.actions, rows.weights, shape)
+
+
+def _features(function: Any, observations: Floats) -> Features:
+    if len(observations) * function.head_width <= _CACHED_NUMBERS:
+        return function.features(observations).__getitem__
+    return lambda rows: function.features(observations[rows])

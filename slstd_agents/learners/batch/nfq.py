@@ -1,0 +1,63 @@
+"""Neural fitted Q-iteration (Riedmiller, 2005), by Levenberg–Marquardt steps."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from slstd_agents.arrays import Floats
+from slstd_agents.learners.batch.nonlinear import NonlinearLearner
+from slstd_agents.learners.batch.replay import Solved
+from slstd_agents.learners.batch.targets import Targets
+from slstd_agents.learners.learner import Batch, Solution
+
+_STEPS_PER_JACOBIAN = 10  # its curvature costs rows × p², and a step costs rows × p
+_TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-5, 1e6
+
+
+class NfqLearner(NonlinearLearner):
+    """Each iteration makes new targets, and takes one step toward them if that lowers the cost."""
+
+    online_iterations = 30
+
+    def iterate(
+        self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator
+    ) -> Solved:
+        from scipy.linalg import cho_factor, cho_solve
+
+        function, theta, center = start.function, start.theta, start.function.initial_theta
+        limit = self.iteration_limit(online)
+        targets, precision = Targets(rows, start, self.gamma), self.precision(function)
+        damping, iteration = _FIRST_DAMPING, 0
+
+        def cost(theta: Floats, errors: Floats) -> float:
+            return float(errors @ errors + (theta - center) @ precision @ (theta - center))
+
+        while iteration < limit:
+            batch = self.draw(rows, function, rng)
+            taken = np.arange(len(batch.rewards)), batch.actions
+            roots = np.sqrt(batch.weights) if len(batch.weights) else np.ones(len(batch.rewards))
+            slopes = function.gradients(theta, batch.observations, batch.actions)
+            slopes *= roots[:, None]
+            curvature = slopes.T @ slopes + precision
+            metric = np.diag(curvature.diagonal() + curvature.diagonal().mean())
+            factor = cho_factor(curvature + damping * metric)
+            values = function.values(theta, batch.observations)
+            for step in range(min(_STEPS_PER_JACOBIAN, limit - iteration)):
+                iteration += 1
+                later = targets.next_values(theta, batch)[1]
+                wanted = targets.rewards(batch, values) + self.gamma * later
+                errors = roots * (wanted - values[taken])
+                trial = theta + cho_solve(factor, errors @ slopes - precision @ (theta - center))
+                tried = function.values(trial, batch.observations)
+                is_still = np.abs(tried - values).max() <= _TOLERANCE * np.abs(values).max()
+                if is_still and damping <= _FIRST_DAMPING:
+                    return Solved(replace(start, theta=theta), iteration, True)
+                if not cost(trial, roots * (wanted - tried[taken])) <= cost(theta, errors):
+                    # After the first step, the stale Jacobian takes some of the blame.
+                    damping = min(damping * (2 if step else 10), _MOST_DAMPING)
+                    break
+                theta, values = trial, tried
+            else:
+                damping = max(damping / 3, _LEAST_DAMPING)
+        return Solved(replace(start, theta=theta), iteration, False)

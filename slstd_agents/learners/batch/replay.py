@@ -1,0 +1,141 @@
+"""What learners that keep their transitions share: when to solve again, and saving."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.learners.batch.store import Store
+from slstd_agents.learners.learner import Batch, Learner, Solution, try_user_function
+from slstd_agents.models.model import ValueFunction
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+
+
+class Solved(NamedTuple):
+    solution: Solution
+    iterations: int = 0
+    converged: bool = False
+    acting: Floats | None = None  # the θ that `choose` follows, if not the solution's
+
+
+class ReplayLearner(Learner):
+    """`settings` has `capacity`, `warmup`, `iterations` and `action_gap`."""
+
+    growth = 0.1  # of the store between solves
+    online_iterations: int  # the most in a solve that is soon replaced
+
+    def __init__(self, function: ValueFunction, settings: Any, *, gamma: float, seed: int) -> None:
+        self.settings, self.gamma, self.seed = settings, gamma, seed
+        self.store = Store(function.observations, function.actions, settings.capacity)
+        self.gap: float = settings.action_gap
+        self.steps = self.refits = 0
+        self._due = settings.warmup
+        self._preview: tuple[int, Solved] | None = None
+        self._spread: tuple[int, Callable[[Floats], Floats], float] | None = None
+        self._adopt(Solved(Solution(function, function.initial_theta.copy())))
+
+    @abstractmethod
+    def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
+        """A solution for `rows`, changing nothing. An `online` one is soon replaced."""
+
+    @abstractmethod
+    def variances(
+        self, function: ValueFunction, theta: Floats, rows: Batch
+    ) -> Callable[[Floats], Floats]:
+        """From observations to the values' posterior variance, for targets of unit variance."""
+
+    def iteration_limit(self, online: bool) -> int:
+        limit = self.settings.iterations
+        return min(limit, self.online_iterations) if online else limit
+
+    def learn(self, batch: Batch) -> None:
+        try_user_function(self._solved.solution.function, self._solved.solution.theta, batch)
+        while len(batch.rewards):
+            # Solving comes first, so that a solve that fails or is interrupted changes nothing.
+            if self.steps >= self._due:
+                self._finish(self._solve(self.store.rows, online=True))
+            count = min(self._due - self.steps, len(batch.rewards))
+            self.steps += count
+            if count == len(batch.rewards):
+                return self.store.add(batch)
+            self.store.add(batch.rows(slice(count)))
+            batch = batch.rows(slice(count, None))
+
+    def fit(self, batch: Batch) -> None:
+        rows = self.store.with_log(batch)
+        solved = self._solve(rows, online=False)
+        self.store.replace(rows, np.random.default_rng([self.seed, self.steps]))
+        self.steps += len(batch.rewards)
+        self._finish(solved)
+
+    def _solve(self, rows: Batch, *, online: bool) -> Solved:
+        rng = np.random.default_rng([self.seed, self.steps])
+        with one_blas_thread():
+            return self.solve(rows, self._solved.solution, online, rng)
+
+    def _finish(self, solved: Solved) -> None:
+        self._adopt(solved)
+        self.refits += 1
+        self._due = self.steps + max(100, int(self.growth * len(self.store)))
+
+    def _adopt(self, solved: Solved) -> None:
+        self._solved, self._preview = solved, None
+        self._acting = solved.solution.theta if solved.acting is None else solved.acting
+        self.choose = solved.solution.function.chooser(self._acting)
+
+    def _current(self) -> Solved:
+        """The latest solve or, during the warm-up, one that is made only to be read."""
+        if self.refits or not self.steps:
+            return self._solved
+        if self._preview is None or self._preview[0] != self.steps:
+            self._preview = self.steps, self._solve(self.store.rows, online=False)
+        return self._preview[1]
+
+    def solution(self) -> Solution:
+        return self._current().solution
+
+    def deviations(self, observations: Floats) -> Floats:
+        rows, solution = self.store.rows, self.solution()
+        with one_blas_thread():
+            if self._spread is None or self._spread[0] != self.steps:
+                variances = self.variances(solution.function, solution.theta, rows)
+                self._spread = self.steps, variances, np.abs(rows.rewards).max(initial=0) or 1.0
+            return self._spread[2] * np.sqrt(self._spread[1](observations))
+
+    def expect_masks(self) -> None:
+        self.gap, self._preview = 0.0, None
+
+    def diagnostics(self) -> dict[str, Any]:
+        solution, iterations, converged, _ = self._solved
+        return {
+            "parameters": solution.function.size,
+            "stored": len(self.store),
+            "refits": self.refits,
+            "iterations": iterations,
+            "converged": converged,
+        }
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "steps": self.steps,
+            "refits": self.refits,
+            "due": self._due,
+            "gap": self.gap,
+            "iterations": self._solved.iterations,
+            "converged": self._solved.converged,
+            "acting": self._acting,
+            **nested("solution", self._solved.solution.snapshot()),
+            **nested("store", self.store.snapshot()),
+        }
+
+    def restore(self, saved: SavedArrays) -> None:
+        self.steps, self.refits = saved.count("steps"), saved.count("refits")
+        self._due, self.gap = saved.count("due"), saved.number("gap", 0, 1)
+        solution = Solution.restored(self._solved.solution.function, saved.within("solution"))
+        acting = saved.take("acting", np.float64, solution.theta.shape).copy()
+        self._adopt(Solved(solution, saved.count("iterations"), saved.flag("converged"), acting))
+        self.store.restore(saved.within("store"))
+        if self.steps and not len(self.store):
+            raise ValueError("it has taken steps, but holds no transitions")

@@ -1,0 +1,1 @@
+"""Learning one value for each discrete state and action."""

@@ -1,0 +1,73 @@
+"""What an agent and a frozen policy both offer: action values, and greedy actions from them."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from slstd_agents.arrays import Floats
+from slstd_agents.learners.learner import Solution
+from slstd_agents.persistence.saving import Saveable
+from slstd_agents.spaces import ActionCodec, ObservationCodec
+
+
+class ActionValued(Saveable):
+    def __init__(
+        self, observation_space: Space[Any], action_space: Space[Any], grid: int | None
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_codec = ObservationCodec(observation_space)
+        self.action_codec = ActionCodec(action_space, grid)
+        self.notes = {}
+        self._obs, self._obs_shape = np.zeros(self.observation_codec.size), observation_space.shape
+        self._write_obs = self.observation_codec.writer(self._obs, "obs")
+        self._all_actions = np.ones(self.action_codec.n)
+
+    @abstractmethod
+    def solution(self) -> Solution:
+        """The model and its parameters. An agent's changes as it learns."""
+
+    @property
+    def actions(self) -> np.ndarray:
+        """The action that each column of `q_values` stands for."""
+        return self.action_codec.table.copy()
+
+    def q_values(self, obs: Any) -> Floats:
+        """The value of each action in reward units, for one observation or a batch."""
+        rows, single = self._read(obs)
+        values = self.solution().values(rows)
+        return values[0] if single else values
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """Stable-Baselines3's `(actions, state)`, for one observation or a batch."""
+        rows, single = self._read(obs)
+        masks = None
+        if action_masks is not None:
+            masks = self.action_codec.masks(np.atleast_2d(action_masks), "action_masks")
+            if len(masks) != len(rows):
+                raise ValueError(f"action_masks has {len(masks)} rows; expected {len(rows)}")
+        indices = self._choose_rows(rows, masks, deterministic)
+        return self.action_codec.table.take(indices[0] if single else indices, axis=0), state
+
+    def _read(self, obs: Any) -> tuple[Floats, bool]:
+        """Rows for one observation or a batch, and whether it was one."""
+        if type(obs) is np.ndarray and obs.shape == self._obs_shape:
+            self._write_obs(obs)
+            return self._obs[None], True
+        return self.observation_codec.read(obs, "obs")
+
+    def _choose_rows(self, rows: Floats, masks: Floats | None, deterministic: bool) -> np.ndarray:
+        solution = self.solution()
+        values = solution.function.values(solution.theta, rows)
+        if masks is not None:
+            values[masks == 0] = -np.inf
+        return values.argmax(axis=1)

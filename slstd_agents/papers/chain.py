@@ -1,0 +1,140 @@
+"""Figure 2 of Geist and Pietquin (2010): four methods on the Tsitsiklis chain's spiral."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from slstd_agents import limits, prediction
+from slstd_agents.arrays import Floats
+from slstd_agents.estimators.sigma import TRANSFORMS
+from slstd_agents.harness.tables import aligned, write_rows
+from slstd_agents.logs import Transitions
+from slstd_agents.models import Spiral
+from slstd_agents.persistence.files import replacing
+from slstd_agents.rollout.progress import progress_bar
+from slstd_agents.settings import checked
+
+CHAIN_ID = "slstd/TsitsiklisChain-v0"
+# Soon after 200 transitions TD's steps span whole turns of the spiral, and throw θ at random to
+# where V underflows or overflows. Its error says nothing of the method from then on.
+CHECKPOINTS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200)
+CONVERGED = 0.1
+OVERFLOW = limits.MAGNITUDE  # the error of a run whose values are no longer finite
+
+Method = Callable[..., prediction.ValueEstimator]
+# The paper's settings. It gives none for GTD2, which takes TDC's.
+METHODS: dict[str, Method] = {
+    "slstd": partial(prediction.SLSTD, prior=1e4, guard="floor"),
+    "tdc": partial(prediction.TDC, learning_rate=0.1, helper_rate=0.01),
+    "gtd2": partial(prediction.GTD2, learning_rate=0.1, helper_rate=0.01),
+    "td": partial(prediction.TD, learning_rate=2e-3),
+}
+_LOOKS = {
+    "slstd": ("sLSTD", "#0072b2"),
+    "tdc": ("TDC", "#009e73"),
+    "gtd2": ("GTD2", "#cc79a7"),
+    "td": ("TD", "#d55e00"),
+}
+
+
+def reproduce(out: Path, *, trials: int = 100, seed: int = 0) -> str:
+    """Write `results.csv` and `chain.png` into `out`, and return the table."""
+    trials, seed = checked("trials", trials, int, 1), checked("seed", seed, int)
+    variants = {
+        f"slstd, {transform}": partial(METHODS["slstd"], transform=transform)
+        for transform in TRANSFORMS[1:]
+    }
+    errors = run_trials(METHODS | variants, trials, seed)
+    rows = [
+        (name, trial, transitions, error)
+        for name in METHODS
+        for trial, curve in enumerate(errors[name].tolist())
+        for transitions, error in zip(CHECKPOINTS, curve, strict=True)
+    ]
+    write_rows(out / "results.csv", ("agent", "trial", "transitions", "error"), rows)
+    with replacing(out / "chain.png") as path:
+        draw(errors).savefig(path, dpi=110)
+    return tabulate(errors)
+
+
+def run_trials(methods: dict[str, Method], trials: int, seed: int) -> dict[str, Floats]:
+    """Trials × checkpoints of each method's error. In a trial, all see the same transitions."""
+    errors = {name: np.empty((trials, len(CHECKPOINTS))) for name in methods}
+    with gym.make(CHAIN_ID) as env, progress_bar("Trials", trials) as update:
+        chain: Any = env.unwrapped
+        for trial in range(trials):
+            trial_seed = int(np.random.SeedSequence([seed, trial]).generate_state(1)[0])
+            walk = Transitions.collect(chain, lambda _: 0, steps=CHECKPOINTS[-1], seed=trial_seed)
+            for name, method in methods.items():
+                estimator = method(env.observation_space, model=Spiral(), gamma=chain.gamma)
+                errors[name][trial] = error_curve(estimator, walk)
+            update(trial + 1, "")
+    return errors
+
+
+def error_curve(estimator: prediction.ValueEstimator, walk: Transitions) -> list[float]:
+    """‖V − V*‖ at each checkpoint. The true values are zero."""
+    curve = []
+    steps = zip(walk.observations, walk.next_observations, strict=True)
+    with suppress(FloatingPointError):
+        for count in CHECKPOINTS:
+            for state, next_state in islice(steps, count - estimator.steps):
+                estimator.observe(state, 0.0, next_state, False)
+            curve.append(min(math.hypot(*np.asarray(estimator.value([0, 1, 2]))), OVERFLOW))
+    return curve + [OVERFLOW] * (len(CHECKPOINTS) - len(curve))
+
+
+def tabulate(errors: dict[str, Floats]) -> str:
+    shown = (0, 10, 100, CHECKPOINTS[-1])
+    rows = [["", *(f"{count:,}" for count in shown), "quartiles at the end", "converged", "grown"]]
+    for name, curves in errors.items():
+        medians = [np.median(curves[:, CHECKPOINTS.index(count)]) for count in shown]
+        final = curves[:, -1]
+        rows.append(
+            [
+                name,
+                *(f"{median:.3g}" for median in medians),
+                "{:.3g} to {:.3g}".format(*np.quantile(final, [0.25, 0.75])),
+                f"{100 * np.mean(final < CONVERGED):.0f} %",
+                f"{100 * np.mean(final > curves[:, 0]):.0f} %",
+            ]
+        )
+    return (
+        f"Tsitsiklis chain, {len(final)} trials: median error after so many transitions\n"
+        f"{aligned(rows)}\n\n"
+        f"A trial has converged if its final error is under {CONVERGED}, and grown if that is "
+        "above the first.\nThe last two rows change sLSTD's scaled transform."
+    )
+
+
+def draw(errors: dict[str, Floats]) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9.5, 4), layout="constrained")
+    sizes, shares = figure.subplots(1, 2, width_ratios=(3, 2))
+    for name, (label, colour) in _LOOKS.items():
+        # An error can underflow to 0, which a logarithmic axis cannot show.
+        low, median, high = np.quantile(errors[name], [0.25, 0.5, 0.75], axis=0).clip(1e-12)
+        sizes.plot(CHECKPOINTS, median, color=colour, label=label, linewidth=2)
+        sizes.fill_between(CHECKPOINTS, low, high, color=colour, alpha=0.12, linewidth=0)
+        converged = 100 * np.mean(errors[name] < CONVERGED, axis=0)
+        shares.plot(CHECKPOINTS, converged, color=colour, linewidth=2)
+    sizes.axhline(errors["td"][0, 0], color="black", linestyle=":", linewidth=1)
+    title = f"Median of {len(errors['td'])} trials, with their quartiles"
+    sizes.set(yscale="log", ylim=(1e-3, 1e2), ylabel="Error ‖V − V*‖", title=title)
+    shares.set(ylim=(-2, 100), ylabel="Per cent", title=f"Trials with an error under {CONVERGED}")
+    sizes.legend(frameon=False, loc="lower left")
+    for axes in (sizes, shares):
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.set_xticks((0, 1, 10, 100), ("0", "1", "10", "100"))
+        axes.set(xlabel="Transitions", xlim=(0, 1.2 * CHECKPOINTS[-1]))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.2)
+    return figure

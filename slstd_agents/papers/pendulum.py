@@ -1,0 +1,101 @@
+"""Figure 3 and Table I of Geist and Pietquin (2010), reproduced."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import pandas as pd
+
+from slstd_agents import presets
+from slstd_agents.agents import Policy
+from slstd_agents.harness import balancing
+from slstd_agents.harness.tables import aligned
+from slstd_agents.harness.video import record
+from slstd_agents.persistence.files import replacing
+
+# Per cent of successes, by the number of random episodes. NFQ's are from Riedmiller (2005).
+TABLE_I_EPISODES = (50, 100, 150, 200, 300, 400)
+TABLE_I = {"neural LSTD": (43, 87, 92, 93, 94, 95), "NFQ": (46, 88, 96, 100, 100, 100)}
+FILM_STEPS = 150
+_COLOURS = ("#0072b2", "#009e73", "#777777", "#cc79a7", "#d55e00")
+
+
+def reproduce(
+    out: Path,
+    *,
+    trials: int = 100,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> str:
+    """Write `results.csv`, `pendulum.png` and `pendulum.gif` into `out`, and return the tables."""
+    agents = {name: partial(presets.pendulum, name) for name in presets.PENDULUM_NAMES}
+    results = pd.DataFrame(
+        balancing.run_protocol(agents, trials=trials, seed=seed, jobs=jobs, scheduler=scheduler)
+    )
+    with replacing(out / "results.csv") as path:
+        results.to_csv(path, index=False)
+    with replacing(out / "pendulum.png") as path:
+        draw(results).savefig(path, dpi=130)
+    with gym.make(presets.PENDULUM_ID, render_mode="rgb_array") as env:
+        record(first_controller(seed), env, out / "pendulum.gif", steps=FILM_STEPS, seed=seed)
+    return tabulate(results)
+
+
+def first_controller(seed: int) -> Policy:
+    """What `slstd-q` has learned at the end of the first trial."""
+    agent_seed, rounds = balancing.trial_plan(seed, 0)
+    agent = presets.pendulum("slstd-q", seed=agent_seed)
+    for _, episodes, _ in rounds:
+        agent.fit(episodes)
+    return agent.greedy_policy()
+
+
+def tabulate(results: pd.DataFrame) -> str:
+    def averaged(values: pd.Series) -> pd.DataFrame:
+        means = values.groupby([results.agent, results.episodes], sort=False).mean()
+        return means.unstack(sort=False)[[*TABLE_I_EPISODES, balancing.EPISODES]]
+
+    paper = pd.DataFrame(TABLE_I, TABLE_I_EPISODES).T.add_prefix("Table I, ", axis=0)
+    tables = {
+        f"Per cent of tests that last {balancing.TEST_STEPS:,} steps": pd.concat(
+            [paper, averaged(100 * results.success_rate)]
+        ),
+        f"Per cent of trials in which all {balancing.TESTS} tests do": averaged(
+            100 * (results.success_rate == 1)
+        ),
+        "Mean steps balanced": averaged(results.mean_steps),
+    }
+    blocks = [f"Inverted pendulum, {results.trial.nunique()} trials"]
+    for title, table in tables.items():
+        cells = table.map(lambda value: f"{'' if pd.isna(value) else round(value):>5}")
+        header = ["after random episodes", *(f"{episodes:>5}" for episodes in table.columns)]
+        blocks.append(f"{title}\n{aligned([header, *cells.itertuples()])}")
+    return "\n\n".join(blocks)
+
+
+def draw(results: pd.DataFrame) -> Any:
+    """Figure 3: each agent's mean over trials, in a band that holds the middle 80 % of them."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
+    axes = figure.subplots()
+    for colour, (name, runs) in zip(_COLOURS, results.groupby("agent", sort=False), strict=True):
+        steps = runs.groupby("episodes").mean_steps
+        mean = steps.mean()
+        axes.plot(mean.index, mean, "o-", color=colour, label=name, markersize=4)
+        low, high = steps.quantile(0.1), steps.quantile(0.9)
+        axes.fill_between(mean.index, low, high, color=colour, alpha=0.12, linewidth=0)
+    axes.set(
+        xlabel="Random training episodes",
+        ylabel=f"Steps balanced, of {balancing.TEST_STEPS:,}",
+        yscale="log",
+        title=f"Mean of {results.trial.nunique()} trials, with their 10th to 90th percentiles",
+    )
+    ticks = (10, 30, 100, 300, 1000, 3000)
+    axes.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+    axes.legend(frameon=False, loc="center right")
+    return figure

@@ -1,0 +1,1 @@
+"""Saving and loading, and the upgrade of files in earlier formats."""

@@ -1,0 +1,150 @@
+"""The saved file: one `.npz` archive with a JSON header and arrays, and never a pickle."""
+
+import importlib
+import json
+import os
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from slstd_agents import limits
+from slstd_agents.models.descriptions import MissingFunctionError, describe_model, rebuild_model
+from slstd_agents.persistence.archives import Archive
+from slstd_agents.persistence.files import replacing
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
+from slstd_agents.spaces import describe_space, rebuild_space
+
+FORMAT_VERSION = 1
+_SPACES = ("observation_space", "action_space")
+
+
+class Saveable(ABC):
+    """Something made again from its constructor's arguments and a snapshot of its arrays.
+
+    Saving, pickling and copying all take this one route.
+    """
+
+    kinds: ClassVar[dict[str, type["Saveable"]]] = {}
+    kind: ClassVar[str]
+    notes: dict[str, Any]  # any JSON that a caller wants kept in the file, such as the env's id
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls.kind = kind
+            Saveable.kinds[kind] = cls
+
+    @abstractmethod
+    def _arguments(self) -> dict[str, Any]:
+        """The constructor's keywords: the spaces, `model`, and plain JSON values."""
+
+    @abstractmethod
+    def _snapshot(self) -> Snapshot: ...
+
+    @abstractmethod
+    def _restore(self, saved: SavedArrays) -> None: ...
+
+    @classmethod
+    def _revive(cls, arguments: dict[str, Any], arrays: Mapping[str, Any], notes: Any) -> Self:
+        revived = cls(**arguments)
+        revived._restore(SavedArrays(arrays))
+        revived.notes = dict(notes)
+        return revived
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._revive, (self._arguments(), self._snapshot(), self.notes)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """If the block fails or is interrupted, put back all that a file would hold."""
+        before = {name: np.array(value) for name, value in self._snapshot().items()}
+        try:
+            yield
+        except BaseException:
+            earlier = vars(self._revive(self._arguments(), before, self.notes))
+            # An agent's history is not saved, so the revived one has none.
+            vars(self).update({key: earlier[key] for key in earlier.keys() - {"history"}})
+            raise
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file at exactly `path`. `slstd_agents.load` goes on from it bit for bit."""
+        arguments = self._arguments()
+        arguments["model"] = describe_model(arguments["model"])
+        arguments |= {key: describe_space(arguments[key]) for key in _SPACES if key in arguments}
+        header = {
+            "format": "slstd",
+            "version": FORMAT_VERSION,
+            "kind": self.kind,
+            "arguments": arguments,
+            "notes": self.notes,
+        }
+        text = json.dumps(header, default=_plain_value).encode()
+        arrays = self._snapshot()
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():  # it could not be loaded again
+                raise ValueError(f"cannot save {path}: the array {name!r} is not finite")
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"a file holds text, numbers, lists and dicts; it cannot hold {value!r}")
+
+
+def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
+    """Open a saved agent, estimator or policy. Nothing in the file is ever run.
+
+    A file cannot hold your own function: pass it, or the model made from it, as `model`.
+    """
+    with open(os.path.expanduser(path), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        token = limits.file_bytes.set(size)
+        try:
+            if not zipfile.is_zipfile(file):
+                raise ValueError("it is cut off, or is not a file saved by slstd")
+            with zipfile.ZipFile(file) as archive:
+                return _read(Archive(archive, size), model)
+        except MissingFunctionError as error:
+            raise MissingFunctionError(f"cannot load {path}: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"cannot load {path}: {error}") from error
+        except Exception as error:  # a damaged file can upset any library on the way
+            cause = f"{type(error).__name__}: {error}"
+            raise ValueError(f"cannot load {path}: it seems damaged ({cause})") from error
+        finally:
+            limits.file_bytes.reset(token)
+
+
+def _read(arrays: Archive, model: Any) -> Saveable:
+    header = _header(arrays)
+    # Classes enter `kinds` when their package is imported.
+    is_estimator = str(header["kind"]).startswith("prediction.")
+    importlib.import_module("slstd_agents." + ("prediction" if is_estimator else "agents"))
+    if header["kind"] not in Saveable.kinds:
+        raise ValueError(f"it holds a {header['kind']!r}, which this release does not have")
+    arguments = header["arguments"]
+    arguments["model"] = rebuild_model(arguments["model"], model)
+    arguments |= {key: rebuild_space(arguments[key]) for key in _SPACES if key in arguments}
+    return Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
+
+
+def _header(arrays: Archive) -> dict[str, Any]:
+    try:
+        header = json.loads(arrays["header"].tobytes())
+    except (KeyError, json.JSONDecodeError, UnicodeDecodeError):
+        header = None
+    if not isinstance(header, dict) or header.get("format") != "slstd":
+        raise ValueError("it is not a file saved by slstd")
+    if header.get("version") != FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {header.get('version')!r}, and this release reads up to "
+            f"{FORMAT_VERSION}. Install a newer slstd."
+        )
+    return header

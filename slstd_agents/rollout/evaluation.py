@@ -1,0 +1,135 @@
+"""Measuring a policy's return."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from slstd_agents.arrays import Flags, Floats, Integers
+from slstd_agents.rollout import (
+    Chooser,
+    Runner,
+    apart_from_training,
+    as_function,
+    episode_cap,
+    own_seed,
+    runner_for,
+)
+from slstd_agents.settings import checked
+from slstd_agents.spaces import ActionCodec
+from slstd_agents.spaces.observations import value_range
+
+_EVALUATION = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """The undiscounted return and the length of each episode.
+
+    `capped` marks the episodes that the env had not ended after `max_steps` steps.
+    """
+
+    returns: Floats
+    lengths: Integers
+    capped: Flags
+    max_steps: int
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def std(self) -> float:
+        return float(self.returns.std())
+
+    def __repr__(self) -> str:
+        count = len(self.returns)
+        mean, std, low, high = (
+            f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+            for value in (self.mean, self.std, self.returns.min(), self.returns.max())
+        )
+        text = (
+            f"return {mean} ± {std} over {count:,} episode{'s' * (count > 1)} ({low} to {high}); "
+            f"mean length {self.lengths.mean():,.1f}"
+        )
+        if self.capped.any():
+            text += f"; {self.capped.sum():,} cut off at the cap of {self.max_steps:,} steps"
+        return text
+
+
+def evaluate(
+    policy: Any,
+    env: Any,
+    *,
+    episodes: int = 10,
+    seed: int | None = None,
+    max_steps: int | None = None,
+) -> Evaluation:
+    """Run `policy` for whole episodes, with no learning.
+
+    Args:
+        policy: A function of the observation, an agent (its greedy policy is used, and it is left
+            as it was), an object with SB3's `predict`, or None for random play. Ours keep to
+            `info["action_mask"]`, as does anything with a `mask` or `action_masks` argument.
+        env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset, unless an
+            agent is training in it: then a copy is used.
+        seed: Seeds the env and its action space.
+        max_steps: Cuts each episode off. The default is 10,000, or a longer time limit.
+    """
+    if isinstance(env, str):
+        with gym.make(env) as made:
+            return evaluate(policy, made, episodes=episodes, seed=seed, max_steps=max_steps)
+    runner = runner_for(apart_from_training(env))
+    episodes = checked("episodes", episodes, int, 1)
+    cap = episode_cap(env) if max_steps is None else checked("max_steps", max_steps, int, 1)
+    if seed is not None:
+        seed = checked("seed", seed, int)
+        runner.action_space.seed(own_seed(seed))
+    _require_possible_actions(policy, runner.action_space)
+    choose = as_function(policy, runner.action_space, seed)
+
+    results: list[tuple[float, int, bool]] = []
+    while len(results) < episodes:
+        runner.reset(None if results else seed)
+        results += _play(runner, choose, min(runner.num_envs, episodes - len(results)), cap)
+    returns, lengths, capped = map(np.array, zip(*results, strict=True))
+    return Evaluation(returns, lengths, capped, cap)
+
+
+def evaluation_seed(run_seed: int) -> int:
+    """The seed of every test during one run, which is unrelated to its training episodes."""
+    return own_seed(run_seed, _EVALUATION)
+
+
+def _play(
+    runner: Runner, choose: Chooser, num_envs: int, cap: int
+) -> list[tuple[float, int, bool]]:
+    """One episode in each of the first envs. Taking those that end first would favour them."""
+    choosers = [copy.copy(choose) for _ in range(runner.num_envs)]
+    returns, lengths, playing = [0.0] * num_envs, [cap] * num_envs, set(range(num_envs))
+    for length in range(1, cap + 1):
+        for index, _, _, reward, _, terminated, truncated, _ in runner.step(choosers):
+            if index in playing:
+                returns[index] += reward
+                if terminated or truncated:
+                    lengths[index] = length
+                    playing.remove(index)
+        if not playing:
+            break
+    if not np.isfinite(returns).all():
+        raise ValueError("the env gave a reward that is not finite")
+    return [(returns[index], lengths[index], index in playing) for index in range(num_envs)]
+
+
+def _require_possible_actions(policy: Any, space: gym.Space[Any]) -> None:
+    codec = getattr(policy, "action_codec", None)
+    if not isinstance(codec, ActionCodec) or codec.space == space:
+        return
+    # A policy that was learned from a log may know only some of the env's actions.
+    if codec.space.shape == space.shape:
+        (low, high), actions = value_range(space), codec.table.reshape(codec.n, -1)
+        if np.allclose(actions, actions.clip(low, high)):
+            return
+    raise ValueError(f"the policy's actions are in {codec.space}, but the env takes {space}")

@@ -1,0 +1,236 @@
+"""FittedQ on linear models, against exact answers and dense linear algebra."""
+
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.linalg import block_diag
+from threadpoolctl import threadpool_limits
+
+from slstd_agents import FittedQ, Transitions, evaluate, models
+from slstd_agents.estimators.least_squares import SharedRidge, add_grams
+from slstd_agents.learners.batch import fitted_q as fitted
+from slstd_agents.learners.batch import regression as fitted_regression
+from slstd_agents.learners.batch.store import Store, successors
+from slstd_agents.learners.learner import empty_batch
+from slstd_agents.spaces import ObservationCodec
+
+quick = settings(derandomize=True, deadline=None, max_examples=25)
+LINE = Box(-np.inf, np.inf, (1,), np.float64)
+
+
+def agent_for(env, **options):
+    return FittedQ(env.observation_space, env.action_space, seed=100, **options)
+
+
+def drifting(rows, seed=0):
+    """x is drawn afresh each step; action 0 pays x, and action 1 pays 1 − x."""
+    rng = np.random.default_rng(seed)
+    states, actions = rng.random((rows + 1, 1)), rng.integers(2, size=rows)
+    rewards = np.where(actions, 1 - states[:-1, 0], states[:-1, 0])
+    return states[:-1], actions, rewards, states[1:], np.zeros(rows, bool)
+
+
+PLACES = np.array([[0.1], [0.3], [0.8]])
+DRIFTING_Q = np.hstack([PLACES, 1 - PLACES]) + 0.9 * 0.75 / (1 - 0.9)
+
+
+@quick
+@given(st.integers(1, 4), st.integers(1, 6), st.sampled_from([0, 1, 1000]), st.integers(0, 99))
+def test_the_shared_ridge_is_the_dense_posterior(actions, width, shared, seed):
+    rng = np.random.default_rng(seed)
+    features, taken = rng.normal(size=(9, width)), rng.integers(actions, size=9)
+    weights, right = rng.random(9), rng.normal(size=(actions, width))
+    penalty = np.cov(rng.normal(size=(width, 20))).reshape(width, width)
+    grams = np.zeros((actions, width, width))
+    add_grams(grams, features, taken, weights)
+    design = np.array(
+        [np.kron(np.eye(actions)[a], f) for a, f in zip(taken, features, strict=True)]
+    )
+    assert block_diag(*grams) == pytest.approx(design.T * weights @ design)
+
+    prior = np.linalg.inv(np.kron(np.eye(actions) + shared, np.linalg.inv(penalty)))
+    posterior = np.linalg.inv(block_diag(*grams) + prior)
+    ridge = SharedRidge(grams, penalty, shared)
+    assert ridge.solve(right).ravel() == pytest.approx(posterior @ right.ravel(), rel=1e-5)
+    assert ridge.shrinkage(right).ravel() == pytest.approx(prior @ right.ravel(), abs=1e-8)
+    variances = ridge.variances(features)[np.arange(9), taken]
+    assert variances == pytest.approx(np.diag(design @ posterior @ design.T), rel=1e-5)
+
+
+@quick
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=6))
+def test_a_store_keeps_its_first_and_latest_rows_however_they_arrive(sizes):
+    rows = empty_batch(sum(sizes), 1, 2)
+    rows.rewards[:] = np.arange(sum(sizes))
+    in_pieces, singly = (Store(ObservationCodec(LINE), 2, 100) for _ in range(2))
+    for piece in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]):
+        in_pieces.add(rows.rows(piece))
+    for row in range(sum(sizes)):
+        singly.add(rows.rows([row]))
+    kept = singly.rows.rewards.tolist()
+    assert in_pieces.rows.rewards.tolist() == kept
+    assert min(sum(sizes), 91) <= len(kept) <= 100
+    total = sum(sizes)
+    assert kept == [*range(min(total, 25)), *range(total - len(kept) + 25, total)]
+
+
+def test_rows_link_only_to_their_true_continuation():
+    rows = empty_batch(7, 1, 2)
+    # Two environments in turn; a reset with no flag; an ending of each kind.
+    rows.observations[:, 0] = [1, 11, 2, 12, 50, 13, 51]
+    rows.next_observations[:, 0] = [2, 12, 3, 13, 51, 14, 52]
+    rows.terminated[3] = rows.truncated[4] = True
+    assert successors(rows).tolist() == [2, 3, -1, -1, -1, -1, -1]
+
+
+@pytest.mark.parametrize(("gamma", "reward"), [(0.9, 1.0), (0.99, -1.0), (0.99, -1e-6)])
+@pytest.mark.parametrize("steps", [30, 1500])
+def test_a_time_limit_is_not_an_ending(gamma, reward, steps):
+    agent = FittedQ(LINE, Discrete(1), gamma=gamma, seed=0)
+    for step in range(steps):
+        agent.observe([3.0], 0, reward, [3.0], False, step % 5 == 4)
+    assert agent.q_values([3.0]) == pytest.approx([reward / (1 - gamma)], rel=0.01)
+
+
+def test_random_play_gives_the_optimal_values_and_not_its_own():
+    online = FittedQ(LINE, Discrete(2), gamma=0.9, seed=0)
+    for row in zip(*drifting(4000), strict=True):
+        online.observe(*row)
+    logged = FittedQ(LINE, Discrete(2), gamma=0.9, seed=0).fit(Transitions(*drifting(4000)))
+    assert logged.diagnostics["converged"]
+    assert logged.q_values(PLACES) == pytest.approx(DRIFTING_Q, abs=0.1)
+    assert online.q_values(PLACES) == pytest.approx(DRIFTING_Q, abs=0.25)  # random play's: 2.2 less
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        models.RBFGrid(6, low=0, high=1),
+        models.Fourier(5),
+        models.TileCoding(12),
+        models.RandomFeatures(30),
+        models.Nystroem(20),
+        models.Raw(constant=True),
+        lambda obs: np.array([1.0, 1e-6 * obs[0], 1e-6 * obs[0], 0.0]),
+        lambda obs: np.array([1e3, 1e4 + obs[0]]),
+    ],
+)
+def test_any_linear_model_finds_the_values(features):
+    agent = FittedQ(LINE, Discrete(2), gamma=0.9, model=models.Linear(features), seed=0)
+    agent.fit(Transitions(*drifting(3000)))
+    assert agent.q_values(PLACES) == pytest.approx(DRIFTING_Q, abs=0.15)
+
+
+def test_undiscounted_values_count_the_steps_left():
+    agent = FittedQ(LINE, Discrete(2), gamma=1, seed=0)
+    place = 0
+    for _ in range(2000):
+        action = agent.act([place])
+        agent.observe([place], action, -1, [place + action], place + action == 5)
+        place = (place + action) % 5
+    assert agent.q_values([[0], [4]]) == pytest.approx(np.array([[-6, -5], [-2, -1]]), abs=0.15)
+
+
+def test_a_masked_action_is_not_the_best_next_one():
+    agent = FittedQ(LINE, Discrete(2), gamma=0.5, seed=0)
+    for step in range(600):
+        agent.observe([0.0], step % 2, [1, 5][step % 2], [0.0], False, next_mask=[1, 0])
+    assert agent.q_values([0.0]) == pytest.approx([2, 6], abs=0.05)
+
+
+def test_actions_with_no_data_are_never_the_best():
+    states, actions, rewards, *rest = drifting(500)
+    agent = FittedQ(LINE, Discrete(5), seed=0)
+    with pytest.warns(UserWarning, match="no data"):
+        agent.fit(Transitions(states, 4 * actions, rewards - 2, *rest))
+    assert set(agent.predict(states)[0]) == {0, 4}
+
+
+def test_a_log_past_the_sample_and_the_cache_is_used_in_full(monkeypatch):
+    def values():
+        model = models.Linear(models.RBFGrid(6, low=0, high=1))
+        agent = FittedQ(LINE, Discrete(2), gamma=0.5, model=model, capacity=100, seed=0)
+        assert agent.fit(Transitions(*drifting(3000))).diagnostics["stored"] == 100
+        return agent.q_values(PLACES)
+
+    at_once = values()
+    monkeypatch.setattr(fitted, "_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(fitted_regression, "CACHE_BYTES", 100_000)
+    monkeypatch.setattr(fitted_regression, "_BLOCK_NUMBERS", 5_000)
+    assert values() == pytest.approx(at_once, abs=1e-3)
+
+
+def test_iterations_stop_at_their_cap_and_say_so():
+    agent = FittedQ(LINE, Discrete(2), iterations=3, seed=0).fit(Transitions(*drifting(300)))
+    assert (agent.diagnostics["iterations"], agent.diagnostics["converged"]) == (3, False)
+
+
+def test_uncertainty_shrinks_where_there_is_data():
+    few, many = (FittedQ(LINE, Discrete(2), seed=0) for _ in range(2))
+    few.fit(Transitions(*drifting(100)))
+    many.fit(Transitions(*drifting(3000)))
+    assert (many.q_std([0.5]) < few.q_std([0.5]) / 2).all()
+    assert (many.q_std([0.5]) < many.q_std([2.0]) / 10).all()
+
+
+def test_units_do_not_matter():
+    states, actions, rewards, arrivals, ended = drifting(800)
+    rewards[:250] = 0  # there is no unit of reward yet
+    plain, other = (FittedQ(LINE, Discrete(2), seed=0) for _ in range(2))
+    for state, action, reward, arrival, end in zip(
+        states, actions, rewards, arrivals, ended, strict=True
+    ):
+        plain.observe(state, action, reward, arrival, end)
+        other.observe(1e4 + 1e3 * state, action, 1e-3 * reward, 1e4 + 1e3 * arrival, end)
+    assert 1e3 * other.q_values(1e4 + 1e3 * PLACES) == pytest.approx(plain.q_values(PLACES), 1e-4)
+
+
+def test_neither_reading_nor_copying_nor_threads_change_the_learning():
+    plain, watched = (FittedQ(LINE, Discrete(2), capacity=700, seed=0) for _ in range(2))
+    for step, row in enumerate(zip(*drifting(1500), strict=True)):
+        assert plain.act(row[0]) == watched.act(row[0])
+        plain.observe(*row)
+        if step % 100 == 0:
+            watched.greedy_policy(), watched.q_std(PLACES)
+            watched = pickle.loads(pickle.dumps(watched))
+            with threadpool_limits(2):
+                watched.observe(*row)
+        else:
+            watched.observe(*row)
+    assert plain.q_values(PLACES).tolist() == watched.q_values(PLACES).tolist()
+
+
+def papers_basis(obs):
+    centers = [(angle, speed) for angle in (-np.pi / 4, 0, np.pi / 4) for speed in (-1, 0, 1)]
+    return np.append(np.exp(-np.square(obs - centers).sum(axis=1) / 2), 1.0)
+
+
+@pytest.mark.parametrize("model", [None, models.Linear(papers_basis)])
+def test_a_hundred_random_episodes_balance_the_pendulum(model):
+    env = gym.make("slstd/InvertedPendulum-v0")
+    agent = agent_for(env, model=model).fit(Transitions.collect(env, episodes=100, seed=100))
+    assert evaluate(agent, env, episodes=5, seed=0).lengths.min() == 3000
+
+
+@pytest.mark.parametrize(
+    ("env_id", "steps", "goal"), [("CartPole-v1", 6_000, 475), ("MountainCar-v0", 8_000, -115)]
+)
+def test_the_defaults_learn(env_id, steps, goal):
+    env = gym.make(env_id)
+    assert evaluate(agent_for(env).learn(env, steps), env, episodes=20, seed=0).mean >= goal
+
+
+def test_a_reward_only_at_the_goal_is_found():
+    env = gym.make("MountainCar-v0")
+    agent, (obs, _) = agent_for(env), env.reset(seed=100)
+    for _ in range(6_000):
+        action = agent.act(obs)
+        next_obs, _, terminated, truncated, _ = env.step(action)
+        agent.observe(obs, action, float(terminated), next_obs, terminated, truncated)
+        obs = env.reset()[0] if terminated or truncated else next_obs
+    assert evaluate(agent, env, episodes=10, seed=0).lengths.max() < 200

@@ -1,0 +1,238 @@
+"""Exported controllers are compiled or imported, run, and compared with their policy."""
+
+import ast
+import itertools
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, taught
+
+from slstd_agents import AGENTS, Policy, models
+
+GCC = ["gcc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+# Reads rows of (observation, use the mask?, mask), and writes (index, action, values).
+DRIVER = """
+#include <stdio.h>
+#include "pilot.h"
+#include "pilot.h"
+int main(void) {
+    double in[PILOT_OBSERVATION_SIZE + 1 + PILOT_ACTION_COUNT];
+    while (fread(in, sizeof in, 1, stdin)) {
+        double out[1 + PILOT_ACTION_SIZE + PILOT_ACTION_COUNT] = {0};
+        unsigned char mask[PILOT_ACTION_COUNT];
+        ACTION action[PILOT_ACTION_SIZE] = {0};
+        for (int i = 0; i < PILOT_ACTION_COUNT; i++) mask[i] = in[PILOT_OBSERVATION_SIZE + 1 + i];
+        out[0] = pilot_act(in, in[PILOT_OBSERVATION_SIZE] ? mask : NULL, action);
+        for (int i = 0; i < PILOT_ACTION_SIZE; i++) out[1 + i] = action[i];
+        pilot_q_values(in, out + 1 + PILOT_ACTION_SIZE);
+        fwrite(out, sizeof out, 1, stdout);
+    }
+    return 0;
+}
+"""
+HOSTILE = "x*/ oops(); /* \"\"\"\n''' \\\n??/\n#error $name {0} # coding: utf-7 \u202e\0é"
+
+
+def random_rows(policy, count, rng):
+    """Flat observations, some of them far outside their Box."""
+    codec, size = policy.observation_codec, (count, policy.observation_codec.size)
+    low = np.where(np.isfinite(codec.low), codec.low, -2)
+    width = np.where(np.isfinite(codec.high), codec.high, 2) - low
+    rows = low + width * rng.uniform(0, 1, size) * rng.choice([1, 1, 1, -3, 30], (count, 1))
+    return np.where(
+        codec.discrete, low + rng.integers(0, codec.levels + ~codec.discrete, size), rows
+    )
+
+
+def random_policy(model, observation_space=MIXED, action_space=ACTION_SPACES["discrete"]):
+    rng = np.random.default_rng(0)
+    policy = Policy(observation_space, action_space, model=model, grid=3)
+    solution = policy.solution()
+    solution.function.calibrate(random_rows(policy, 20, rng), rng)
+    theta = rng.normal(0, 0.7, solution.function.size)
+    policy._adopt(replace(solution, theta=theta, reward_scale=3.0, offset=-2.0, gap=0.4))
+    return policy
+
+
+def run_c(policy, folder, rows, masked, masks):
+    policy.export(folder / "pilot.h")
+    (folder / "main.c").write_text(DRIVER)
+    action_type = (folder / "pilot.h").read_text().split("*mask, ")[-1].split(" *action")[0]
+    command = [*GCC, "-O1", f"-DACTION={action_type}", "main.c", "-o", "main", "-lm"]
+    subprocess.run(command, cwd=folder, check=True)
+    given = np.column_stack([rows, masked, masks]).tobytes()
+    written = subprocess.run(folder / "main", input=given, capture_output=True, check=True).stdout
+    indices, actions, values = np.split(
+        np.frombuffer(written).reshape(len(rows), -1), [1, -masks.shape[1]], axis=1
+    )
+    return indices[:, 0].astype(int), actions, values
+
+
+def load_python(policy, folder):
+    policy.export(folder / "pilot.py")
+    return runpy.run_path(str(folder / "pilot.py"))
+
+
+def assert_exports_match(policy, folder, count=10_000):
+    rng, actions = np.random.default_rng(1), policy.actions
+    rows = random_rows(policy, count, rng)
+    masked, masks = rng.random(count) < 0.3, rng.random((count, len(actions))) < 0.5
+    masks[np.arange(count), rng.integers(len(actions), size=count)] = True
+    observations = list(map(policy.observation_codec.decode, rows))
+    expected = policy.predict(observations, action_masks=masks | ~masked[:, None])[0]
+    values = policy.q_values(observations)
+
+    indices, c_actions, c_values = run_c(policy, folder, rows, masked, masks)
+    np.testing.assert_array_equal(actions[indices], expected)
+    np.testing.assert_array_equal(c_actions.reshape(expected.shape), expected)
+    np.testing.assert_allclose(c_values, values, rtol=1e-9, atol=1e-9)
+
+    module = load_python(policy, folder)
+    given = [mask if used else None for mask, used in zip(masks.tolist(), masked, strict=True)]
+    np.testing.assert_array_equal(list(map(module["act"], observations, given)), expected)
+    python_values = list(map(module["q_values"], observations[:100]))
+    np.testing.assert_allclose(python_values, values[:100], rtol=1e-9, atol=1e-9)
+
+
+CASES = [
+    *((name, "dict") for name in MODELS),
+    *(("random", name) for name in ("box", "scalar", "bytes", "nested")),
+    ("tiles", "matrix"),
+    *(("table", name) for name in ("discrete", "multi-discrete", "multi-binary", "tuple")),
+    ("lookup", "discrete"),
+]
+DISCRETE_MODELS = {
+    "table": models.Table(),
+    "lookup": models.Linear(np.cos(np.arange(15.0)).reshape(5, 3)),
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "observations", "actions"),
+    [(*case, name) for case, name in zip(CASES, itertools.cycle(list(ACTION_SPACES)[:-1]))],
+)
+def test_exports_take_the_policys_actions(model, observations, actions, tmp_path):
+    model = (MODELS | DISCRETE_MODELS)[model]
+    policy = random_policy(model, OBSERVATION_SPACES[observations], ACTION_SPACES[actions])
+    assert_exports_match(policy, tmp_path)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_each_agents_default_policy_exports(name, tmp_path):
+    agent = taught(AGENTS[name](MIXED, spaces.Discrete(2), seed=0), 600)
+    assert_exports_match(agent.greedy_policy(), tmp_path, 300)
+
+
+@pytest.mark.parametrize("actions", ["discrete", "one"])
+def test_ties_go_to_the_first_allowed_action(actions, tmp_path):
+    policy = Policy(MIXED, ACTION_SPACES[actions], model=MODELS["random"], grid=3)
+    assert_exports_match(policy, tmp_path, 50)
+
+
+def test_bad_input_gives_no_action(tmp_path):
+    policy = random_policy(MODELS["tiles"])
+    rows = np.array(
+        [[np.nan, 0, 0], [0, -np.inf, 0], [0, 0, 2], [0, 0, -2], [0, 0, 0.5], [0, 0, 0]]
+    )
+    masked = np.arange(6) == 5
+    assert (run_c(policy, tmp_path, rows, masked, np.zeros((6, 3)))[0] == -1).all()
+
+    act = load_python(policy, tmp_path)["act"]
+    for row in rows[:5]:
+        with pytest.raises(ValueError, match="of obs cannot be"):
+            act({"z": row[:2], "a": row[2]})
+    with pytest.raises(ValueError, match=r"shape \(3,\); expected \(2,\)"):
+        act({"z": [0, 0, 0], "a": 0})
+    for mask in ([0, 0, 0], [1, 1], [0, 2, 1]):
+        with pytest.raises(ValueError, match="mask"):
+            act({"z": [0, 0], "a": 0}, mask)
+
+
+def test_python_takes_a_mask_for_each_dimension(tmp_path):
+    policy = random_policy(MODELS["raw"], action_space=ACTION_SPACES["multi-discrete"])
+    mask = np.array([0, 1], np.int8), np.array([1, 0, 0], np.int8)
+    assert load_python(policy, tmp_path)["act"]({"z": [0, 1], "a": 0}, mask) == [6, -1]
+
+
+def test_python_needs_only_the_standard_library(tmp_path):
+    policy, obs = random_policy(MODELS["matern"]), {"z": [0.5, -1.0], "a": 1}
+    policy.export(tmp_path / "pilot.py")
+    command = [sys.executable, "-S", "-E", "-c", f"import pilot; print(pilot.act({obs}))"]
+    assert int(subprocess.check_output(command, cwd=tmp_path)) == policy(obs)
+
+
+def test_headers_share_a_program_and_call_only_the_maths_library(tmp_path):
+    random_policy(MODELS["deep"]).export(tmp_path / "2nd try.h")
+    random_policy(MODELS["matern"]).export(tmp_path / "b.h", name="int")
+    (tmp_path / "both.c").write_text(
+        '#include "2nd try.h"\n#include "b.h"\n'
+        "int both(double *x, int *a) { return policy_2nd_try_act(x, 0, a) + int_act(x, 0, a); }\n"
+    )
+    subprocess.run([*GCC, "-fno-stack-protector", "-c", "both.c"], cwd=tmp_path, check=True)
+    needed = subprocess.check_output(["nm", "-uj", "both.o"], cwd=tmp_path, text=True).split()
+    assert set(needed) <= {"exp", "floor", "sqrt", "tanh", "memset"}
+
+
+def test_two_controllers_of_one_name_do_not_hide_one_another(tmp_path):
+    for model in ("mlp", "deep"):
+        random_policy(MODELS[model]).export(tmp_path / model / "pilot.h")
+    (tmp_path / "both.c").write_text('#include "mlp/pilot.h"\n#include "deep/pilot.h"\n')
+    result = subprocess.run([*GCC, "-c", "both.c"], cwd=tmp_path, capture_output=True, text=True)
+    assert "redefinition" in result.stderr
+
+
+class Sly(str):
+    def __repr__(self):
+        return "oops()"
+
+
+def test_users_text_stays_text(tmp_path):
+    space = spaces.Dict([(HOSTILE, spaces.Box(-1, 1, (1,))), (Sly("b"), spaces.Discrete(2))])
+    policy = random_policy(MODELS["mlp"], space)
+    assert_exports_match(policy, tmp_path, 50)
+    policy.notes = {
+        "env_id": HOSTILE,
+        "observation_names": [HOSTILE, "\\"],
+        "action_labels": [HOSTILE, "*/", '"""'],
+    }
+    assert_exports_match(policy, tmp_path, 50)
+
+    stem = 'a"""; oops(); *\n#error'
+    policy.export(tmp_path / f"{stem}.h")
+    subprocess.run([*GCC, "-fsyntax-only", tmp_path / f"{stem}.h"], check=True)
+    policy.export(tmp_path / f"{stem}.py")
+    nodes = ast.walk(ast.parse((tmp_path / f"{stem}.py").read_text()))
+    assert "oops" not in {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+@pytest.mark.parametrize("name", ["a b", "a\n", "1a", "_a", "", "é", "a(); //", 3])
+def test_a_name_must_be_an_identifier(name, tmp_path):
+    with pytest.raises(ValueError, match="name must be"):
+        random_policy(MODELS["raw"]).export(tmp_path / "a.h", name=name)
+
+
+@pytest.mark.parametrize(
+    ("model", "file", "message"),
+    [
+        (models.Linear(lambda obs: obs["z"]), "a.h", "your own Python code"),
+        (models.Custom(lambda theta, obs: theta, np.zeros(3)), "a.py", "your own Python code"),
+        (MODELS["raw"], "a.c", r"\.h for C, or \.py"),
+    ],
+)
+def test_refusals_leave_no_file(model, file, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        random_policy(model).export(tmp_path / file)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_example_brings_its_carriage_to_rest_from_c(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "examples" / "own_env_to_c.py"))
+    last_position = capfd.readouterr().out.splitlines()[-1].split()[2]
+    assert abs(float(last_position)) < 0.2  # from 0.8
