@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import slstd_envs  # noqa: F401
 
 if TYPE_CHECKING:
-    from slstd_agents import analysis, models, prediction, presets, testing
+    from slstd_agents import analysis, exploration, models, prediction, presets, rules, testing
     from slstd_agents import sb3 as sb3
     from slstd_agents.agents import (
         AGENTS,
@@ -21,11 +21,13 @@ if TYPE_CHECKING:
         FittedQ,
         NeuralLSTD,
         Policy,
+        QAgent,
         QLearning,
     )
     from slstd_agents.logs import Transitions
     from slstd_agents.persistence.saving import load
     from slstd_agents.rollout.evaluation import Evaluation, evaluate
+    from slstd_agents.settings import setting
 
 __all__ = [
     "AGENTS",
@@ -37,22 +39,27 @@ __all__ = [
     "FittedQ",
     "NeuralLSTD",
     "Policy",
+    "QAgent",
     "QLearning",
     "Transitions",
     "analysis",
     "evaluate",
+    "exploration",
     "load",
     "models",
     "prediction",
     "presets",
+    "rules",
+    "setting",
     "testing",
 ]
 
-_MODULES = ("analysis", "models", "prediction", "presets", "sb3", "testing")
+_MODULES = ("analysis", "exploration", "models", "prediction", "presets", "rules", "sb3", "testing")
 _HOMES = {
     "Evaluation": "rollout.evaluation",
     "evaluate": "rollout.evaluation",
     "Transitions": "logs",
+    "setting": "settings",
     "load": "persistence.saving",
 }
 

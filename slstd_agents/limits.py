@@ -14,7 +14,8 @@ PARAMETERS = 200_000  # of any model but a table
 SECOND_ORDER_PARAMETERS = 5_000  # where p × p matrices are kept: 200 MB each
 GRAM_ENTRIES = 50_000_000  # actions × features², in FittedQ: 400 MB
 TABLE_ENTRIES = 2_000_000  # states × actions
-TABLE_LINKS = 2_000_000  # distinct transitions that a table counts; later ones are used once
+TABLE_TRANSITIONS = 2_000_000  # distinct transitions that a table counts; later ones are used once
+UNFINISHED_EPISODES = 1_024  # that are followed at once; the oldest is then taken as ended
 MAGNITUDE = 1e100  # of an observation or a reward, so that squares and their sums stay finite
 
 # The size of the file that is being loaded, if any.
@@ -25,6 +26,12 @@ def require_in_file(numbers: int) -> None:
     """Refuse to build an array that the file being loaded should hold, and is too small to."""
     if numbers > max(file_bytes.get(), 1_000_000):
         raise ValueError("its header describes a far larger model than its arrays hold")
+
+
+def require_matrices(parameters: int, instead: str) -> None:
+    """Refuse a model that is too large for a method that keeps or solves p × p matrices."""
+    what, advice = "parameters of a model with p × p matrices", f"Use fewer, or {instead}."
+    require_within(what, parameters, SECOND_ORDER_PARAMETERS, advice)
 
 
 def require_within(what: str, size: int, limit: int, advice: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from slstd_agents.agents import KTDQ, SLSTDQ, Agent, NeuralLSTD, QLearning
+from slstd_agents.agents import KTDQ, SLSTDQ, NeuralLSTD, QAgent, QLearning
 from slstd_agents.models import MLP, Linear, RBFGrid
 from slstd_agents.settings import checked
 
@@ -18,7 +18,7 @@ _NETWORK = MLP((3,), action_input=True, standardize=False, hidden_scale=0.5, out
 _TUNED_NETWORK = dataclasses.replace(
     _NETWORK, action_scale=0.3, hidden_scale=0.35, output_scale=0.0, tanh_output=True
 )
-_PENDULUM: dict[str, tuple[type[Agent], dict[str, Any]]] = {
+_PENDULUM: dict[str, tuple[type[QAgent], dict[str, Any]]] = {
     "slstd-q": (SLSTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
     "ktd-q": (KTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
     "q-learning": (
@@ -45,13 +45,13 @@ _PENDULUM: dict[str, tuple[type[Agent], dict[str, Any]]] = {
 PENDULUM_NAMES = tuple(_PENDULUM)
 
 
-def pendulum(name: str, *, seed: int | None = None, **changes: Any) -> Agent:
+def pendulum(name: str, *, seed: int | None = None, **changes: Any) -> QAgent:
     """The paper's agent called `name`, for `slstd/InvertedPendulum-v0`.
 
     None of the additions that ordinary tasks need is on. `changes` replace settings.
     """
     agent, settings = _PENDULUM[checked("name", name, str, choices=PENDULUM_NAMES)]
-    as_published = {"gamma": 0.95, **dataclasses.asdict(agent.settings_type())}
+    as_published = {"gamma": 0.95, **agent.settings_type().as_dict()}
     with gym.make(PENDULUM_ID) as env:
         spaces = env.observation_space, env.action_space
     return agent(*spaces, seed=seed, **(as_published | settings | changes))

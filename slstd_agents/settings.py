@@ -2,29 +2,29 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 import secrets
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
 
 def setting(default: Any, doc: str, low: float = 0, high: float = math.inf, **rules: Any) -> Any:
-    """A field of `Settings`. Its kind is the default's, unless `kind=` says otherwise.
+    """Declare a setting with its default, its meaning and its range.
 
-    `positive=True` leaves out `low` itself, and `choices=` lists the words allowed.
+    Its kind is the default's, unless `kind=` says otherwise. `positive=True` leaves out `low`
+    itself, `choices=` lists the words allowed, and `or_callable=True` lets a function stand in.
     A default of None stands for "chosen from the spaces or the model".
     """
     rules = {"kind": type(default), "low": low, "high": high, **rules}
     return dataclasses.field(default=default, metadata={"doc": doc, "rules": rules})
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
-    """A checked, frozen group of settings. Subclasses declare fields with `setting`."""
-
+@dataclasses.dataclass(frozen=True)
+class _Checked:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
@@ -32,13 +32,52 @@ class Settings:
                 value = checked(field.name, value, **field.metadata["rules"])
                 object.__setattr__(self, field.name, value)
 
+    def as_dict(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings(_Checked):
+    """A checked, frozen group of settings. A subclass declares them with `setting`.
+
+    The declared defaults are the textbook's. What studies have chosen is in `defaults`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
     @classmethod
-    def parse(cls, owner: str, values: Mapping[str, Any]) -> Self:
+    def parse(
+        cls, owner: str, given: Mapping[str, Any], tuned: Mapping[str, Any] | None = None
+    ) -> Self:
+        """The `given` settings. Of the others, those that slstd declares take `tuned` values."""
         names = [field.name for field in dataclasses.fields(cls)]
-        for name in values:
+        for name in given:
             if name not in names:
                 raise TypeError(f"{owner} has no setting {name!r}. {suggest(name, names)}")
-        return cls(**values)
+        ours = {
+            name: is_ours(base)
+            for base in reversed(cls.__mro__)
+            for name in inspect.get_annotations(base)
+        }
+        chosen = {name: value for name, value in (tuned or {}).items() if ours.get(name)}
+        return cls(**chosen | dict(given))
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+class Component(_Checked):
+    """A part of an agent that a file holds as its class's name and its fields, such as a model."""
+
+    types: ClassVar[dict[str, type["Component"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if is_ours(Component.types.get(cls.__name__, cls)) and not is_ours(cls):
+            raise TypeError(f"slstd has its own {cls.__name__}, so give this class another name")
+        Component.types[cls.__name__] = dataclasses.dataclass(frozen=True)(cls)
+
+
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("slstd_agents.")
 
 
 def checked(
@@ -50,8 +89,15 @@ def checked(
     *,
     positive: bool = False,
     choices: tuple[str, ...] = (),
+    or_callable: bool = False,
 ) -> Any:
     """`value` as a plain `kind` (bool, str, int or float), or an error that names it."""
+    if or_callable and callable(value):
+        if isinstance(value, type):
+            raise TypeError(f"{name} must be an instance: write {value.__name__}()")
+        return value
+    if kind is type(None):
+        raise TypeError(f"{name} must be None or something to call, not {value!r}")
     if kind is str:
         if not isinstance(value, str) or value not in choices:
             raise ValueError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
@@ -62,7 +108,7 @@ def checked(
         return bool(value)
     noun = "a whole number" if kind is int else "a number"
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be {noun}, not {value!r}")
+        raise TypeError(f"{name} must be {noun}{' or a function' * or_callable}, not {value!r}")
     number: Any = value
     in_range = low <= number <= high and abs(number) < 1e300 and not (positive and number == low)
     if not in_range or (kind is int and not isinstance(value, Integral) and number % 1):

@@ -1,10 +1,10 @@
 """Agents: spaces, exploration and the policy, around a learner and a model."""
 
 from slstd_agents.agents.agent import Agent
-from slstd_agents.agents.fitted import FittedQ
-from slstd_agents.agents.lspi import LSPI
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning
 from slstd_agents.agents.policy import Policy
+from slstd_agents.agents.q_agent import QAgent
+from slstd_agents.agents.replay import LSPI, FittedQ
 
 AGENTS: dict[str, type[Agent]] = {
     agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI)
@@ -19,5 +19,6 @@ __all__ = [
     "FittedQ",
     "NeuralLSTD",
     "Policy",
+    "QAgent",
     "QLearning",
 ]

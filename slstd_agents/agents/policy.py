@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from slstd_agents.learners.learner import Solution
 from slstd_agents.models import Model
 from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.solution import Solution
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
+from slstd_agents.spaces import ObservationCodec
 
 
 class Policy(ActionValued, kind="policy"):
@@ -18,8 +19,10 @@ class Policy(ActionValued, kind="policy"):
     def __init__(
         self, observation_space: Space[Any], action_space: Space[Any], *, model: Model, grid: int
     ) -> None:
-        super().__init__(observation_space, action_space, grid)
-        self.model = model
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_codec = ObservationCodec(observation_space)
+        self.model, self.notes = model, {}
+        self._number_actions(grid)
         rng = np.random.default_rng(0)
         function = model.bind(self.observation_codec, self.action_codec.n, rng)
         self._adopt(Solution(function, function.initial_theta))
@@ -36,6 +39,7 @@ class Policy(ActionValued, kind="policy"):
         return cls._revive(arguments, solution.snapshot(), source.notes)
 
     def __call__(self, obs: Any, *, mask: Any = None) -> Any:
+        """The best action, among those that `mask` allows."""
         self._write_obs(obs)
         allowed = self._all_actions if mask is None else self.action_codec.mask(mask, "mask")
         return self.action_codec.action(self._choose(self._obs, allowed, 0.0, 0.0))

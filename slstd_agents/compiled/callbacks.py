@@ -1,6 +1,6 @@
 """Calling a user's plain Python function from compiled code.
 
-With this bridge a user's model runs through the same loops as a built-in one.
+With this bridge a user's model or update rule runs through the same loops as a built-in one.
 """
 
 import ctypes
@@ -12,10 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.compiled.kernels import jitable
-from slstd_agents.spaces.numbers import as_floats
 
 _SUCCESS = 1
 _Signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -42,17 +40,6 @@ class Callback:
     def raise_pending(self) -> None:
         if self._pending:
             raise self._pending.pop()
-
-
-def checked_output(output: Any, shape: tuple[int, ...], name: str) -> Floats:
-    """What a user's function returned, as finite numbers of the given shape."""
-    is_plain = type(output) is np.ndarray and output.dtype == np.float64 and output.shape == shape
-    if is_plain and np.abs(output).max() < limits.MAGNITUDE:
-        return output
-    array = as_floats(output, name)
-    if array.shape != shape and (*array.shape, 1) != shape:
-        raise ValueError(f"{name} has shape {array.shape[len(shape) - 1 :]}; expected {shape[-1:]}")
-    return array.reshape(shape)
 
 
 @intrinsic

@@ -1,46 +1,40 @@
 """How our functions become machine code, and how that code is cached. Decided here only.
 
 - `jitable` marks a function that compiled code may call.
-- `compiled_methods` lets compiled code call the methods of a NamedTuple. Models and estimators
-  are such tuples, so one loop serves them all and each pairing is compiled when first used.
 - `Kernel` is a way in from Python.
 
-Compiled code allocates nothing: every array is made in Python and passed in.
+Compiled code allocates nothing: every array is made in Python and passed in. Each private part of
+Numba that this folder uses has a test in tests/compiled, and pyproject.toml caps Numba's version.
 """
 
 import hashlib
-import inspect
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numba
 from llvmlite.binding import Linkage
-from numba.core import codegen, compiler, event, types
-from numba.extending import overload_method, register_jitable
+from numba.core import codegen, compiler, event
+from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Class = TypeVar("_Class", bound=type)
 
 # Full fastmath would remove the checks for NaN.
-_OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
-_INLINED_METHODS = ("encode", "action_values")
-_compiled_modules = {__name__}
-_method_names: set[str] = set()
-_class_by_fields: dict[tuple[Any, ...], type] = {}
+compiled_modules = {__name__}
 
 
 def jitable(function: _Function, **options: Any) -> _Function:
     """Let compiled code call `function`."""
-    _compiled_modules.add(function.__module__)
-    return register_jitable(**_OPTIONS | options)(function)
+    compiled_modules.add(function.__module__)
+    return register_jitable(**OPTIONS | options)(function)
 
 
 def inlined(function: _Function) -> _Function:
@@ -53,34 +47,11 @@ def exact(function: _Function) -> _Function:
     return jitable(function, fastmath=False)
 
 
-def compiled_methods(cls: _Class) -> _Class:
-    """Let compiled code call the public methods of the NamedTuple `cls`."""
-    _compiled_modules.add(cls.__module__)
-    for name, member in vars(cls).items():
-        if isinstance(member, FunctionType) and not name.startswith("_"):
-            _register_method(name, inspect.signature(member))
-    return cls
-
-
-def _register_method(name: str, signature: inspect.Signature) -> None:
-    if name in _method_names:
-        return
-    _method_names.add(name)
-
-    def choose(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, name, None)
-
-    choose.__signature__ = signature  # type: ignore[attr-defined]
-    jit_options = _OPTIONS | {"forceinline": name in _INLINED_METHODS}
-    options: dict[str, Any] = {"jit_options": jit_options, "strict": False}
-    overload_method(types.BaseNamedTuple, name, **options)(choose)
-
-
 class Kernel:
     """A compiled function that Python calls."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        _compiled_modules.add(function.__module__)
+        compiled_modules.add(function.__module__)
         self._function = function
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
@@ -110,9 +81,9 @@ class Kernel:
         function = FunctionType(original.__code__, original.__globals__)
         function.__qualname__ = f"{original.__name__}_{digest.hexdigest()[:16]}"
         try:
-            dispatcher = numba.njit(function, cache=True, pipeline_class=_Sealing, **_OPTIONS)
+            dispatcher = numba.njit(function, cache=True, pipeline_class=_Sealing, **OPTIONS)
         except RuntimeError:  # no folder is writable
-            dispatcher = numba.njit(function, pipeline_class=_Sealing, **_OPTIONS)
+            dispatcher = numba.njit(function, pipeline_class=_Sealing, **OPTIONS)
         with event.install_listener("numba:compile", _announcer):
             return dispatcher.compile(signature)
 
@@ -148,22 +119,18 @@ def _type_key(argument: Any) -> Any:
 def _tuple_classes(signature: tuple[Any, ...]) -> Iterator[type]:
     for kind in signature:
         if hasattr(kind, "instance_class"):
-            cls, fields = kind.instance_class, tuple(kind)
-            # Numba's symbols name a tuple's field types but not its class.
-            if _class_by_fields.setdefault(fields, cls) is not cls:
-                twin = _class_by_fields[fields].__name__
-                raise TypeError(f"{cls.__name__} and {twin} must differ in their field types")
-            yield cls
-            yield from _tuple_classes(fields)
+            yield kind.instance_class
+            yield from _tuple_classes(tuple(kind))
 
 
 def _with_dependencies(modules: set[str]) -> set[str]:
-    imported = {
-        getattr(value, "__module__", None)
-        for module in modules
-        for value in vars(sys.modules[module]).values()
-    }
-    found = modules | (_compiled_modules & imported)
+    """These modules, and all from which they take compiled code or, as `defaults`, constants."""
+    found = set(modules)
+    for value in (value for module in modules for value in vars(sys.modules[module]).values()):
+        if isinstance(value, ModuleType) and value.__name__.startswith("slstd_"):
+            found.add(value.__name__)
+        elif getattr(value, "__module__", None) in compiled_modules:
+            found.add(value.__module__)
     return found if found == modules else _with_dependencies(found)
 
 

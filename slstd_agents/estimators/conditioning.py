@@ -5,15 +5,12 @@ Each multiplies the steps by a positive definite matrix, so neither moves the so
 
 from typing import NamedTuple
 
-from slstd_agents.arrays import Floats, add_scaled, dot, fill
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import add_scaled, dot, fill
 from slstd_agents.compiled.kernels import jitable
+from slstd_agents.defaults import prediction as tuned
 
-# Features within this factor of the largest are treated alike, as in the textbooks.
-_LIKE_SIZE = 3.0
-_LEVEL_RATE = 0.01
-_LEVEL_MEMORY = 200
 _LEAST_SQUARE = 2e-5  # within a long episode at γ = 1, only u's own error is left to divide by
-_LEVEL_DELAY = 20  # steps for each weight
 
 
 class Conditioning(NamedTuple):
@@ -35,7 +32,7 @@ def feature_gains(state: Conditioning, slope: Floats, out: Floats) -> None:
         out[i] = max(state.sizes[i], abs(slope[i]))
         largest = max(largest, out[i])
     for i in range(len(out)):
-        out[i] = 1.0 / min(largest, _LIKE_SIZE * out[i]) ** 2
+        out[i] = 1.0 / min(largest, tuned.LIKE_SIZE * out[i]) ** 2
 
 
 @jitable
@@ -70,9 +67,9 @@ def step_level(
         return
     effect = dot(difference, state.level)
     reach = weight * effect * effect
-    state.level_square[0] += (reach - state.level_square[0]) / _LEVEL_MEMORY
+    state.level_square[0] += (reach - state.level_square[0]) / tuned.LEVEL_MEMORY
     if reach:
-        size = min(_LEVEL_RATE * decay / (state.level_square[0] + _LEAST_SQUARE), 0.5 / reach)
+        size = min(tuned.LEVEL_RATE * decay / (state.level_square[0] + _LEAST_SQUARE), 0.5 / reach)
         add_scaled(theta, size * weight * error * effect, state.level)
 
 
@@ -84,7 +81,7 @@ def note_features(state: Conditioning, slope: Floats, gains: Floats, steps: floa
     length = square(slope, gains) if len(state.level) else 0.0
     if length > 1e-200:
         # u must settle: one that followed the latest states would reweight them.
-        share = 0.5 / (1.0 + steps / (_LEVEL_DELAY * len(slope)))
+        share = 0.5 / (1.0 + steps / (tuned.LEVEL_DELAY * len(slope)))
         change = share * (1.0 - dot(slope, state.level)) / length
         for i in range(len(slope)):
             state.level[i] += change * gains[i] * slope[i]

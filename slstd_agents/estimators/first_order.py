@@ -1,10 +1,12 @@
 """First-order estimators of state values, O(p) a step. φ is ∇V(s) and δ the TD error."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from slstd_agents.arrays import Floats, add_scaled, dot, fill, set_scaled
-from slstd_agents.compiled.kernels import compiled_methods, jitable
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import add_scaled, dot, fill, set_scaled
+from slstd_agents.compiled.kernels import jitable
+from slstd_agents.compiled.records import compiled_methods
 from slstd_agents.estimators.conditioning import (
     Conditioning,
     amplify,
@@ -13,102 +15,126 @@ from slstd_agents.estimators.conditioning import (
     square,
     step_level,
 )
-from slstd_agents.estimators.operators import Step
-from slstd_agents.estimators.outcomes import Outcome
-from slstd_agents.estimators.q_learning import moved, td_error
-from slstd_agents.estimators.slopes import next_trace
-from slstd_agents.estimators.step_size import UPDATES, Schedule, count_update, decay, step_size
+from slstd_agents.estimators.interfaces import FIRST_ACTION, CompiledModel, Outcome, Transition
+from slstd_agents.estimators.step_size import UPDATES, StepSizes, count_update, decay, step_size
+from slstd_agents.estimators.td_error import moved, next_trace, td_error
 
-# The residual gradient reads a second next state from `Step.choices`, which a state-value
-# function has no other use for: whether there is one, whether it is terminal, and its observation.
-HAS_SECOND, SECOND_TERMINATED, SECOND_OBSERVATION = range(1, 4)
 # Balances rounding against curvature, for a gradient that may itself be a difference.
 _RELATIVE_STEP = 1e-4
 
 
+class Descent(NamedTuple):
+    """What these estimators share: how far they step, and room for a step's vectors."""
+
+    rate: float
+    step_sizes: StepSizes
+    conditioning: Conditioning
+    value: Floats  # one number
+    slope: Floats  # φ
+    gains: Floats  # of each weight's step
+    direction: Floats  # before the gains
+    amplified: Floats  # after them
+
+
+@jitable
+def _begin(descent: Descent, model: CompiledModel, theta: Floats, transition: Transition) -> float:
+    """Find φ and the gains. Returns δ."""
+    error = td_error(model, theta, transition, descent.value)
+    model.gradient(theta, transition.features, transition.action, descent.slope)
+    feature_gains(descent.conditioning, descent.slope, descent.gains)
+    return error
+
+
+@jitable
+def _move(descent: Descent, theta: Floats, factor: float, reach: float) -> bool:
+    amplify(descent.direction, descent.gains, descent.amplified)
+    rate = step_size(descent.step_sizes, descent.rate, reach)
+    return moved(theta, rate * factor, descent.amplified)
+
+
+@jitable
+def _finish(descent: Descent, reach: float) -> int:
+    updates = descent.step_sizes.seen[UPDATES]
+    note_features(descent.conditioning, descent.slope, descent.gains, updates)
+    count_update(descent.step_sizes, reach)
+    return Outcome.UPDATED.value
+
+
+@jitable
+def _difference(
+    model: CompiledModel,
+    theta: Floats,
+    slope: Floats,
+    next_features: Floats,
+    terminated: bool,
+    gamma: float,
+    out: Floats,
+) -> None:
+    """φ − γφ′ of a state value."""
+    if terminated:
+        fill(out, 0.0)
+    else:
+        model.gradient(theta, next_features, FIRST_ACTION, out)
+    for i in range(len(out)):
+        out[i] = slope[i] - gamma * out[i]
+
+
 @compiled_methods
-class TdState(NamedTuple):
+class TdEstimator(NamedTuple):
     """TD(λ) with accumulating traces: θ += α·δ·z."""
 
     theta: Floats
     trace: Floats
     lam: float
-    rate: float
-    schedule: Schedule
-    conditioning: Conditioning
-    value: Floats  # room for one
-    scratch: Floats
+    descent: Descent
 
-    def update(self, form: Any, step: Step) -> int:
-        slope, trace = self.scratch[0], self.scratch[1]
-        direction, gains = self.scratch[2], self.scratch[4]
-        error = td_error(form, self.theta, step, self.value, step.choices)
-        form.gradient(self.theta, step.inputs, step.action, slope)
-        next_trace(self.trace, self.lam, step, slope, trace)
-        feature_gains(self.conditioning, slope, gains)
-        reach = math.sqrt(square(trace, gains) * square(slope, gains))
-        amplify(trace, gains, direction)
-        if not moved(self.theta, step_size(self.schedule, self.rate, reach) * error, direction):
+    def update(self, model: CompiledModel, transition: Transition) -> int:
+        descent, trace, gains = self.descent, self.descent.direction, self.descent.gains
+        error = _begin(descent, model, self.theta, transition)
+        next_trace(self.trace, self.lam, transition, descent.slope, trace)
+        reach = math.sqrt(square(trace, gains) * square(descent.slope, gains))
+        if not _move(descent, self.theta, error, reach):
             return Outcome.NOT_FINITE.value
-        note_features(self.conditioning, slope, gains, self.schedule.seen[UPDATES])
         set_scaled(self.trace, 1.0, trace)
-        count_update(self.schedule, reach)
-        return Outcome.UPDATED.value
+        return _finish(descent, reach)
 
 
 @compiled_methods
-class ResidualState(NamedTuple):
+class ResidualEstimator(NamedTuple):
     """Baird's residual gradient: θ += α·δ·(φ − γφ′), with φ′ at the second next state if any."""
 
     theta: Floats
-    rate: float
-    schedule: Schedule
-    conditioning: Conditioning
-    value: Floats
-    second_inputs: Floats
-    scratch: Floats
+    descent: Descent
+    difference: Floats  # φ − γφ′ at the first next state
+    second_features: Floats
 
-    def update(self, form: Any, step: Step) -> int:
-        theta, slope, gains = self.theta, self.scratch[0], self.scratch[4]
-        direction, of_error = self.scratch[1], self.scratch[2]
-        error = td_error(form, theta, step, self.value, step.choices)
-        form.gradient(theta, step.inputs, step.action, slope)
-        _difference(form, theta, slope, step.next_inputs, step.terminated, step, of_error)
-        if len(step.choices) > HAS_SECOND and step.choices[HAS_SECOND]:
-            ended = step.choices[SECOND_TERMINATED] != 0.0
+    def update(self, model: CompiledModel, transition: Transition) -> int:
+        theta, descent, gamma, weight = (
+            self.theta,
+            self.descent,
+            transition.gamma,
+            transition.weight,
+        )
+        slope, direction, gains = descent.slope, descent.direction, descent.gains
+        error = _begin(descent, model, theta, transition)
+        features, ended = transition.next_features, transition.terminated
+        _difference(model, theta, slope, features, ended, gamma, self.difference)
+        if len(transition.second_next_obs):
+            features, ended = self.second_features, transition.second_terminated
             if not ended:
-                form.encode(step.choices[SECOND_OBSERVATION:], self.second_inputs)
-            _difference(form, theta, slope, self.second_inputs, ended, step, direction)
+                model.encode(transition.second_next_obs, features)
+            _difference(model, theta, slope, features, ended, gamma, direction)
         else:
-            set_scaled(direction, 1.0, of_error)
-        feature_gains(self.conditioning, slope, gains)
-        reach = step.weight * math.sqrt(square(direction, gains) * square(of_error, gains))
-        rate = step_size(self.schedule, self.rate, reach)
-        amplify(direction, gains, self.scratch[3])
-        if not moved(theta, rate * step.weight * error, self.scratch[3]):
+            set_scaled(direction, 1.0, self.difference)
+        reach = weight * math.sqrt(square(direction, gains) * square(self.difference, gains))
+        if not _move(descent, theta, weight * error, reach):
             return Outcome.NOT_FINITE.value
-        share = decay(self.schedule)
-        step_level(self.conditioning, theta, direction, error, step.weight, share)
-        note_features(self.conditioning, slope, gains, self.schedule.seen[UPDATES])
-        count_update(self.schedule, reach)
-        return Outcome.UPDATED.value
-
-
-@jitable
-def _difference(
-    form: Any, theta: Floats, slope: Floats, inputs: Floats, ended: bool, step: Step, out: Floats
-) -> None:
-    """φ − γφ′, with φ′ taken at `inputs`."""
-    if ended:
-        fill(out, 0.0)
-    else:
-        form.gradient(theta, inputs, step.action, out)
-    for i in range(len(out)):
-        out[i] = slope[i] - step.gamma * out[i]
+        step_level(descent.conditioning, theta, direction, error, weight, decay(descent.step_sizes))
+        return _finish(descent, reach)
 
 
 @compiled_methods
-class GradientTdState(NamedTuple):
+class GradientTdEstimator(NamedTuple):
     """TDC and GTD2 for any smooth model (Maei et al., 2009), with h = (δ − φᵀw)·∇²V(s)·w.
 
     TDC: θ += α·(δφ − γφ′·φᵀw − h). GTD2: θ += α·((φ − γφ′)·φᵀw − h). Both: w += β·(δ − φᵀw)·φ.
@@ -116,60 +142,52 @@ class GradientTdState(NamedTuple):
 
     theta: Floats
     helper: Floats  # w, which tracks the δ to be expected
-    rate: float
     helper_rate: float
     corrected: bool  # TDC, or else GTD2
     linear: bool
-    schedule: Schedule
-    conditioning: Conditioning
-    value: Floats
-    scratch: Floats
+    descent: Descent
+    difference: Floats  # φ − γφ′
+    nearby_theta: Floats
+    nearby_slope: Floats
 
-    def update(self, form: Any, step: Step) -> int:
-        theta, helper = self.theta, self.helper
-        slope, direction = self.scratch[0], self.scratch[1]
-        gains, difference = self.scratch[4], self.scratch[5]
-        error = td_error(form, theta, step, self.value, step.choices)
-        form.gradient(theta, step.inputs, step.action, slope)
-        expected = dot(slope, helper)
-        _difference(form, theta, slope, step.next_inputs, step.terminated, step, difference)
-        set_scaled(direction, expected, difference)
+    def update(self, model: CompiledModel, transition: Transition) -> int:
+        theta, descent, weight = self.theta, self.descent, transition.weight
+        slope, features, ended = descent.slope, transition.next_features, transition.terminated
+        error = _begin(descent, model, theta, transition)
+        expected = dot(slope, self.helper)
+        _difference(model, theta, slope, features, ended, transition.gamma, self.difference)
+        set_scaled(descent.direction, expected, self.difference)
         if self.corrected:
-            add_scaled(direction, error - expected, slope)
+            add_scaled(descent.direction, error - expected, slope)
         if not self.linear:
-            _add_curvature(form, self, step, expected - error, direction)
+            _add_curvature(self, model, transition, expected - error)
 
-        feature_gains(self.conditioning, slope, gains)
-        amplify(direction, gains, direction)
-        length = square(slope, gains)
-        reach = step.weight * length
-        rate = step.weight * step_size(self.schedule, self.rate, reach)
-        change = step.weight * step_size(self.schedule, self.helper_rate, reach)
+        length = square(slope, descent.gains)
+        reach = weight * length
+        change = weight * step_size(descent.step_sizes, self.helper_rate, reach)
         change *= error - expected
-        if not (math.isfinite(change * change * length) and moved(theta, rate, direction)):
+        if not (math.isfinite(change * change * length) and _move(descent, theta, weight, reach)):
             return Outcome.NOT_FINITE.value
-        amplify(slope, gains, direction)
-        add_scaled(helper, change, direction)
+        amplify(slope, descent.gains, descent.amplified)
+        add_scaled(self.helper, change, descent.amplified)
         # w follows such a step late. Without TDC's δφ to damp it, large weights make it ring.
-        share = decay(self.schedule) / (1.0 if self.corrected else max(step.weight, 1.0) ** 2)
-        step_level(self.conditioning, theta, difference, expected, step.weight, share)
-        note_features(self.conditioning, slope, gains, self.schedule.seen[UPDATES])
-        count_update(self.schedule, reach)
-        return Outcome.UPDATED.value
+        share = decay(descent.step_sizes) / (1.0 if self.corrected else max(weight, 1.0) ** 2)
+        step_level(descent.conditioning, theta, self.difference, expected, weight, share)
+        return _finish(descent, reach)
 
 
 @jitable
 def _add_curvature(
-    form: Any, state: GradientTdState, step: Step, weight: float, out: Floats
+    state: GradientTdEstimator, model: CompiledModel, transition: Transition, weight: float
 ) -> None:
-    """out += weight·∇²V(s)·w, by a central difference of the gradient along w."""
-    theta, helper, point, slope = state.theta, state.helper, state.scratch[2], state.scratch[3]
+    """Add weight·∇²V(s)·w to the direction, by a central difference of the gradient along w."""
+    theta, helper = state.theta, state.helper
     length = math.sqrt(dot(helper, helper))
     if length < 1e-150:
         return
     distance = _RELATIVE_STEP * max(math.sqrt(dot(theta, theta) / len(theta)), 1.0) / length
     for offset in (distance, -distance):
-        set_scaled(point, 1.0, theta)
-        add_scaled(point, offset, helper)
-        form.gradient(point, step.inputs, step.action, slope)
-        add_scaled(out, weight / (2.0 * offset), slope)
+        set_scaled(state.nearby_theta, 1.0, theta)
+        add_scaled(state.nearby_theta, offset, helper)
+        model.gradient(state.nearby_theta, transition.features, FIRST_ACTION, state.nearby_slope)
+        add_scaled(state.descent.direction, weight / (2.0 * offset), state.nearby_slope)

@@ -5,53 +5,40 @@ Bellman residual, so it is biased where transitions are random; sLSTD is not.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from slstd_agents.arrays import Floats, add_scaled, dot, fill
-from slstd_agents.compiled.kernels import compiled_methods
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import add_scaled, dot, fill
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.estimators.bellman import add_next_image, add_value_image
 from slstd_agents.estimators.cholesky import downdate
-from slstd_agents.estimators.operators import (
-    Images,
-    Step,
-    add_current_image,
-    add_next_image,
-    empty_images,
-)
-from slstd_agents.estimators.outcomes import Outcome
+from slstd_agents.estimators.interfaces import CompiledModel, Images, Outcome, Transition
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 
 
 @compiled_methods
-class KtdState(NamedTuple):
+class KtdEstimator(NamedTuple):
     theta: Floats
-    root: Floats
-    rule: SigmaRule
+    root: Floats  # the upper Cholesky factor of θ's covariance
+    sigma: SigmaRule
     images: Images
-    scratch: Floats
+    odd: Floats
+    even: Floats
+    cross_covariance: Floats
 
-    def update(self, form: Any, step: Step) -> int:
-        theta, root, rule, images = self.theta, self.root, self.rule, self.images
-        odd, even, cross = self.scratch[0], self.scratch[1], self.scratch[2]
-
+    def update(self, model: CompiledModel, transition: Transition) -> int:
+        theta, root, spread, images = self.theta, self.root, self.sigma.spread, self.images
         fill(images.combined, 0.0)
-        gap = step.gamma * step.gap
-        predicted = add_current_image(form, theta, root, rule.spread, step, 1.0 - gap, gap, images)
-        predicted += add_next_image(form, theta, root, rule.spread, step, -step.gamma, images)
-        split_image(rule, images.combined, odd, even)
-        shift, curved = curvature(rule, even)
+        center = add_value_image(model, theta, root, spread, transition, images)
+        center += add_next_image(model, theta, root, spread, transition, -transition.gamma, images)
+        split_image(self.sigma, images.combined, self.odd, self.even)
+        shift, unexplained = curvature(self.sigma, self.even)
 
-        innovation = step.reward - (predicted + shift)
-        if not math.isfinite(innovation + curved + dot(odd, odd)):
+        innovation = transition.reward - (center + shift)
+        if not math.isfinite(innovation + unexplained + dot(self.odd, self.odd)):
             return Outcome.NOT_FINITE.value
-        if step.weight:
-            variance = downdate(root, odd, 1.0 / step.weight + curved, cross)
-            add_scaled(theta, innovation / variance, cross)
+        if transition.weight:
+            noise = 1.0 / transition.weight + unexplained
+            variance = downdate(root, self.odd, noise, self.cross_covariance)
+            add_scaled(theta, innovation / variance, self.cross_covariance)
         return Outcome.UPDATED.value
-
-
-def ktd_state(theta: Floats, root: Floats, rule: SigmaRule, *, actions: int) -> KtdState:
-    """The state before any data, from θ₀ and the upper Cholesky factor of its covariance."""
-    theta, root = (np.array(array, dtype=np.float64, order="C") for array in (theta, root))
-    return KtdState(theta, root, rule, empty_images(len(theta), actions), np.zeros((3, len(theta))))

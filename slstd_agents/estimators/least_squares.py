@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, Integers, add_scaled, set_scaled
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiled.arithmetic import add_scaled, set_scaled
 from slstd_agents.compiled.kernels import Kernel
 
 
@@ -62,6 +63,13 @@ class SharedRidge:
         """About how many parameters the data determine, rather than the prior."""
         unmoved = float(np.vdot(self._own.sum(axis=0), self._penalty))
         return max(len(self._own) * len(self._penalty) - unmoved, 0.0)
+
+    def covariance(self) -> Floats:
+        """The posterior covariance of θ, action by action, for targets of unit variance."""
+        from scipy.linalg import block_diag
+
+        stacked = np.vstack(list(self._own))
+        return block_diag(*self._own) + stacked @ self._common @ stacked.T
 
     def variances(self, features: Floats) -> Floats:
         """Rows × actions: the posterior variance of θ[a]·φ, for targets of unit variance."""

@@ -36,20 +36,20 @@ def sigma_rule(transform: str, size: int, alpha: float, beta: float, kappa: floa
 
 
 @jitable
-def split_image(rule: SigmaRule, image: Floats, odd: Floats, even: Floats) -> None:
+def split_image(sigma: SigmaRule, image: Floats, odd: Floats, even: Floats) -> None:
     minus = image[len(odd) :]
     for j in range(len(odd)):
-        odd[j] = (image[j] - minus[j]) * (0.5 / rule.spread)
+        odd[j] = (image[j] - minus[j]) * (0.5 / sigma.spread)
         even[j] = (image[j] + minus[j]) * 0.5
 
 
 @jitable
-def curvature(rule: SigmaRule, even: Floats) -> tuple[float, float]:
+def curvature(sigma: SigmaRule, even: Floats) -> tuple[float, float]:
     """How far the mean (26) lies from the value at θ, and the variance that no slope explains."""
     total = squares = 0.0
     for j in range(len(even)):
         total += even[j]
         squares += even[j] * even[j]
-    shift = total / (rule.spread * rule.spread)
-    variance = rule.even_weight * squares + rule.shift_weight * shift * shift
+    shift = total / (sigma.spread * sigma.spread)
+    variance = sigma.even_weight * squares + sigma.shift_weight * shift * shift
     return shift, 0.0 if variance < 0.0 else variance

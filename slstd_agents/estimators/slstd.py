@@ -1,130 +1,166 @@
-"""Statistically linearized LSTD: Algorithm 1 in square-root form, O(p²) a step."""
+"""Statistically linearized LSTD: the paper's Algorithm 1 in square-root form, O(p²) a step."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, add_scaled, dot, fill
-from slstd_agents.compiled.kernels import compiled_methods, jitable
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import add_scaled, dot, fill
+from slstd_agents.compiled.kernels import jitable
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.estimators.bellman import add_next_image, add_value_image
 from slstd_agents.estimators.cholesky import downdate, solve_slope
-from slstd_agents.estimators.operators import (
+from slstd_agents.estimators.guards import GUARDS, guarded
+from slstd_agents.estimators.interfaces import (
+    CompiledModel,
     Images,
-    Step,
-    add_current_image,
-    add_next_image,
+    Outcome,
+    Transition,
     empty_images,
 )
-from slstd_agents.estimators.outcomes import Outcome
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 
-# M is not symmetric, so the gain's denominator in (20) can be zero or negative. As a share of
-# the noise variance: "skip" drops an update under 0.1; "floor" raises the denominator to 1;
-# "singular" drops only an update that would divide by zero, and so keeps Theorem 1.
-GUARDS = ("skip", "floor", "singular")
-_SKIP, _FLOOR, _SINGULAR = range(3)
+
+class Linearization(NamedTuple):
+    """One side of the Bellman equation, fitted by a line over its sigma points."""
+
+    root: Floats  # the upper Cholesky factor of their covariance
+    odd: Floats  # the two parts of their image: see `sigma`
+    even: Floats
+    slope: Floats
 
 
 @compiled_methods
-class SlstdState(NamedTuple):
+class SlstdEstimator(NamedTuple):
     theta: Floats
-    inverse: Floats  # M
-    value_root: Floats  # of P
-    next_root: Floats  # of Σ
-    rule: SigmaRule
+    M: Floats
+    value: Linearization  # of Q(s, a): the paper's P and A
+    next_value: Linearization  # of P̂Q: the paper's Σ and C
+    gain: Floats  # M·A, the numerator of K
+    gain_row: Floats  # Mᵀ(A − γC)
+    scratch: Floats
+    images: Images
+    sigma: SigmaRule
     guard: int
     linear: bool
-    images: Images
-    scratch: Floats
 
-    def update(self, form: Any, step: Step) -> int:
-        theta, rule, images = self.theta, self.rule, self.images
-        odd, even, slope = self.scratch[0], self.scratch[1], self.scratch[2]
-        next_odd, next_even, next_slope = self.scratch[3], self.scratch[4], self.scratch[5]
-
-        fill(images.combined, 0.0)
-        value = add_current_image(form, theta, self.value_root, rule.spread, step, 1.0, 0.0, images)
-        split_image(rule, images.combined, odd, even)
-        shift, curved = curvature(rule, even)
-
-        fill(images.combined, 0.0)
-        next_value = add_next_image(form, theta, self.next_root, rule.spread, step, 1.0, images)
-        if step.gap:
-            next_value += add_current_image(
-                form, theta, self.next_root, rule.spread, step, step.gap, -step.gap, images
-            )
-        split_image(rule, images.combined, next_odd, next_even)
-        next_shift, next_curved = curvature(rule, next_even)
-
-        if self.linear:
-            form.gradient(theta, step.inputs, step.action, slope)  # (48)
-        else:
-            solve_slope(self.value_root, odd, slope)  # A (29)
-        solve_slope(self.next_root, next_odd, next_slope)  # C (38)
-
-        add_scaled(even, -step.gamma, next_even)
-        noise = 1.0 + curvature(rule, even)[1]  # (43)
-        innovation = step.reward + step.gamma * (next_value + next_shift) - (value + shift)  # (46)
-        if not math.isfinite(innovation + noise + dot(odd, odd) + dot(next_odd, next_odd)):
+    def update(self, model: CompiledModel, transition: Transition) -> int:
+        mean = linearize_value(self, model, transition)
+        next_mean = linearize_next_value(self, model, transition)
+        noise = noise_variance(self, transition.gamma)
+        innovation = transition.reward + transition.gamma * next_mean - mean  # (46)
+        if not math.isfinite(innovation + noise):
             return Outcome.NOT_FINITE.value
-        if step.weight == 0.0:
+        if transition.weight == 0.0:
             return Outcome.UPDATED.value
 
-        outcome = _correct(self, slope, next_slope, step.gamma, noise / step.weight, innovation)
-        if outcome != Outcome.NOT_FINITE.value:
-            downdate(self.value_root, odd, 1.0 + curved, even)  # (30)
-            downdate(self.next_root, next_odd, 1.0 + next_curved, even)  # (39)
-        return outcome
+        noise /= transition.weight
+        denominator = noise + compute_gain(self, transition.gamma)
+        if not math.isfinite(denominator + innovation * dot(self.gain, self.gain)):
+            return Outcome.NOT_FINITE.value
+        safe = guarded(self.guard, denominator, noise)
+        correct(self, innovation, safe)
+        downdate_covariances(self)
+        return Outcome.UPDATED.value if safe == denominator else Outcome.GUARDED.value
 
 
 @jitable
-def _correct(
-    state: SlstdState, slope: Floats, next_slope: Floats, gamma: float, noise: float, error: float
-) -> int:
-    """The update (20) of θ and M."""
-    inverse, gain, reach = state.inverse, state.scratch[6], state.scratch[7]
-    fill(reach, 0.0)  # Mᵀ(A − γC)
-    for i in range(len(gain)):
-        row, difference = inverse[i], slope[i] - gamma * next_slope[i]
+def linearize_value(state: SlstdEstimator, model: CompiledModel, transition: Transition) -> float:
+    """Sigma points from P, their images (25) and the slope A (29). Returns the mean q̄ (26)."""
+    side, images, sigma = state.value, state.images, state.sigma
+    fill(images.combined, 0.0)
+    center = add_value_image(model, state.theta, side.root, sigma.spread, transition, images)
+    split_image(sigma, images.combined, side.odd, side.even)
+    if state.linear:
+        model.gradient(state.theta, transition.features, transition.action, side.slope)  # (48)
+    else:
+        solve_slope(side.root, side.odd, side.slope)
+    return _mean(sigma, side, center)
+
+
+@jitable
+def linearize_next_value(
+    state: SlstdEstimator, model: CompiledModel, transition: Transition
+) -> float:
+    """Sigma points from Σ, their images (34) and the slope C (38). Returns the mean p̄ (35)."""
+    side, images, sigma = state.next_value, state.images, state.sigma
+    fill(images.combined, 0.0)
+    center = add_next_image(model, state.theta, side.root, sigma.spread, transition, 1.0, images)
+    split_image(sigma, images.combined, side.odd, side.even)
+    solve_slope(side.root, side.odd, side.slope)
+    return _mean(sigma, side, center)
+
+
+@jitable
+def _mean(sigma: SigmaRule, side: Linearization, center: float) -> float:
+    is_finite = math.isfinite(dot(side.odd, side.odd))
+    return center + curvature(sigma, side.even)[0] if is_finite else math.nan
+
+
+@jitable
+def noise_variance(state: SlstdEstimator, gamma: float) -> float:
+    """P_u (43): 1, plus the variance of what the two lines leave unexplained."""
+    unexplained = state.scratch
+    for j in range(len(unexplained)):
+        unexplained[j] = state.value.even[j] - gamma * state.next_value.even[j]
+    return 1.0 + curvature(state.sigma, unexplained)[1]
+
+
+@jitable
+def compute_gain(state: SlstdEstimator, gamma: float) -> float:
+    """The two products of (20), in one pass over M. Returns (A − γC)ᵀ·M·A."""
+    slope, next_slope, gain_row = state.value.slope, state.next_value.slope, state.gain_row
+    fill(gain_row, 0.0)
+    for i in range(len(slope)):
+        row, difference = state.M[i], slope[i] - gamma * next_slope[i]
         total = 0.0
         for j in range(len(row)):
             total += row[j] * slope[j]
-            reach[j] += difference * row[j]
-        gain[i] = total  # MA
-    denominator = noise + dot(reach, slope)
-    if not math.isfinite(denominator + error * dot(gain, gain)):
-        return Outcome.NOT_FINITE.value
-
-    outcome = Outcome.UPDATED.value
-    if state.guard == _FLOOR and denominator < noise:
-        denominator, outcome = noise, Outcome.GUARDED.value
-    if abs(denominator) < 1e-9 * noise or (state.guard == _SKIP and denominator < 0.1 * noise):
-        return Outcome.GUARDED.value
-
-    add_scaled(state.theta, error / denominator, gain)
-    # Backwards, so that the rows read last above are still in the cache.
-    for i in range(len(gain) - 1, -1, -1):
-        add_scaled(inverse[i], -gain[i] / denominator, reach)
-    return outcome
+            gain_row[j] += difference * row[j]
+        state.gain[i] = total
+    return dot(gain_row, slope)
 
 
-def slstd_state(
+@jitable
+def correct(state: SlstdEstimator, innovation: float, denominator: float) -> None:
+    """The update (20) of θ and M, with the gain K = M·A / denominator."""
+    add_scaled(state.theta, innovation / denominator, state.gain)
+    # Backwards, so that the rows that were read last are still in the cache.
+    for i in range(len(state.gain) - 1, -1, -1):
+        add_scaled(state.M[i], -state.gain[i] / denominator, state.gain_row)
+
+
+@jitable
+def downdate_covariances(state: SlstdEstimator) -> None:
+    """P by (30) and Σ by (39)."""
+    for side in (state.value, state.next_value):
+        downdate(side.root, side.odd, 1.0 + curvature(state.sigma, side.even)[1], state.scratch)
+
+
+def slstd_estimator(
     theta: Floats,
-    inverse: Floats,
+    M: Floats,
     value_root: Floats,
     next_root: Floats,
-    rule: SigmaRule,
+    sigma: SigmaRule,
     *,
     actions: int,
     guard: str,
     linear: bool,
-) -> SlstdState:
-    """The state before any data, from θ₀, M₀ and the upper Cholesky factors of P₀ and Σ₀."""
-    theta, inverse, value_root, next_root = (
-        np.array(array, dtype=np.float64, order="C")
-        for array in (theta, inverse, value_root, next_root)
-    )
-    images, scratch = empty_images(len(theta), actions), np.zeros((8, len(theta)))
-    return SlstdState(
-        theta, inverse, value_root, next_root, rule, GUARDS.index(guard), linear, images, scratch
+) -> SlstdEstimator:
+    """From θ₀, M₀ and the upper Cholesky factors of P₀ and Σ₀, which it changes in place."""
+    size = len(theta)
+    return SlstdEstimator(
+        theta=theta,
+        M=M,
+        value=Linearization(value_root, *np.zeros((3, size))),
+        next_value=Linearization(next_root, *np.zeros((3, size))),
+        gain=np.zeros(size),
+        gain_row=np.zeros(size),
+        scratch=np.zeros(size),
+        images=empty_images(size, actions),
+        sigma=sigma,
+        guard=GUARDS.index(guard),
+        linear=linear,
     )

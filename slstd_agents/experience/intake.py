@@ -1,16 +1,14 @@
 """Users' transitions as a checked `Batch`. Every way in passes through here."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.learners.learner import Batch, empty_batch
+from slstd_agents.experience.batch import Batch, blank_batch
+from slstd_agents.logs import Transitions
 from slstd_agents.spaces import ActionCodec, ObservationCodec
 from slstd_agents.spaces.numbers import as_flag, as_floats, as_number
-
-if TYPE_CHECKING:
-    from slstd_agents.logs import Transitions
 
 _NUMPY_NUMBERS = (np.floating, np.integer)
 
@@ -18,15 +16,14 @@ _NUMPY_NUMBERS = (np.floating, np.integer)
 class Intake:
     """Reads single transitions into one reused row."""
 
-    def __init__(self, observations: ObservationCodec, actions: int) -> None:
-        # `full` also has `next_choices` and `weights`, for the caller to write.
-        self.full = empty_batch(1, observations.size, actions)
-        self.plain = self.full._replace(next_choices=np.ones((0, actions)), weights=np.ones(0))
-        self._write_obs = observations.writer(self.full.observations[0], "obs")
-        self._write_next_obs = observations.writer(self.full.next_observations[0], "next_obs")
+    def __init__(self, observations: ObservationCodec, actions: int, *optional: str) -> None:
+        """`row` also has these `optional` fields of a `Batch`, for the caller to write."""
+        row = self.row = blank_batch(1, observations.size, actions, *optional)
+        self._write_obs = observations.writer(row.observations[0], "obs")
+        self._write_next_obs = observations.writer(row.next_observations[0], "next_obs")
         # A memoryview takes one number in half the time that an array does.
-        self._action, self._reward = self.full.actions.data, self.full.rewards.data
-        self._terminated, self._truncated = self.full.terminated.data, self.full.truncated.data
+        self._action, self._reward = row.actions.data, row.rewards.data
+        self._terminated, self._truncated = row.terminated.data, row.truncated.data
 
     def write(
         self, obs: Any, action: int, reward: Any, next_obs: Any, terminated: Any, truncated: Any
@@ -45,11 +42,9 @@ class Intake:
 
 
 def read_transitions(
-    transitions: "Transitions", observations: ObservationCodec, actions: ActionCodec | None
+    transitions: Transitions, observations: ObservationCodec, actions: ActionCodec | None
 ) -> Batch:
     """A data set in the given spaces. Without `actions`, the logged ones are ignored."""
-    from slstd_agents.logs import Transitions
-
     if not isinstance(transitions, Transitions):
         raise TypeError(
             f"fit takes a Transitions; got {type(transitions).__name__}. "
@@ -59,9 +54,14 @@ def read_transitions(
     if not rows:
         raise ValueError("there are no transitions to learn from")
     data = transitions.arranged_for(observations.space, actions.space if actions else None)
-    masks = np.ones((0, actions.n if actions else 1))
+    optional: dict[str, Any] = {
+        name: np.array(getattr(data, name), dtype)
+        for name, dtype in (("weights", np.float64), ("episodes", np.int64), ("steps", np.int64))
+        if getattr(data, name) is not None
+    }
     if actions and data.next_masks is not None:
         masks = actions.masks(data.next_masks, "next_masks", may_be_empty=data.terminated)
+        optional["next_masks"] = masks
     return Batch(
         observations=observations.read(data.observations, "observations", rows)[0],
         actions=actions.indices(data.actions, "actions") if actions else np.zeros(rows, np.int64),
@@ -69,6 +69,6 @@ def read_transitions(
         next_observations=observations.read(data.next_observations, "next_observations", rows)[0],
         terminated=np.array(data.terminated),
         truncated=np.array(data.truncated),
-        next_choices=masks,
-        weights=np.ones(0) if data.weights is None else np.array(data.weights, np.float64),
+        logged=np.ones(rows, np.bool_),
+        **optional,
     )

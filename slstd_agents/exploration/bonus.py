@@ -1,17 +1,22 @@
 """Exploring by a bonus for the actions whose values one more transition would move most."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, Integers, dot
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiled.arithmetic import dot
 from slstd_agents.compiled.kernels import Kernel
-from slstd_agents.learners.online.loop import REWARDED, UPDATES
-from slstd_agents.models.model import ValueFunction
+from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.estimators.interfaces import CompiledModel
+from slstd_agents.models.model import ChooseAction, ValueFunction
 from slstd_agents.models.row_kernels import pick_action
+from slstd_agents.settings import Settings, setting
 
-_SPELL = 500  # steps: shorter ones cut the search off before it gets anywhere
+
+class BonusSettings(Settings):
+    bonus: float = setting(0.0, "weight in `act` of how far a value could still move", 0, 1e6)
 
 
 class Bonus(NamedTuple):
@@ -20,7 +25,8 @@ class Bonus(NamedTuple):
     matrix: Floats
     is_root: bool  # the matrix is given by its upper Cholesky factor
     weight: float
-    counts: Integers  # the learner's
+    updates: Integers  # one number, which the learner counts up
+    rewarded: Integers  # the same, for updates with a reward
     first: int  # parameter of the first action's weights
     stride: int  # from one action's weights to the next one's
     width: int
@@ -29,9 +35,9 @@ class Bonus(NamedTuple):
 
 @Kernel
 def choose_with_bonus(
-    form: Any,
+    model: CompiledModel,
     theta: Floats,
-    inputs: Floats,
+    features: Floats,
     values: Floats,
     bonus: Bonus,
     obs: Floats,
@@ -39,14 +45,14 @@ def choose_with_bonus(
     draw: float,
     epsilon: float,
 ) -> int:
-    form.encode(obs, inputs)
-    form.action_values(theta, inputs, values)
-    # Until a reward is learned, spells of random play alternate with the search for new states,
+    model.encode(obs, features)
+    model.action_values(theta, features, values)
+    # Until a reward is learned, phases of random play alternate with the search for new states,
     # which by itself keeps to the edges and can miss a goal in between.
-    if not bonus.counts[REWARDED] and bonus.counts[UPDATES] // _SPELL % 2 == 0:
+    if not bonus.rewarded[0] and bonus.updates[0] // tuned.RANDOM_PHASE % 2 == 0:
         return pick_action(values, allowed, draw, 1.0)
     for action in range(len(values)):
-        form.gradient(theta, inputs, action, bonus.slope)
+        model.gradient(theta, features, action, bonus.slope)
         start = bonus.first + action * bonus.stride
         slope, variance = bonus.slope[start : start + bonus.width], 0.0
         for row in range(0 if bonus.is_root else start, start + bonus.width):
@@ -56,11 +62,20 @@ def choose_with_bonus(
     return pick_action(values, allowed, draw, epsilon)
 
 
-def new_bonus(
-    function: ValueFunction, matrix: Floats, is_root: bool, weight: float, counts: Integers
-) -> Bonus:
-    """It follows changes that are made in place to `matrix` and `counts`."""
+def bonus_chooser(
+    function: ValueFunction,
+    theta: Floats,
+    matrix: Floats,
+    is_root: bool,
+    weight: float,
+    updates: Integers,
+    rewarded: Integers,
+) -> ChooseAction:
+    """It follows changes that are made in place to its arrays."""
     width = function.head_width or function.size
     first = function.head.start if function.head_rows else 0
     stride = width if function.head_rows > 1 else 0
-    return Bonus(matrix, is_root, weight, counts, first, stride, width, np.zeros(function.size))
+    bonus = Bonus(
+        matrix, is_root, weight, updates, rewarded, first, stride, width, np.zeros_like(theta)
+    )
+    return function.chooser(theta, choose_with_bonus, bonus)

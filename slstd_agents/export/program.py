@@ -15,11 +15,11 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.export import routines
-from slstd_agents.learners.learner import Solution
-from slstd_agents.models.linear_form import LinearForm, Shape
-from slstd_agents.models.network_form import NetworkForm
+from slstd_agents.models.compiled_linear import CompiledLinear, Shape
+from slstd_agents.models.compiled_network import CompiledNetwork
 from slstd_agents.models.scaling import InputMap
-from slstd_agents.models.table import TableForm
+from slstd_agents.models.solution import Solution
+from slstd_agents.models.table import CompiledTable
 
 
 class Program:
@@ -78,8 +78,10 @@ def _functions_in(source: str) -> list[ast.FunctionDef]:
 
 def program_for(solution: Solution) -> Program:
     function, program = solution.function, Program()
-    form, theta, actions = function.form, solution.theta, function.actions
-    if function.callback is not None or not isinstance(form, LinearForm | NetworkForm | TableForm):
+    compiled, theta, actions = function.compiled, solution.theta, function.actions
+    if function.callback is not None or not isinstance(
+        compiled, CompiledLinear | CompiledNetwork | CompiledTable
+    ):
         raise ValueError(
             "cannot export this policy: its model runs your own Python code. Use a built-in "
             "basis, MLP or Table, or keep the policy with save(path) or pickle."
@@ -92,18 +94,17 @@ def program_for(solution: Solution) -> Program:
         program.write(f"return first_invalid(obs, {space}, {limits.MAGNITUDE})")
     with program.block("def evaluate(obs: Sequence[float], values: list[float]) -> None"):
         program.write('"""Adds the model\'s value of each action to `values`."""')
-        if isinstance(form, LinearForm):
-            _linear(program, form, theta.reshape(actions, -1).T)
-        elif isinstance(form, NetworkForm):
-            _network(program, form, theta)
+        if isinstance(compiled, CompiledLinear):
+            _linear(program, compiled, theta.reshape(actions, -1).T)
+        elif isinstance(compiled, CompiledNetwork):
+            _network(program, compiled, theta)
         else:
             table = program.constant("TABLE", theta)
             program.call("add_row", table, f"state_index(obs, {space})", 1.0, actions, "values")
     with program.block("def choose(values: Sequence[float], mask: Sequence[bool] | None) -> int"):
         program.write(f"return best_action(values, mask, {actions})")
     with program.block("def convert(values: list[float]) -> None"):
-        units = solution.gap, solution.offset, solution.reward_scale
-        program.call("to_reward_units", *map(float, units), actions, "values")
+        program.call("to_reward_units", *map(float, solution.units), actions, "values")
     return program
 
 
@@ -122,54 +123,59 @@ def _scaled(program: Program, inputs: InputMap) -> str:
     return out
 
 
-def _linear(program: Program, form: LinearForm, weights: Floats) -> None:
+def _linear(program: Program, compiled: CompiledLinear, weights: Floats) -> None:
     """`weights` is features × actions."""
-    inputs = _scaled(program, form.inputs)
-    shaped = form.amplitude * weights[: form.size]
-    if form.shape == Shape.TILES:
-        grids = program.constant("OFFSETS", form.matrix), *form.matrix.shape, form.tiles
+    inputs = _scaled(program, compiled.scaling)
+    shaped = compiled.amplitude * weights[: compiled.size]
+    if compiled.shape == Shape.TILES:
+        grids = program.constant("OFFSETS", compiled.matrix), *compiled.matrix.shape, compiled.tiles
         name = program.constant("WEIGHTS", shaped)
         program.call("add_tiles", inputs, *grids, name, weights.shape[1], "values")
-    elif form.size:
-        program.add_product(_features(program, form, inputs), "WEIGHTS", shaped, "values")
-    if form.constant:
-        program.add_vector("BIASES", weights[form.size], "values")
-    if form.linear_gain:
-        slopes = form.linear_gain * weights[form.size + form.constant :]
+    elif compiled.size:
+        program.add_product(_features(program, compiled, inputs), "WEIGHTS", shaped, "values")
+    if compiled.constant:
+        program.add_vector("BIASES", weights[compiled.size], "values")
+    if compiled.linear_gain:
+        slopes = compiled.linear_gain * weights[compiled.size + compiled.constant :]
         program.add_product(inputs, "SLOPES", slopes, "values")
 
 
-def _features(program: Program, form: LinearForm, inputs: str) -> str:
-    out, shape = program.zeros("features", form.size), Shape(form.shape)
+def _features(program: Program, compiled: CompiledLinear, inputs: str) -> str:
+    out, shape = program.zeros("features", compiled.size), Shape(compiled.shape)
     if shape in (Shape.PROJECTION, Shape.COSINE):
-        program.add_vector("PHASES", form.phases, out)
-        program.add_product(inputs, "DIRECTIONS", form.matrix, out)
+        program.add_vector("PHASES", compiled.phases, out)
+        program.add_product(inputs, "DIRECTIONS", compiled.matrix, out)
         if shape == Shape.COSINE:
-            program.call("apply_cosine", form.size, out)
+            program.call("apply_cosine", compiled.size, out)
     else:
-        centers = program.constant("CENTERS", form.matrix)
-        program.call("add_squared_distances", inputs, centers, *form.matrix.shape, out)
+        centers = program.constant("CENTERS", compiled.matrix)
+        program.call("add_squared_distances", inputs, centers, *compiled.matrix.shape, out)
         routine = {Shape.GAUSSIAN: "apply_gaussian", Shape.MATERN: "apply_matern"}[shape]
-        program.call(routine, form.length_scale**-2.0, form.size, out)
+        program.call(routine, compiled.length_scale**-2.0, compiled.size, out)
     return out
 
 
-def _network(program: Program, form: NetworkForm, theta: Floats) -> None:
-    inputs = _scaled(program, form.inputs)
-    if not len(form.action_codes):
-        _layers(program, form, theta, inputs, "values")
+def _network(program: Program, compiled: CompiledNetwork, theta: Floats) -> None:
+    inputs = _scaled(program, compiled.scaling)
+    if not len(compiled.action_codes):
+        _layers(program, compiled, theta, inputs, "values")
         return
-    codes = program.constant("ACTION_CODES", form.action_codes)
-    with program.block(f"for action in range({len(form.action_codes)})"):
-        _layers(program, form, theta, inputs, program.zeros("output", 1), f"{codes}[action]")
+    codes = program.constant("ACTION_CODES", compiled.action_codes)
+    with program.block(f"for action in range({len(compiled.action_codes)})"):
+        _layers(program, compiled, theta, inputs, program.zeros("output", 1), f"{codes}[action]")
         program.write("values[action] = output[0]")
 
 
 def _layers(
-    program: Program, form: NetworkForm, theta: Floats, inputs: str, last: str, code: str = ""
+    program: Program,
+    compiled: CompiledNetwork,
+    theta: Floats,
+    inputs: str,
+    last: str,
+    code: str = "",
 ) -> None:
-    depth = len(form.widths) - 1
-    for layer, (fan_in, units) in enumerate(itertools.pairwise(form.widths.tolist()), 1):
+    depth = len(compiled.widths) - 1
+    for layer, (fan_in, units) in enumerate(itertools.pairwise(compiled.widths.tolist()), 1):
         block, theta = np.split(theta, [(fan_in + 1) * units])
         weights, biases = np.split(block.reshape(units, fan_in + 1).T, [fan_in])
         out = last if layer == depth else program.zeros(f"layer_{layer}", units)
@@ -178,6 +184,6 @@ def _layers(
             weights, from_action = weights[:-1], program.constant("ACTION_WEIGHTS", weights[-1])
             program.call("add_row", from_action, 0, code, units, out)
         program.add_product(inputs, f"WEIGHTS_{layer}", weights, out)
-        if layer < depth or form.tanh_output:
+        if layer < depth or compiled.tanh_output:
             program.call("apply_tanh", units, out)
         inputs = out

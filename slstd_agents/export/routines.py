@@ -128,7 +128,7 @@ def best_action(values: Sequence[float], allowed: Sequence[bool] | None, size: i
     return best
 
 
-def to_reward_units(gap: float, offset: float, scale: float, size: int, out: list[float]) -> None:
+def to_reward_units(scale: float, offset: float, gap: float, size: int, out: list[float]) -> None:
     """Undoes the scaling and the widened gaps between actions with which values were learned."""
     best: float = out[0]
     for i in range(size):

@@ -12,6 +12,7 @@ import numpy as np
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, exact
+from slstd_agents.estimators.interfaces import CompiledModel
 from slstd_agents.harness.parallel import run_all
 from slstd_agents.logs import Transitions
 from slstd_agents.models.action_values import ActionValued
@@ -148,7 +149,7 @@ def balance(policy: Any, *, tests: int = TESTS, seed: int = 0) -> Integers:
     function, scratch = solution.function, np.ones((3, 3))
     rng, lengths = np.random.default_rng(seed), np.zeros(tests, np.int64)
     draws = rng.random(TEST_STEPS + 2)
-    arguments = function.form, solution.theta, function.inputs, scratch, _ENV.physics, draws
+    arguments = function.compiled, solution.theta, function.encoded, scratch, _ENV.physics, draws
     run_test = _run_test.entry(*arguments)
     for test in range(tests):
         lengths[test] = run_test(*arguments)
@@ -167,13 +168,18 @@ def _within(bound: float, draw: float) -> float:
 
 @Kernel
 def _run_test(
-    form: Any, theta: Floats, inputs: Floats, scratch: Floats, physics: Physics, draws: Floats
+    model: CompiledModel,
+    theta: Floats,
+    inputs: Floats,
+    scratch: Floats,
+    physics: Physics,
+    draws: Floats,
 ) -> int:
     obs, values, allowed = scratch[0, :2], scratch[1], scratch[2]
     angle, velocity = _within(physics.start, draws[0]), _within(physics.start, draws[1])
     for step in range(2, len(draws)):
         obs[0], obs[1] = angle, velocity
-        action = choose_action(form, theta, inputs, values, obs, allowed, 0.0, 0.0)
+        action = choose_action(model, theta, inputs, values, obs, allowed, 0.0, 0.0)
         if action < 0:
             return -1
         noise = _within(physics.noise, draws[step])

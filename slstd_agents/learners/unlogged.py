@@ -5,30 +5,47 @@ from collections.abc import Iterator
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, one_blas_thread
-from slstd_agents.learners.learner import Batch
+from slstd_agents.defaults import fitted_q as tuned
+from slstd_agents.experience.batch import Batch, with_fields
 from slstd_agents.models.model import ValueFunction
 
 _PART_ROWS = 10_000  # a mask for every row of a long log could outweigh the log
 _SAMPLE_ROWS = 300
-_MARGIN = 0.01  # of the largest reward
 
 
-def masked_parts(log: Batch, used: Flags) -> Iterator[Batch]:
-    """The log in pieces, with only used actions as next choices wherever one is allowed."""
+def logged_actions(rows: Batch, actions: int) -> Flags:
+    """The actions that have data, or all if none has."""
+    logged = np.bincount(rows.actions, rows.weights if len(rows.weights) else None, actions) > 0
+    return logged if logged.any() else ~logged
+
+
+def without_unlogged(rows: Batch, logged: Flags) -> Batch:
+    """The rows, with only logged actions allowed next wherever one of them is allowed at all."""
+    if logged.all():
+        return rows
+    masks = with_fields(rows, len(logged), ["next_masks"]).next_masks
+    kept = masks * logged
+    return rows._replace(next_masks=np.where(kept.any(axis=1, keepdims=True), kept, masks))
+
+
+def parts_without_unlogged(log: Batch, logged: Flags) -> Iterator[Batch]:
     for start in range(0, len(log.rewards), _PART_ROWS):
-        part = log.rows(slice(start, start + _PART_ROWS))
-        masks = part.next_choices
-        if not len(masks):
-            masks = np.ones((len(part.rewards), len(used)))
-        kept = masks * used
-        yield part._replace(next_choices=np.where(kept.any(axis=1, keepdims=True), kept, masks))
+        yield without_unlogged(log.rows(slice(start, start + _PART_ROWS)), logged)
 
 
-def rate_below(
-    function: ValueFunction, thetas: list[Floats], used: Flags, observations: Floats
+def rank_last(weights: Floats, logged: Flags, one_reward: Floats) -> None:
+    """Put the other actions' weights just below the mean of the `logged` ones', in place.
+
+    `one_reward` holds the weights that raise a value by the largest reward.
+    """
+    weights[~logged] = (weights - tuned.UNLOGGED_MARGIN * one_reward)[logged].mean(axis=0)
+
+
+def rank_outputs_last(
+    function: ValueFunction, theta: Floats, logged: Flags, observations: Floats
 ) -> None:
-    """Put unused actions just below the others' mean, if each has output weights of its own."""
-    if used.all() or function.head_rows != function.actions:
+    """`rank_last`, for any model in which each action has output weights of its own."""
+    if logged.all() or function.head_rows != function.actions:
         return
     if function.linear:
         features = function.features(observations[:_SAMPLE_ROWS])
@@ -36,8 +53,5 @@ def rate_below(
         with one_blas_thread():
             one = np.linalg.lstsq(features / sizes, np.ones(len(features)), rcond=1e-3)[0] / sizes
     else:
-        one = np.zeros(function.head_width)
-        one[-1] = 1.0  # the output's bias
-    for theta in thetas:
-        head = theta[function.head].reshape(function.actions, -1)
-        head[~used] = head[used].mean(axis=0) - _MARGIN * one
+        one = np.eye(function.head_width)[-1]  # the output's bias
+    rank_last(theta[function.head].reshape(function.actions, -1), logged, one)

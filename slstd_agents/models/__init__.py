@@ -10,7 +10,7 @@ from slstd_agents.models.bases import (
     TileCoding,
 )
 from slstd_agents.models.custom import Custom
-from slstd_agents.models.linear import Linear
+from slstd_agents.models.linear import Linear, feature_map
 from slstd_agents.models.model import Model
 from slstd_agents.models.network import MLP
 from slstd_agents.models.spiral import Spiral
@@ -30,4 +30,5 @@ __all__ = [
     "Spiral",
     "Table",
     "TileCoding",
+    "feature_map",
 ]

@@ -7,20 +7,26 @@ import numpy as np
 from gymnasium import Space
 
 from slstd_agents.arrays import Floats
-from slstd_agents.learners.learner import Solution
+from slstd_agents.models.solution import Solution
+from slstd_agents.models.units import ValueUnits
 from slstd_agents.persistence.saving import Saveable
 from slstd_agents.spaces import ActionCodec, ObservationCodec
 
 
 class ActionValued(Saveable):
-    def __init__(
-        self, observation_space: Space[Any], action_space: Space[Any], grid: int | None
-    ) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
-        self.observation_codec = ObservationCodec(observation_space)
-        self.action_codec = ActionCodec(action_space, grid)
-        self.notes = {}
-        self._obs, self._obs_shape = np.zeros(self.observation_codec.size), observation_space.shape
+    """Something with a value for each of a finite set of actions."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    observation_codec: ObservationCodec
+
+    def _number_actions(self, grid: int | None) -> None:
+        """Call this once the three attributes above are set."""
+        self.action_codec = ActionCodec(self.action_space, grid)
+        self._obs, self._obs_shape = (
+            np.zeros(self.observation_codec.size),
+            self.observation_space.shape,
+        )
         self._write_obs = self.observation_codec.writer(self._obs, "obs")
         self._all_actions = np.ones(self.action_codec.n)
 
@@ -38,6 +44,22 @@ class ActionValued(Saveable):
         rows, single = self._read(obs)
         values = self.solution().values(rows)
         return values[0] if single else values
+
+    def features(self, obs: Any) -> Floats:
+        """An observation or a batch as the model takes it: features, or a network's inputs."""
+        rows, single = self._read(obs)
+        features = self.solution().function.features(rows)
+        return features[0] if single else features
+
+    @property
+    def theta(self) -> Floats:
+        """A copy of the model's parameters. A linear model's are each action's weights in turn."""
+        return self.solution().theta.copy()
+
+    @property
+    def units(self) -> ValueUnits:
+        """How the model's own values turn into `q_values`."""
+        return self.solution().units
 
     def predict(
         self,

@@ -3,32 +3,63 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from statistics import NormalDist
-from typing import Any
+from dataclasses import field
+from typing import Any, ClassVar
 
 import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats
-from slstd_agents.models.centers import far_apart
-from slstd_agents.models.linear_form import LinearForm, Shape
+from slstd_agents.compiled.kernels import Kernel
+from slstd_agents.defaults import Family, fitted_q
+from slstd_agents.defaults import scaling as tuned
+from slstd_agents.models.centers import even_normal, far_apart
+from slstd_agents.models.compiled_linear import CompiledLinear, Shape, radial_features
 from slstd_agents.models.scaling import Scaler
-from slstd_agents.settings import Settings, setting
+from slstd_agents.settings import Component, setting
 from slstd_agents.spaces import ObservationCodec
 from slstd_agents.spaces.numbers import as_floats
 
 
-@dataclass(frozen=True)
-class Basis(Settings, ABC):
+class Basis(Component, ABC):
+    """The features of a `Linear` model. Each basis answers for its own prior."""
+
+    family: ClassVar = Family.FIXED_BASIS
+    in_user_units: ClassVar = False  # so that a prior must take their sizes from the data
+    storage: ClassVar[type] = np.float64  # of features that a solve keeps
+
     @abstractmethod
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]: ...
+    ) -> tuple[CompiledLinear, Scaler]: ...
+
+    def place(
+        self,
+        compiled: CompiledLinear,
+        scaler: Scaler,
+        observations: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        """Lay the features out over these observations, to which `scaler` has been fitted."""
+
+    def precision(self, compiled: CompiledLinear) -> Floats:
+        """The inverse of the prior covariance of one action's weights, up to a factor."""
+        return np.eye(compiled_width(compiled))
+
+    def anchored_precision(self, compiled: CompiledLinear) -> Floats:
+        """A precision under which values far from the data return to 0, if they can."""
+        return self.precision(compiled)
+
+    def feature_sizes(self, width: int) -> Floats:
+        return np.zeros(0)
 
 
-def linear_form(shape: Shape, scaler: Scaler, matrix: Floats, **fields: Any) -> LinearForm:
-    """A form with one feature for each column of `matrix`, and defaults for the rest."""
+def compiled_width(compiled: CompiledLinear) -> int:
+    return compiled.size + compiled.constant + bool(compiled.linear_gain) * len(compiled.scaled)
+
+
+def compiled_linear(shape: Shape, scaler: Scaler, matrix: Floats, **fields: Any) -> CompiledLinear:
+    """A model with one feature for each column of `matrix`, and defaults for the rest."""
     defaults: dict[str, Any] = {
         "size": matrix.shape[1],
         "phases": np.zeros(matrix.shape[1]),
@@ -41,16 +72,15 @@ def linear_form(shape: Shape, scaler: Scaler, matrix: Floats, **fields: Any) -> 
         "argument": np.zeros(0),
         "results": np.zeros((1, 0)),
     }
-    return LinearForm(
+    return CompiledLinear(
         shape=int(shape),
-        inputs=scaler.map,
+        scaling=scaler.map,
         matrix=np.array(matrix, dtype=np.float64, order="C"),
         scaled=np.zeros(scaler.size),
         **(defaults | fields),
     )
 
 
-@dataclass(frozen=True)
 class _Grid(Basis):
     """A basis laid over a box. `low` and `high` default to the space's bounds, or the data's."""
 
@@ -80,7 +110,6 @@ class _Grid(Basis):
         return low, high
 
 
-@dataclass(frozen=True)
 class RBFGrid(_Grid):
     """A constant, and Gaussians on an even grid. `width` is σ in the observation's own units."""
 
@@ -89,7 +118,7 @@ class RBFGrid(_Grid):
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         span = np.full(observations.size, self.points - 1.0)
         if self.width is not None:
             low, high = self._bounds(observations)
@@ -99,10 +128,9 @@ class RBFGrid(_Grid):
             span = (high - low) / width
         scaler = self._scaler(observations, self.points**observations.size, span)
         centers = _product([np.linspace(0, end, self.points) for end in span])
-        return linear_form(Shape.GAUSSIAN, scaler, centers, constant=True), scaler
+        return compiled_linear(Shape.GAUSSIAN, scaler, centers, constant=True), scaler
 
 
-@dataclass(frozen=True)
 class Fourier(_Grid):
     """cos(π c·x) for each vector c of whole numbers up to `order` (Konidaris et al., 2011).
 
@@ -113,13 +141,15 @@ class Fourier(_Grid):
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         scaler = self._scaler(observations, (self.order + 1) ** observations.size, 1.0)
         frequencies = _product([np.arange(self.order + 1.0)] * observations.size)
-        return linear_form(Shape.COSINE, scaler, np.pi * frequencies), scaler
+        return compiled_linear(Shape.COSINE, scaler, np.pi * frequencies), scaler
+
+    def precision(self, compiled: CompiledLinear) -> Floats:
+        return np.diag(np.maximum(np.linalg.norm(compiled.matrix, axis=0) / np.pi, 1.0) ** 2)
 
 
-@dataclass(frozen=True)
 class TileCoding(_Grid):
     """`tilings` shifted grids of `tiles` cells a side. Each lights one cell, at 1/√tilings."""
 
@@ -128,13 +158,13 @@ class TileCoding(_Grid):
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         count = self.tilings * self.tiles**observations.size
         # The cells overhang the box by the largest shift.
         scaler = self._scaler(observations, count, self.tiles - 1 + 1 / self.tilings)
         # Shifts by odd multiples keep the grids off the diagonal.
         shifts = np.outer(2 * np.arange(observations.size) + 1, np.arange(self.tilings))
-        form = linear_form(
+        compiled = compiled_linear(
             Shape.TILES,
             scaler,
             shifts % self.tilings / self.tilings,
@@ -142,12 +172,13 @@ class TileCoding(_Grid):
             tiles=self.tiles,
             amplitude=self.tilings**-0.5,
         )
-        return form, scaler
+        return compiled, scaler
 
 
-@dataclass(frozen=True)
 class RandomFeatures(Basis):
     """Random cosines of the standardised observation, a constant, and the observation itself."""
+
+    family: ClassVar = Family.RANDOM_FEATURES
 
     count: int = setting(96, "cosines", 1, limits.FEATURES)
     length_scale: float = setting(0.6, "as a share of the data's spread", positive=True)
@@ -155,9 +186,9 @@ class RandomFeatures(Basis):
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         scaler = _standard_scaler(observations, self.count)
-        form = linear_form(
+        compiled = compiled_linear(
             Shape.COSINE,
             scaler,
             rng.standard_normal((scaler.size, self.count)) / self.length_scale,
@@ -166,15 +197,17 @@ class RandomFeatures(Basis):
             constant=True,
             linear_gain=self.linear_gain,
         )
-        return form, scaler
+        return compiled, scaler
 
 
-@dataclass(frozen=True)
 class Nystroem(Basis):
     """A kernel at centres picked from the data, a constant, and the standardised observation.
 
     The whitening of the Nyström method is in the prior, so acting costs one kernel row.
     """
+
+    family: ClassVar = Family.KERNEL
+    storage: ClassVar[type] = np.float32  # solves are bound by memory, and kernels lie in 0 to 1
 
     count: int = setting(96, "centres", 1, limits.SECOND_ORDER_PARAMETERS)
     length_scale: float = setting(0.6, "as a share of the data's spread", positive=True)
@@ -186,9 +219,9 @@ class Nystroem(Basis):
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         scaler = _standard_scaler(observations, self.count)
-        form = linear_form(
+        compiled = compiled_linear(
             Shape[self.kernel.upper()],
             scaler,
             np.zeros((scaler.size, self.count)),
@@ -196,43 +229,64 @@ class Nystroem(Basis):
             constant=True,
             linear_gain=self.linear_gain,
         )
-        return form, scaler
+        return compiled, scaler
 
-    def pick_centers(self, scaled: Floats, rng: np.random.Generator) -> Floats:
-        """Inputs × centres, by k-means++ seeding, which favours points far from those taken."""
-        points = scaled[rng.permutation(len(scaled))[: 10 * self.count]]
-        return points[far_apart(points, rng.random(self.count))].T
-
-    def place_centers(self, scaler: Scaler, scaled: Floats, rng: np.random.Generator) -> Floats:
-        """Inputs × centres. Even ones stay in the data's midst as its moments move on."""
-        centers = self.pick_centers(scaled, rng)
-        if self.centers == "even":
+    def place(
+        self,
+        compiled: CompiledLinear,
+        scaler: Scaler,
+        observations: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        points = scaler.transform(
+            observations[rng.permutation(len(observations))[: 10 * self.count]]
+        )
+        compiled.matrix[:] = points[far_apart(points, rng.random(self.count))].T
+        if self.centers == "even":  # these stay in the data's midst as its moments move on
             continuous = np.isnan(scaler.map.level)
-            cloud = _even_normal(int(continuous.sum()), self.count, rng)
+            cloud = even_normal(int(continuous.sum()), self.count, rng)
             # A sensor that has not moved yet gets a smaller part of the cloud's spread.
             spread = np.where(scaler.map.gain, scaler.share, scaler.size**-0.5)
-            centers[continuous] = 1.1 * spread[continuous, None] * cloud
-        return centers
+            compiled.matrix[continuous] = (
+                tuned.EVEN_CENTER_SPREAD * spread[continuous, None] * cloud
+            )
+
+    def precision(self, compiled: CompiledLinear) -> Floats:
+        precision, gram = super().precision(compiled), np.empty((self.count, self.count))
+        _kernel_matrix(compiled, compiled.matrix.T.copy(), gram)
+        precision[: self.count, : self.count] = gram + 1e-4 * np.eye(self.count)  # centres may meet
+        return precision
+
+    def anchored_precision(self, compiled: CompiledLinear) -> Floats:
+        precision = self.precision(compiled)
+        precision[self.count, self.count] = fitted_q.CONSTANT_PENALTY
+        return precision
 
 
-@dataclass(frozen=True)
+@Kernel
+def _kernel_matrix(model: CompiledLinear, centers: Floats, out: Floats) -> None:
+    for row in range(len(centers)):
+        radial_features(model.matrix, model.shape, model.length_scale, centers[row], out[row])
+
+
 class Raw(Basis):
     """The observation's own numbers, with one indicator for each value of a discrete part."""
+
+    in_user_units: ClassVar = True
 
     constant: bool = setting(False, "add a feature that is always 1")
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         scaler = Scaler(observations, "raw")
         nothing = np.zeros((scaler.size, 0))
-        form = linear_form(
+        compiled = compiled_linear(
             Shape.PROJECTION, scaler, nothing, constant=self.constant, linear_gain=1.0
         )
-        return form, scaler
+        return compiled, scaler
 
 
-@dataclass(frozen=True)
 class Lookup(Basis):
     """Row s of a states × features matrix, for a Discrete observation s."""
 
@@ -243,7 +297,7 @@ class Lookup(Basis):
 
     def build(
         self, observations: ObservationCodec, rng: np.random.Generator
-    ) -> tuple[LinearForm, Scaler]:
+    ) -> tuple[CompiledLinear, Scaler]:
         shape = self.matrix.shape
         if observations.size != 1 or shape[:-1] != (observations.states,) or not shape[-1]:
             raise ValueError(
@@ -251,7 +305,11 @@ class Lookup(Basis):
                 f"got shape {shape} for {observations.space}"
             )
         scaler = Scaler(observations, "raw")
-        return linear_form(Shape.PROJECTION, scaler, self.matrix), scaler
+        return compiled_linear(Shape.PROJECTION, scaler, self.matrix), scaler
+
+    def feature_sizes(self, width: int) -> Floats:
+        sizes = np.abs(self.matrix).max(axis=0)
+        return np.where(sizes, sizes, 1.0)
 
 
 def _standard_scaler(observations: ObservationCodec, count: int) -> Scaler:
@@ -259,14 +317,6 @@ def _standard_scaler(observations: ObservationCodec, count: int) -> Scaler:
     entries = scaler.size * count
     limits.require_within("model inputs × features", entries, limits.BASIS_ENTRIES, "Use fewer.")
     return scaler
-
-
-def _even_normal(size: int, count: int, rng: np.random.Generator) -> Floats:
-    """Size × count: a standard normal cloud without clumps, from a Kronecker sequence."""
-    primes = (n for n in itertools.count(2) if all(n % k for k in range(2, math.isqrt(n) + 1)))
-    steps = np.sqrt(list(itertools.islice(primes, size)))
-    ranks = ((np.outer(steps, np.arange(count)) + rng.random((size, 1))) % 1).argsort().argsort()
-    return np.array([NormalDist().inv_cdf((k + 0.5) / count) for k in range(count)])[ranks]
 
 
 def _product(axes: list[Floats]) -> Floats:

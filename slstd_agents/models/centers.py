@@ -1,14 +1,27 @@
-"""k-means++ seeding (Arthur and Vassilvitskii, 2007)."""
+"""Where to put a kernel's centres."""
+
+import itertools
+import math
+from statistics import NormalDist
 
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, Integers, fill
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel
 
 
+def even_normal(size: int, count: int, rng: np.random.Generator) -> Floats:
+    """Size × count: a standard normal cloud without clumps, from a Kronecker sequence."""
+    primes = (n for n in itertools.count(2) if all(n % k for k in range(2, math.isqrt(n) + 1)))
+    steps = np.sqrt(list(itertools.islice(primes, size)))
+    ranks = ((np.outer(steps, np.arange(count)) + rng.random((size, 1))) % 1).argsort().argsort()
+    return np.array([NormalDist().inv_cdf((k + 0.5) / count) for k in range(count)])[ranks]
+
+
 def far_apart(points: Floats, draws: Floats) -> Integers:
-    """A row for each uniform draw, with chances by squared distance from those already taken."""
+    """A row for each uniform draw, by k-means++ seeding (Arthur and Vassilvitskii, 2007)."""
     picked, nearest = np.empty(len(draws), np.int64), np.full(len(points), limits.MAGNITUDE)
     _pick(points.T.copy(), draws, nearest, np.empty(len(points)), picked)
     return picked

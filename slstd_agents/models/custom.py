@@ -1,17 +1,18 @@
 """A user's own model, as a plain Python function with no derivative."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, add_scaled, set_scaled
-from slstd_agents.compiled.callbacks import Callback, call_back, checked_output
-from slstd_agents.compiled.kernels import compiled_methods, jitable
-from slstd_agents.estimators.operators import Images
-from slstd_agents.models.model import Model, ValueFunction
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import add_scaled, set_scaled
+from slstd_agents.compiled.callbacks import Callback, call_back
+from slstd_agents.compiled.kernels import jitable
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.estimators.interfaces import Images
+from slstd_agents.models.model import Model, ValueFunction, checked_output
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
 from slstd_agents.spaces.numbers import as_floats
@@ -21,7 +22,6 @@ _OUTPUT = "the custom model's output"
 _RELATIVE_STEP = 6e-6
 
 
-@dataclass(frozen=True)
 class Custom(Model):
     """`function(theta, obs)` gives one value per action, in reward units; θ starts at `theta`."""
 
@@ -55,32 +55,32 @@ class Custom(Model):
             results[:count] = checked_output(outputs, (count, actions), _OUTPUT)
 
         callback = Callback(evaluate)
-        form = CustomForm(callback.address, argument, points, results)
+        compiled = CompiledCustom(callback.address, argument, points, results)
         theta, scaler = self.theta.flatten(), Scaler(observations, "none")
         return ValueFunction(
-            self, observations, actions, form, theta, observations.size, scaler, callback
+            self, observations, actions, compiled, theta, observations.size, scaler, callback
         )
 
 
 @compiled_methods
-class CustomForm(NamedTuple):
+class CompiledCustom(NamedTuple):
     address: int
     argument: Floats
     points: Floats  # θ, then the + points, then the − points
     results: Floats
 
-    def encode(self, obs: Floats, inputs: Floats) -> None:
-        set_scaled(inputs, 1.0, obs)
+    def encode(self, obs: Floats, features: Floats) -> None:
+        set_scaled(features, 1.0, obs)
 
-    def action_values(self, theta: Floats, inputs: Floats, out: Floats) -> None:
+    def action_values(self, theta: Floats, features: Floats, out: Floats) -> None:
         set_scaled(self.points[0], 1.0, theta)
-        set_scaled(self.argument, 1.0, inputs)
+        set_scaled(self.argument, 1.0, features)
         call_back(self.address, 1, self.results)
         set_scaled(out, 1.0, self.results[0])
 
-    def gradient(self, theta: Floats, inputs: Floats, action: int, out: Floats) -> None:
+    def gradient(self, theta: Floats, features: Floats, action: int, out: Floats) -> None:
         size = len(theta)
-        _start_points(self, theta, inputs)
+        _start_points(self, theta, features)
         for j in range(size):
             out[j] = _RELATIVE_STEP * max(abs(theta[j]), 1.0)
             self.points[1 + j, j] += out[j]
@@ -95,13 +95,13 @@ class CustomForm(NamedTuple):
         theta: Floats,
         root: Floats,
         spread: float,
-        inputs: Floats,
+        features: Floats,
         first: int,
         stop: int,
         images: Images,
     ) -> None:
         size = len(theta)
-        _start_points(self, theta, inputs)
+        _start_points(self, theta, features)
         for j in range(size):
             add_scaled(self.points[1 + j], spread, root[j])
             add_scaled(self.points[1 + size + j], -spread, root[j])
@@ -113,7 +113,7 @@ class CustomForm(NamedTuple):
 
 
 @jitable
-def _start_points(form: CustomForm, theta: Floats, inputs: Floats) -> None:
-    set_scaled(form.argument, 1.0, inputs)
-    for row in range(len(form.points)):
-        set_scaled(form.points[row], 1.0, theta)
+def _start_points(compiled: CompiledCustom, theta: Floats, features: Floats) -> None:
+    set_scaled(compiled.argument, 1.0, features)
+    for row in range(len(compiled.points)):
+        set_scaled(compiled.points[row], 1.0, theta)

@@ -1,14 +1,13 @@
 """What to call a policy's observation columns and actions, in pictures and exported code."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.action_values import ActionValued
 
 
-def column_labels(source: "ActionValued") -> list[str]:
+def column_labels(source: ActionValued) -> list[str]:
     """`notes["observation_names"]`, or else how each number is reached, as obs['goal'][1]."""
     paths = [
         part.label("obs") + "".join(f"[{i}]" for i in index)
@@ -18,7 +17,7 @@ def column_labels(source: "ActionValued") -> list[str]:
     return _noted(source.notes.get("observation_names"), paths)
 
 
-def action_labels(source: "ActionValued") -> list[str]:
+def action_labels(source: ActionValued) -> list[str]:
     """`notes["action_labels"]`, or else each action's numbers."""
     rows = source.actions.reshape(source.action_codec.n, -1).tolist()
     numbers = [", ".join(f"{x:g}" if isinstance(x, float) else f"{x:d}" for x in r) for r in rows]

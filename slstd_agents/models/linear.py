@@ -1,18 +1,17 @@
 """Linear models: one weight vector for each action, over shared features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium import Space
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, one_blas_thread
-from slstd_agents.compiled.callbacks import Callback, checked_output
-from slstd_agents.compiled.kernels import Kernel
-from slstd_agents.models.bases import Basis, Fourier, Lookup, Nystroem, linear_form
-from slstd_agents.models.linear_form import LinearForm, Shape, radial_features
-from slstd_agents.models.model import Model, ValueFunction
+from slstd_agents.compiled.callbacks import Callback
+from slstd_agents.models.bases import Basis, Lookup, compiled_linear, compiled_width
+from slstd_agents.models.compiled_linear import CompiledLinear, Shape
+from slstd_agents.models.model import Model, ValueFunction, checked_output
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.persistence.snapshots import Snapshot
 from slstd_agents.spaces import ObservationCodec
@@ -20,7 +19,6 @@ from slstd_agents.spaces import ObservationCodec
 _OUTPUT = "the model's feature function's output"
 
 
-@dataclass(frozen=True)
 class Linear(Model):
     """Q(s, a) = θ[a]·features(s).
 
@@ -41,91 +39,115 @@ class Linear(Model):
     def bind(
         self, observations: ObservationCodec, actions: int, rng: np.random.Generator
     ) -> "LinearFunction":
-        if isinstance(self.features, Basis):
-            form, scaler = self.features.build(observations, rng)
-            return LinearFunction(self, observations, actions, form, scaler)
-        return LinearFunction(self, observations, actions, *_wrap(self.features, observations))
+        basis = self.features if isinstance(self.features, Basis) else _UserFeatures(self.features)
+        return LinearFunction(self, basis, observations, actions, rng)
 
 
 class LinearFunction(ValueFunction):
-    linear = True
-    form: LinearForm
+    compiled: CompiledLinear
 
     def __init__(
         self,
         model: Linear,
+        basis: Basis,
         observations: ObservationCodec,
         actions: int,
-        form: LinearForm,
-        scaler: Scaler,
-        callback: Callback | None = None,
+        rng: np.random.Generator,
     ) -> None:
-        self.basis, self.head_rows = model.features, actions
-        width = self.head_width = form.size + form.constant + bool(form.linear_gain) * scaler.size
-        limits.require_within("features", width, limits.FEATURES, "Use fewer.")
+        compiled, scaler = basis.build(observations, rng)
+        self.basis, self.family = basis, basis.family
+        self.head_rows, self.head_width = actions, compiled_width(compiled)
+        size = actions * self.head_width
+        limits.require_within("features", self.head_width, limits.FEATURES, "Use fewer.")
         limits.require_within(
-            "parameters (actions × features)", actions * width, limits.PARAMETERS, "Use fewer."
+            "parameters (actions × features)", size, limits.PARAMETERS, "Use fewer."
         )
-        theta = np.zeros(actions * width)
-        super().__init__(model, observations, actions, form, theta, width, scaler, callback)
+        callback = None
+        if callable(model.features):
+            callback = _filling(
+                compiled.results[0], model.features, observations, compiled.argument
+            )
+            compiled = compiled._replace(address=callback.address)
+        theta = np.zeros(size)
+        super().__init__(
+            model, observations, actions, compiled, theta, self.head_width, scaler, callback
+        )
 
     def calibrate(self, observations: Floats, rng: np.random.Generator) -> None:
         super().calibrate(observations, rng)
-        if isinstance(self.basis, Nystroem):
-            scaled = self.scaler.transform(observations)
-            self.form.matrix[:] = self.basis.place_centers(self.scaler, scaled, rng)
+        self.basis.place(self.compiled, self.scaler, observations, rng)
+
+    def feature_sizes(self) -> Floats:
+        return self.basis.feature_sizes(self.head_width)
 
     def head_precision(self) -> Floats:
         """The inverse of `head_covariance`: the penalty of a ridge regression."""
-        precision = np.eye(self.head_width)
-        if isinstance(self.basis, Nystroem):
-            count = self.form.size
-            gram = np.empty((count, count))
-            _kernel_matrix(self.form, self.form.matrix.T.copy(), gram)
-            # Centres may coincide.
-            precision[:count, :count] = gram + 1e-4 * np.eye(count)
-        elif isinstance(self.basis, Fourier):
-            frequencies = np.linalg.norm(self.form.matrix, axis=0) / np.pi
-            np.fill_diagonal(precision, np.maximum(frequencies, 1.0) ** 2)
-        return precision
+        return self.basis.precision(self.compiled)
 
     def head_covariance(self) -> Floats:
-        if not isinstance(self.basis, Nystroem):
-            return np.diag(1 / np.diag(self.head_precision()))
+        precision = self.head_precision()
+        if np.count_nonzero(precision) == len(precision):  # diagonal
+            return np.diag(1 / precision.diagonal())
         with one_blas_thread():
-            covariance = np.linalg.inv(self.head_precision())
+            covariance = np.linalg.inv(precision)
         return (covariance + covariance.T) / 2
 
     def snapshot(self) -> Snapshot:
-        return super().snapshot() | {"matrix": self.form.matrix, "phases": self.form.phases}
+        return super().snapshot() | {"matrix": self.compiled.matrix, "phases": self.compiled.phases}
 
 
-@Kernel
-def _kernel_matrix(form: LinearForm, centers: Floats, out: Floats) -> None:
-    for row in range(len(centers)):
-        radial_features(form.matrix, form.shape, form.length_scale, centers[row], out[row])
+class _UserFeatures(Basis):
+    in_user_units: ClassVar = True
+
+    function: Callable[[Any], Any]
+
+    def build(
+        self, observations: ObservationCodec, rng: np.random.Generator
+    ) -> tuple[CompiledLinear, Scaler]:
+        argument = np.clip(0.0, observations.low, observations.high)
+        with np.errstate(all="ignore"):  # only the shape matters here
+            shape = np.shape(self.function(observations.decode(argument)))
+        if len(shape) != 1 or not shape[0]:
+            raise ValueError(f"{_OUTPUT} has shape {shape}; expected a 1-D array")
+        scaler, buffers = (
+            Scaler(observations, "none"),
+            {"argument": argument, "results": np.zeros((1, *shape))},
+        )
+        return compiled_linear(Shape.PYTHON, scaler, np.zeros((0, *shape)), **buffers), scaler
+
+    def feature_sizes(self, width: int) -> Floats:
+        return np.ones(width)  # not 0: a feature that is tiny so far may be a kernel's tail
 
 
-def _wrap(
-    features: Callable[[Any], Any], observations: ObservationCodec
-) -> tuple[LinearForm, Scaler, Callback]:
-    argument = np.clip(0.0, observations.low, observations.high)
-    with np.errstate(all="ignore"):  # only the shape matters here
-        shape = np.shape(features(observations.decode(argument)))
-    if len(shape) != 1 or not shape[0]:
-        raise ValueError(f"{_OUTPUT} has shape {shape}; expected a 1-D array")
-    results = np.zeros((1, *shape))
-
+def _filling(
+    out: Floats, function: Callable[[Any], Any], observations: ObservationCodec, argument: Floats
+) -> Callback:
     def evaluate(_: int) -> None:
-        results[0] = checked_output(features(observations.decode(argument)), shape, _OUTPUT)
+        out[:] = checked_output(function(observations.decode(argument)), out.shape, _OUTPUT)
 
-    scaler, callback = Scaler(observations, "none"), Callback(evaluate)
-    form = linear_form(
-        Shape.PYTHON,
-        scaler,
-        np.zeros((0, *shape)),
-        address=callback.address,
-        argument=argument,
-        results=results,
-    )
-    return form, scaler, callback
+    return Callback(evaluate)
+
+
+def feature_map(
+    basis: Any, observation_space: Space[Any], observations: Any = None, *, seed: int = 0
+) -> Callable[[Any], Floats]:
+    """A basis as a function from an observation, or a batch, to its features.
+
+    Args:
+        basis: A built-in basis, such as `Fourier(3)`.
+        observations: A batch of typical observations. `Nystroem` and `RandomFeatures` need it to
+            scale themselves, and so does a grid over a space with no bounds.
+        seed: For the random choices of `Nystroem` and `RandomFeatures`.
+    """
+    codec, rng = ObservationCodec(observation_space), np.random.default_rng(seed)
+    function = (basis if isinstance(basis, Linear) else Linear(basis)).bind(codec, 1, rng)
+    if function.needs_data:
+        if observations is None:
+            raise ValueError(f"{basis} takes its scale from data: pass a batch of observations")
+        function.calibrate(codec.read(observations, "observations")[0], rng)
+
+    def features(obs: Any) -> Floats:
+        rows, single = codec.read(obs, "obs")
+        return function.features(rows)[0] if single else function.features(rows)
+
+    return features

@@ -1,39 +1,32 @@
-"""What every model provides.
-
-A `Model` is a user's frozen description. Bound to spaces it gives a `ValueFunction`, which owns
-the model's *form*: a NamedTuple of arrays with these compiled methods.
-
-    encode(obs, inputs)                        an observation as the model's inputs
-    action_values(theta, inputs, out)          one value per action
-    gradient(theta, inputs, action, out)       ∇ of one action's value
-    sigma_images(theta, root, spread, inputs, first, stop, images)
-                                               the images of actions `first` to `stop` − 1
-"""
+"""What every model provides: a `Model` is a frozen description, and binding it gives values."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.callbacks import Callback
 from slstd_agents.compiled.kernels import Kernel
-from slstd_agents.estimators.operators import empty_images
+from slstd_agents.defaults import Family, ModelTraits
+from slstd_agents.estimators.interfaces import CompiledModel, empty_images
 from slstd_agents.estimators.sigma import SigmaRule
 from slstd_agents.models import row_kernels
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
-from slstd_agents.settings import Settings
+from slstd_agents.settings import Component
 from slstd_agents.spaces import ObservationCodec
+from slstd_agents.spaces.numbers import as_floats
 
 # About 100 ms of arithmetic: compiled loops return to Python this often, so that Ctrl-C works.
 _OPERATIONS_BETWEEN_RETURNS = 100_000_000
 
 
-@dataclass(frozen=True)
-class Model(Settings, ABC):
+class Model(Component, ABC):
+    """Parameters and an observation in, one value for each action out."""
+
     @abstractmethod
     def bind(
         self, observations: ObservationCodec, actions: int, rng: np.random.Generator
@@ -50,10 +43,25 @@ def require_model(model: Any) -> Model:
     return model
 
 
+def checked_output(output: Any, shape: tuple[int, ...], name: str) -> Floats:
+    """What a user's function returned, as finite numbers of the given shape."""
+    is_plain = type(output) is np.ndarray and output.dtype == np.float64 and output.shape == shape
+    if is_plain and np.abs(output).max() < limits.MAGNITUDE:
+        return output
+    array = as_floats(output, name)
+    if array.shape != shape and (*array.shape, 1) != shape:
+        raise ValueError(f"{name} has shape {array.shape[len(shape) - 1 :]}; expected {shape[-1:]}")
+    return array.reshape(shape)
+
+
+# An action's index, from an observation's row, a mask, a uniform draw in [0, 1) and ε.
+ChooseAction = Callable[[Floats, Floats, float, float], int]
+
+
 class ValueFunction:
     """A model bound to spaces. Its parameters belong to whoever learns them."""
 
-    linear = False
+    family = Family.CUSTOM
     # The parameters in which the values are linear, as a block at the end of θ with a row for
     # each output. Scaling them scales the values. A model without them has no rows.
     head_rows = head_width = 0
@@ -63,17 +71,25 @@ class ValueFunction:
         model: Model,
         observations: ObservationCodec,
         actions: int,
-        form: Any,
+        compiled: CompiledModel,
         initial_theta: Floats,
         input_size: int,
         scaler: Scaler,
         callback: Callback | None = None,
     ) -> None:
         self.model, self.observations, self.actions = model, observations, actions
-        self.form, self.initial_theta = form, initial_theta
+        self.compiled, self.initial_theta = compiled, initial_theta
         self.size = len(initial_theta)
-        self.inputs = np.zeros(input_size)
+        self.encoded = np.zeros(input_size)  # room for one observation as the model takes it
         self.scaler, self.callback = scaler, callback
+
+    @property
+    def linear(self) -> bool:
+        return self.family.is_linear
+
+    @property
+    def traits(self) -> ModelTraits:
+        return ModelTraits(self.family, self.size, self.head_width, self.needs_data)
 
     @property
     def head(self) -> slice:
@@ -88,6 +104,18 @@ class ValueFunction:
         """Fit all that depends on the data, forgetting earlier data. This changes the values."""
         self.scaler.fit(observations)
 
+    def calibrated(self, observations: Floats, rng: np.random.Generator) -> Self:
+        """A calibrated copy, or this function if it needs no data."""
+        if not self.needs_data:
+            return self
+        twin = self.copy()
+        twin.calibrate(observations, rng)
+        return twin
+
+    def feature_sizes(self) -> Floats:
+        """A first guess of each feature's largest size, or nothing if we have made them alike."""
+        return np.zeros(0)
+
     def head_covariance(self) -> Floats:
         """The prior covariance of one action's row of the head, up to a factor."""
         return np.eye(self.head_width)
@@ -95,16 +123,18 @@ class ValueFunction:
     def values(self, theta: Floats, observations: Floats) -> Floats:
         """Rows × actions."""
         out = np.empty((len(observations), self.actions))
-        for rows in self.chunks(len(out), self.actions * len(self.inputs)):
-            row_kernels.value_rows(self.form, theta, self.inputs, observations[rows], out[rows])
+        for rows in self.chunks(len(out), self.actions * len(self.encoded)):
+            row_kernels.value_rows(
+                self.compiled, theta, self.encoded, observations[rows], out[rows]
+            )
             self.raise_callback_error()
         return out
 
     def features(self, observations: Floats, dtype: Any = np.float64) -> Floats:
-        """Rows × inputs: for a linear model, its features."""
-        out = np.empty((len(observations), len(self.inputs)), dtype)
-        for rows in self.chunks(len(out), len(self.inputs) * self.observations.size):
-            row_kernels.encode_rows(self.form, self.inputs, observations[rows], out[rows])
+        """Each observation as the model takes it: for a linear model, its features."""
+        out = np.empty((len(observations), len(self.encoded)), dtype)
+        for rows in self.chunks(len(out), len(self.encoded) * self.observations.size):
+            row_kernels.encode_rows(self.compiled, self.encoded, observations[rows], out[rows])
             self.raise_callback_error()
         return out
 
@@ -113,29 +143,36 @@ class ValueFunction:
         out = np.empty((len(observations), self.size))
         for rows in self.chunks(len(out), 10 * self.size):
             row_kernels.gradient_rows(
-                self.form, theta, self.inputs, observations[rows], actions[rows], out[rows]
+                self.compiled, theta, self.encoded, observations[rows], actions[rows], out[rows]
             )
             self.raise_callback_error()
         return out
 
     def deviations(
-        self, theta: Floats, root: Floats, rule: SigmaRule, observations: Floats
+        self, theta: Floats, root: Floats, sigma: SigmaRule, observations: Floats
     ) -> Floats:
         """Rows × actions: the values' standard deviation when θ has covariance rootᵀ·root."""
         out = np.empty((len(observations), self.actions))
         images = empty_images(self.size, self.actions)
         for rows in self.chunks(len(out), self.size**2):
             row_kernels.deviation_rows(
-                self.form, theta, root, rule, images, self.inputs, observations[rows], out[rows]
+                self.compiled,
+                theta,
+                root,
+                sigma,
+                images,
+                self.encoded,
+                observations[rows],
+                out[rows],
             )
             self.raise_callback_error()
         return out
 
     def chooser(
         self, theta: Floats, kernel: Kernel = row_kernels.choose_action_kernel, *extras: Any
-    ) -> Callable[[Floats, Floats, float, float], int]:
-        """`choose(obs_row, allowed, draw, epsilon)`, which follows changes made in place."""
-        fixed = self.form, theta, self.inputs, np.zeros(self.actions), *extras
+    ) -> ChooseAction:
+        """It follows changes that are made to θ in place."""
+        fixed = self.compiled, theta, self.encoded, np.zeros(self.actions), *extras
         entry = None
 
         def choose(obs: Floats, allowed: Floats, draw: float, epsilon: float) -> int:
@@ -151,8 +188,11 @@ class ValueFunction:
         return choose
 
     @staticmethod
-    def chunks(rows: int, operations_per_row: int) -> Iterator[slice]:
-        length = 1 + _OPERATIONS_BETWEEN_RETURNS // (operations_per_row + 1000)
+    def rows_between_returns(operations_per_row: int) -> int:
+        return 1 + _OPERATIONS_BETWEEN_RETURNS // (operations_per_row + 1000)
+
+    def chunks(self, rows: int, operations_per_row: int) -> Iterator[slice]:
+        length = self.rows_between_returns(operations_per_row)
         return (slice(start, start + length) for start in range(0, rows, length))
 
     def raise_callback_error(self) -> None:

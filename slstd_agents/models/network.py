@@ -1,21 +1,20 @@
 """Multilayer perceptrons with tanh units."""
 
 import itertools
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from slstd_agents import limits
+from slstd_agents.defaults import Family
+from slstd_agents.models.compiled_network import CompiledNetwork
 from slstd_agents.models.model import Model, ValueFunction
-from slstd_agents.models.network_form import NetworkForm
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.settings import checked, setting
 from slstd_agents.spaces import ObservationCodec
 
 
-@dataclass(frozen=True)
 class MLP(Model):
     """A tanh network with `hidden` units in each hidden layer, and one output for each action.
 
@@ -59,8 +58,8 @@ class MLP(Model):
         scales = [self.hidden_scale / np.sqrt(width) for width in (1, *self.hidden[:-1])]
         theta = rng.uniform(-1, 1, size) * np.repeat([*scales, self.output_scale], counts)
         codes = np.linspace(-self.action_scale, self.action_scale, actions * self.action_input)
-        form = NetworkForm(
-            inputs=scaler.map,
+        compiled = CompiledNetwork(
+            scaling=scaler.map,
             widths=np.array(widths, dtype=np.int64),
             action_codes=codes,
             tanh_output=self.tanh_output,
@@ -69,7 +68,8 @@ class MLP(Model):
             sigma_activity=np.zeros((2, max(widths[1:]), 2 * size)),
             column=np.zeros(size),
         )
-        function = ValueFunction(self, observations, actions, form, theta, scaler.size, scaler)
+        function = ValueFunction(self, observations, actions, compiled, theta, scaler.size, scaler)
+        function.family = Family.SQUASHED_NETWORK if self.tanh_output else Family.NETWORK
         if not self.tanh_output:
             function.head_rows, function.head_width = widths[-1], widths[-2] + 1
         return function

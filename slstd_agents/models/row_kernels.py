@@ -1,19 +1,20 @@
-"""Compiled loops that apply any model's form to rows of observations."""
+"""Compiled loops that apply any model to rows of observations."""
 
 import math
-from typing import Any
 
-from slstd_agents.arrays import Floats, dot, set_scaled
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiled.arithmetic import dot, set_scaled
 from slstd_agents.compiled.kernels import Kernel, inlined, jitable
-from slstd_agents.estimators.operators import Images, best_value
+from slstd_agents.estimators.bellman import best_value
+from slstd_agents.estimators.interfaces import CompiledModel, Images
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 
 
 @inlined
 def choose_action(
-    form: Any,
+    model: CompiledModel,
     theta: Floats,
-    inputs: Floats,
+    features: Floats,
     values: Floats,
     obs: Floats,
     allowed: Floats,
@@ -25,8 +26,8 @@ def choose_action(
     `draw`, uniform in [0, 1), decides whether to explore and then breaks ties. With `draw` and
     `epsilon` at 0 the result is the first best action.
     """
-    form.encode(obs, inputs)
-    form.action_values(theta, inputs, values)
+    model.encode(obs, features)
+    model.action_values(theta, features, values)
     return pick_action(values, allowed, draw, epsilon)
 
 
@@ -55,44 +56,51 @@ choose_action_kernel = Kernel(choose_action)
 
 
 @Kernel
-def encode_rows(form: Any, inputs: Floats, observations: Floats, out: Floats) -> None:
+def encode_rows(model: CompiledModel, features: Floats, observations: Floats, out: Floats) -> None:
     for row in range(len(observations)):
-        form.encode(observations[row], inputs)
-        set_scaled(out[row], 1.0, inputs)  # `out` may have fewer digits
+        model.encode(observations[row], features)
+        set_scaled(out[row], 1.0, features)  # `out` may have fewer digits
 
 
 @Kernel
-def value_rows(form: Any, theta: Floats, inputs: Floats, observations: Floats, out: Floats) -> None:
+def value_rows(
+    model: CompiledModel, theta: Floats, features: Floats, observations: Floats, out: Floats
+) -> None:
     for row in range(len(observations)):
-        form.encode(observations[row], inputs)
-        form.action_values(theta, inputs, out[row])
+        model.encode(observations[row], features)
+        model.action_values(theta, features, out[row])
 
 
 @Kernel
 def gradient_rows(
-    form: Any, theta: Floats, inputs: Floats, observations: Floats, actions: Any, out: Floats
+    model: CompiledModel,
+    theta: Floats,
+    features: Floats,
+    observations: Floats,
+    actions: Integers,
+    out: Floats,
 ) -> None:
     for row in range(len(observations)):
-        form.encode(observations[row], inputs)
-        form.gradient(theta, inputs, actions[row], out[row])
+        model.encode(observations[row], features)
+        model.gradient(theta, features, actions[row], out[row])
 
 
 @Kernel
 def deviation_rows(
-    form: Any,
+    model: CompiledModel,
     theta: Floats,
     root: Floats,
-    rule: SigmaRule,
+    sigma: SigmaRule,
     images: Images,
-    inputs: Floats,
+    features: Floats,
     observations: Floats,
     out: Floats,
 ) -> None:
     """The square root of (28) for each action."""
     odd, even = images.combined[: len(theta)], images.combined[len(theta) :]
     for row in range(len(observations)):
-        form.encode(observations[row], inputs)
-        form.sigma_images(theta, root, rule.spread, inputs, 0, out.shape[1], images)
+        model.encode(observations[row], features)
+        model.sigma_images(theta, root, sigma.spread, features, 0, out.shape[1], images)
         for action in range(out.shape[1]):
-            split_image(rule, images.by_action[action], odd, even)
-            out[row, action] = math.sqrt(dot(odd, odd) + curvature(rule, even)[1])
+            split_image(sigma, images.by_action[action], odd, even)
+            out[row, action] = math.sqrt(dot(odd, odd) + curvature(sigma, even)[1])

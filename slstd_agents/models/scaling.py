@@ -11,12 +11,11 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, inlined, jitable
+from slstd_agents.defaults import scaling as tuned
 from slstd_agents.persistence.snapshots import Snapshot
 from slstd_agents.spaces import ObservationCodec
 
 _COUNT, _MEAN, _SQUARES, _LOWEST, _HIGHEST = range(5)
-# A standardised input is cut off this many spreads from its mean.
-_FARTHEST = 10.0
 
 
 class InputMap(NamedTuple):
@@ -110,7 +109,7 @@ class Scaler:
     @property
     def share(self) -> float:
         """The standard deviation of one standardised input."""
-        return float(self.map.bound[0]) / _FARTHEST
+        return float(self.map.bound[0]) / tuned.FARTHEST_INPUT
 
     def fit(self, observations: Floats) -> None:
         self.moments[:] = 0.0
@@ -128,15 +127,13 @@ class Scaler:
             self.map.gain[:] = self._span / np.where(_varies(low, high), high - low, np.inf)
             return
         varies = _varies(lowest, highest)
-        # A sensor that seldom moves has a tiny deviation, so its range sets a floor.
-        spread = np.maximum(
-            np.sqrt(np.abs(squares) / np.maximum(count, 1)), (highest - lowest) / 10
-        )
+        deviation = np.sqrt(np.abs(squares) / np.maximum(count, 1))
+        spread = floored_spread(deviation, highest - lowest, tuned.WIDEST_RANGE)
         spread = np.where(self._expanded, np.sqrt(0.5), np.where(varies, spread, np.inf))
         share = 1 / np.sqrt(max(int(np.sum(varies | self._expanded)), 1))
         self.map.center[:] = np.where(self._expanded, 0.0, mean)[self.map.column]
         self.map.gain[:] = (share / spread)[self.map.column]
-        self.map.bound[:] = _FARTHEST * share
+        self.map.bound[:] = tuned.FARTHEST_INPUT * share
 
     def transform(self, observations: Floats) -> Floats:
         out = np.empty((len(observations), self.size))
@@ -150,6 +147,11 @@ class Scaler:
             "gain": self.map.gain,
             "bound": self.map.bound,
         }
+
+
+def floored_spread(deviation: Floats, extent: Floats, widest: float) -> Floats:
+    """A sensor that seldom moves has a tiny deviation, so its range sets a floor."""
+    return np.maximum(deviation, extent / widest)
 
 
 def _varies(low: Floats, high: Floats) -> np.ndarray:

@@ -1,14 +1,14 @@
 """The one-parameter model (52) on which TD diverges in the Tsitsiklis chain."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiled.kernels import compiled_methods, jitable
-from slstd_agents.estimators.operators import Images
+from slstd_agents.compiled.kernels import jitable
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.estimators.interfaces import Images
 from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
@@ -19,11 +19,10 @@ _GROWTH = 0.05
 _FREQUENCY = math.sqrt(3) / 2
 
 
-@dataclass(frozen=True)
 class Spiral(Model):
     """V(θ) = exp((Q + 0.05·I)θ)·V₀ on three states, from θ = 0.
 
-    V₀ lies in the plane that Q rotates, which gives a closed form. A matrix exponential would
+    V₀ lies in the plane that Q rotates, which gives a closed compiled. A matrix exponential would
     be wrong past θ ≈ 10, where rounding excites Q's third eigenvalue.
     """
 
@@ -35,27 +34,29 @@ class Spiral(Model):
                 "Spiral gives the state values of a Discrete(3) chain; "
                 f"got {observations.space} and {actions} actions"
             )
-        form = SpiralForm(_START.copy(), _Q @ _START / _FREQUENCY, float(observations.low[0]))
+        compiled = CompiledSpiral(
+            _START.copy(), _Q @ _START / _FREQUENCY, float(observations.low[0])
+        )
         scaler = Scaler(observations, "none")
-        return ValueFunction(self, observations, actions, form, np.zeros(1), 2, scaler)
+        return ValueFunction(self, observations, actions, compiled, np.zeros(1), 2, scaler)
 
 
 @compiled_methods
-class SpiralForm(NamedTuple):
+class CompiledSpiral(NamedTuple):
     cosine_part: Floats
     sine_part: Floats
     first_state: float
 
-    def encode(self, obs: Floats, inputs: Floats) -> None:
+    def encode(self, obs: Floats, features: Floats) -> None:
         state = int(obs[0] - self.first_state)
-        inputs[0], inputs[1] = self.cosine_part[state], self.sine_part[state]
+        features[0], features[1] = self.cosine_part[state], self.sine_part[state]
 
-    def action_values(self, theta: Floats, inputs: Floats, out: Floats) -> None:
-        out[0] = _spiral(theta[0], inputs[0], inputs[1])
+    def action_values(self, theta: Floats, features: Floats, out: Floats) -> None:
+        out[0] = _spiral(theta[0], features[0], features[1])
 
-    def gradient(self, theta: Floats, inputs: Floats, action: int, out: Floats) -> None:
-        cosine_part = _GROWTH * inputs[0] + _FREQUENCY * inputs[1]
-        sine_part = _GROWTH * inputs[1] - _FREQUENCY * inputs[0]
+    def gradient(self, theta: Floats, features: Floats, action: int, out: Floats) -> None:
+        cosine_part = _GROWTH * features[0] + _FREQUENCY * features[1]
+        sine_part = _GROWTH * features[1] - _FREQUENCY * features[0]
         out[0] = _spiral(theta[0], cosine_part, sine_part)
 
     def sigma_images(
@@ -63,15 +64,15 @@ class SpiralForm(NamedTuple):
         theta: Floats,
         root: Floats,
         spread: float,
-        inputs: Floats,
+        features: Floats,
         first: int,
         stop: int,
         images: Images,
     ) -> None:
-        center = images.centers[0] = _spiral(theta[0], inputs[0], inputs[1])
+        center = images.centers[0] = _spiral(theta[0], features[0], features[1])
         step = spread * root[0, 0]
-        images.by_action[0, 0] = _spiral(theta[0] + step, inputs[0], inputs[1]) - center
-        images.by_action[0, 1] = _spiral(theta[0] - step, inputs[0], inputs[1]) - center
+        images.by_action[0, 0] = _spiral(theta[0] + step, features[0], features[1]) - center
+        images.by_action[0, 1] = _spiral(theta[0] - step, features[0], features[1]) - center
 
 
 @jitable

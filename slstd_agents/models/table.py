@@ -1,19 +1,20 @@
 """One value for each discrete state and action."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, set_scaled
-from slstd_agents.compiled.kernels import compiled_methods
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import fill, set_scaled
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.defaults import Family
+from slstd_agents.estimators.interfaces import Images
 from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
 
 
-@dataclass(frozen=True)
 class Table(Model):
     """The default where every part of the observation is discrete. θ is states × actions."""
 
@@ -35,21 +36,46 @@ class Table(Model):
             "Describe the state by a few numbers in a Box, or pass your own features.",
         )
         strides = observations.states / np.cumprod(observations.levels)
-        form, scaler = TableForm(observations.low.copy(), strides), Scaler(observations, "none")
-        return ValueFunction(self, observations, actions, form, np.zeros(size), 1, scaler)
+        compiled = CompiledTable(observations.low.copy(), strides, actions)
+        scaler = Scaler(observations, "none")
+        function = ValueFunction(self, observations, actions, compiled, np.zeros(size), 1, scaler)
+        function.family = Family.TABLE
+        return function
 
 
 @compiled_methods
-class TableForm(NamedTuple):
-    """Its one input is the state's index. Tables have their own estimator, so no sigma points."""
+class CompiledTable(NamedTuple):
+    """A linear model with an indicator for each entry. Its one input is the state's index."""
 
     low: Floats
     strides: Floats
+    actions: int
 
-    def encode(self, obs: Floats, inputs: Floats) -> None:
-        inputs[0] = 0.0
+    def encode(self, obs: Floats, features: Floats) -> None:
+        features[0] = 0.0
         for k in range(len(obs)):
-            inputs[0] += (obs[k] - self.low[k]) * self.strides[k]
+            features[0] += (obs[k] - self.low[k]) * self.strides[k]
 
-    def action_values(self, theta: Floats, inputs: Floats, out: Floats) -> None:
-        set_scaled(out, 1.0, theta[int(inputs[0]) * len(out) :])
+    def action_values(self, theta: Floats, features: Floats, out: Floats) -> None:
+        set_scaled(out, 1.0, theta[int(features[0]) * len(out) :])
+
+    def gradient(self, theta: Floats, features: Floats, action: int, out: Floats) -> None:
+        fill(out, 0.0)
+        out[int(features[0]) * self.actions + action] = 1.0
+
+    def sigma_images(
+        self,
+        theta: Floats,
+        root: Floats,
+        spread: float,
+        features: Floats,
+        first: int,
+        stop: int,
+        images: Images,
+    ) -> None:
+        for action in range(first, stop):
+            entry, image = int(features[0]) * self.actions + action, images.by_action[action]
+            images.centers[action] = theta[entry]
+            for j in range(len(theta)):
+                image[j] = spread * root[j, entry]
+                image[len(theta) + j] = -image[j]

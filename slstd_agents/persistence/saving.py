@@ -12,14 +12,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.models.descriptions import MissingFunctionError, describe_model, rebuild_model
+from slstd_agents.persistence import version_1
 from slstd_agents.persistence.archives import Archive
+from slstd_agents.persistence.descriptions import (
+    MissingFunctionError,
+    describe_arguments,
+    rebuild_arguments,
+)
 from slstd_agents.persistence.files import replacing
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
-from slstd_agents.spaces import describe_space, rebuild_space
+from slstd_agents.settings import Settings
 
-FORMAT_VERSION = 1
-_SPACES = ("observation_space", "action_space")
+FORMAT_VERSION = 2
+# Each turns a header and arrays of its version into those of the next.
+_UPGRADERS = {1: version_1.upgrade}
 
 
 class Saveable(ABC):
@@ -30,6 +36,7 @@ class Saveable(ABC):
 
     kinds: ClassVar[dict[str, type["Saveable"]]] = {}
     kind: ClassVar[str]
+    settings_type: ClassVar[type[Settings]] = Settings
     notes: dict[str, Any]  # any JSON that a caller wants kept in the file, such as the env's id
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -39,7 +46,7 @@ class Saveable(ABC):
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]:
-        """The constructor's keywords: the spaces, `model`, and plain JSON values."""
+        """The constructor's keywords: spaces, components and plain JSON values."""
 
     @abstractmethod
     def _snapshot(self) -> Snapshot: ...
@@ -49,7 +56,8 @@ class Saveable(ABC):
 
     @classmethod
     def _revive(cls, arguments: dict[str, Any], arrays: Mapping[str, Any], notes: Any) -> Self:
-        revived = cls(**arguments)
+        # Every setting is given, so that today's tuned defaults never reach a saved run.
+        revived = cls(**cls.settings_type().as_dict() | arguments)
         revived._restore(SavedArrays(arrays))
         revived.notes = dict(notes)
         return revived
@@ -71,14 +79,11 @@ class Saveable(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file at exactly `path`. `slstd_agents.load` goes on from it bit for bit."""
-        arguments = self._arguments()
-        arguments["model"] = describe_model(arguments["model"])
-        arguments |= {key: describe_space(arguments[key]) for key in _SPACES if key in arguments}
         header = {
             "format": "slstd",
             "version": FORMAT_VERSION,
             "kind": self.kind,
-            "arguments": arguments,
+            "arguments": describe_arguments(self._arguments()),
             "notes": self.notes,
         }
         text = json.dumps(header, default=_plain_value).encode()
@@ -98,10 +103,11 @@ def _plain_value(value: Any) -> Any:
     raise TypeError(f"a file holds text, numbers, lists and dicts; it cannot hold {value!r}")
 
 
-def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
+def load(path: str | os.PathLike[str], **functions: Any) -> Any:
     """Open a saved agent, estimator or policy. Nothing in the file is ever run.
 
-    A file cannot hold your own function: pass it, or the model made from it, as `model`.
+    A file cannot hold your own function, so pass it again under the name of the argument that
+    held it: `model=` takes the function or the model made from it, and `epsilon=` a schedule.
     """
     with open(os.path.expanduser(path), "rb") as file:
         size = os.fstat(file.fileno()).st_size
@@ -110,7 +116,7 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
             if not zipfile.is_zipfile(file):
                 raise ValueError("it is cut off, or is not a file saved by slstd")
             with zipfile.ZipFile(file) as archive:
-                return _read(Archive(archive, size), model)
+                return _read(Archive(archive, size), functions)
         except MissingFunctionError as error:
             raise MissingFunctionError(f"cannot load {path}: {error}") from None
         except ValueError as error:
@@ -122,27 +128,32 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Any:
             limits.file_bytes.reset(token)
 
 
-def _read(arrays: Archive, model: Any) -> Saveable:
+def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveable:
     header = _header(arrays)
+    for version in range(header["version"], FORMAT_VERSION):
+        header, arrays = _UPGRADERS[version](header, arrays)
     # Classes enter `kinds` when their package is imported.
     is_estimator = str(header["kind"]).startswith("prediction.")
     importlib.import_module("slstd_agents." + ("prediction" if is_estimator else "agents"))
     if header["kind"] not in Saveable.kinds:
-        raise ValueError(f"it holds a {header['kind']!r}, which this release does not have")
-    arguments = header["arguments"]
-    arguments["model"] = rebuild_model(arguments["model"], model)
-    arguments |= {key: rebuild_space(arguments[key]) for key in _SPACES if key in arguments}
+        raise ValueError(
+            f"it holds a {header['kind']!r}, which this release does not have. "
+            "Import its class first, if it is yours"
+        )
+    for name in functions.keys() - header["arguments"].keys():
+        raise ValueError(f"it has no argument {name!r} to take your function")
+    arguments = rebuild_arguments(header["arguments"], functions)
     return Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
 
 
-def _header(arrays: Archive) -> dict[str, Any]:
+def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     try:
         header = json.loads(arrays["header"].tobytes())
     except (KeyError, json.JSONDecodeError, UnicodeDecodeError):
         header = None
     if not isinstance(header, dict) or header.get("format") != "slstd":
         raise ValueError("it is not a file saved by slstd")
-    if header.get("version") != FORMAT_VERSION:
+    if header.get("version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"it has format version {header.get('version')!r}, and this release reads up to "
             f"{FORMAT_VERSION}. Install a newer slstd."

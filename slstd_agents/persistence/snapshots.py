@@ -18,6 +18,9 @@ class SavedArrays:
     def __init__(self, arrays: Mapping[str, Any], prefix: str = "") -> None:
         self._arrays, self._prefix = arrays, prefix
 
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._arrays
+
     def within(self, prefix: str) -> "SavedArrays":
         return SavedArrays(self._arrays, f"{self._prefix}{prefix}.")
 

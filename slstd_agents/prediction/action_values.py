@@ -1,23 +1,20 @@
 """The Q-function of a given policy."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space
 
 from slstd_agents.arrays import Floats
-from slstd_agents.experience.episodes import is_in_order
 from slstd_agents.experience.intake import read_transitions
+from slstd_agents.logs import Transitions
 from slstd_agents.models import Model
 from slstd_agents.prediction.policies import PolicyReader
-from slstd_agents.prediction.second_order import SlstdEstimator
+from slstd_agents.prediction.second_order import SlstdPredictor
 from slstd_agents.spaces import ActionCodec
 
-if TYPE_CHECKING:
-    from slstd_agents.logs import Transitions
 
-
-class QFunction(SlstdEstimator, kind="prediction.q-function"):
+class QFunction(SlstdPredictor, kind="prediction.q-function"):
     """A policy's action values, by sLSTD with the evaluation operator.
 
     Give the `policy` to evaluate, and the data may come from any other with no importance
@@ -59,38 +56,38 @@ class QFunction(SlstdEstimator, kind="prediction.q-function"):
         weight: Any = 1.0,
     ) -> None:
         """Learn from one transition, with either `policy` or `next_action`."""
-        codec, row = self.action_codec, self._intake.full
+        codec = self.action_codec
         self._intake.write(obs, codec.index(action), reward, next_obs, terminated, truncated)
-        self._weigh(weight)
-        row.next_choices[0] = 0.0
+        row = self._row_with(weight)
+        row.next_policy[0] = 0.0
         if not row.terminated[0]:
             if (policy is None) == (next_action is None):
                 raise TypeError("give either the policy to evaluate or the next_action taken")
             if policy is None:
-                row.next_choices[0, codec.index(next_action)] = 1.0
+                row.next_policy[0, codec.index(next_action)] = 1.0
             else:
                 mask = None if next_mask is None else codec.mask(next_mask, "next_mask")[None]
-                row.next_choices[:] = self._probabilities(policy, row.next_observations, mask)
-        self._learn_row(row)
+                row.next_policy[:] = self._probabilities(policy, row.next_observations, mask)
+        self._observe(row)
 
-    def fit(self, transitions: "Transitions", policy: Any = None) -> Self:
+    def fit(self, transitions: Transitions, policy: Any = None) -> Self:
         """Learn the values of `policy` or, with none, of the data set's `next_actions`."""
         codec = self.action_codec
         batch = read_transitions(transitions, self.observation_codec, codec)
         live = ~batch.terminated
-        choices = np.zeros((len(live), codec.n))
+        probabilities = np.zeros((len(live), codec.n))
         if policy is not None:
-            masks = batch.next_choices[live] if len(batch.next_choices) else None
-            choices[live] = self._probabilities(policy, batch.next_observations[live], masks)
+            masks = batch.next_masks[live] if len(batch.next_masks) else None
+            probabilities[live] = self._probabilities(policy, batch.next_observations[live], masks)
         elif transitions.next_actions is not None:
             data: Any = transitions.arranged_for(self.observation_space, self.action_space)
-            choices[live, codec.indices(data.next_actions[live], "next_actions")] = 1.0
+            probabilities[live, codec.indices(data.next_actions[live], "next_actions")] = 1.0
         else:
             raise ValueError(
                 "give the policy to evaluate, as fit(transitions, policy), or transitions that "
                 "have next_actions"
             )
-        self._learn_all(batch._replace(next_choices=choices), shuffle=not is_in_order(batch))
+        self._fit(batch._replace(next_policy=probabilities))
         return self
 
     @property

@@ -1,64 +1,48 @@
 """The estimators that take gradient steps, O(p) each."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import Space
 
-from slstd_agents.estimators.first_order import HAS_SECOND, SECOND_OBSERVATION, SECOND_TERMINATED
-from slstd_agents.experience.intake import read_transitions
-from slstd_agents.learners.online.first_order import (
-    GradientTdSettings,
-    Gtd2Learner,
-    RateSettings,
-    ResidualLearner,
-    TdcLearner,
-    TdLearner,
-    TdSettings,
-)
-from slstd_agents.models.model import ValueFunction
-from slstd_agents.prediction.predictor import AVERAGING
+from slstd_agents.defaults import ModelTraits
+from slstd_agents.defaults import prediction as tuned
+from slstd_agents.experience.batch import with_fields
+from slstd_agents.learners.online.first_order import GTD2Rule, ResidualRule, TDCRule, TDRule
+from slstd_agents.logs import Transitions
 from slstd_agents.prediction.state_values import ValueEstimator
 from slstd_agents.spaces.numbers import as_flag
-
-if TYPE_CHECKING:
-    from slstd_agents.logs import Transitions
 
 
 class FirstOrderEstimator(ValueEstimator):
     """A `learning_rate` gives the textbook update. Without one, steps are sized from the data."""
 
-    automatic_rates: ClassVar[dict[str, float]] = {"learning_rate": 0.5}
+    automatic_rates: ClassVar[dict[str, float]] = tuned.TD_RATES
 
-    def _default_settings(self, function: ValueFunction, given: dict[str, Any]) -> dict[str, Any]:
+    def _default_settings(self, model: ModelTraits, given: dict[str, Any]) -> dict[str, Any]:
         if "learning_rate" in given:
             return dict.fromkeys(self.automatic_rates, given["learning_rate"])
-        return self.automatic_rates | {
-            "normalize": True,
-            "rate_delay": max(1_000.0, 100.0 * function.size),
-            "rate_power": 0.7,
-            **AVERAGING,
-        }
+        return self.automatic_rates | tuned.automatic_steps(model)
 
 
 class TD(FirstOrderEstimator, kind="prediction.td"):
     """TD(λ). It can diverge off policy, or on a nonlinear model."""
 
-    settings_type, learner_type = TdSettings, TdLearner
+    rule = TDRule
 
 
 class TDC(FirstOrderEstimator, kind="prediction.tdc"):
     """TD with a gradient correction, which keeps it stable off policy and on smooth models."""
 
-    settings_type, learner_type = GradientTdSettings, TdcLearner
-    automatic_rates: ClassVar = {"learning_rate": 0.5, "helper_rate": 0.25}
+    rule = TDCRule
+    automatic_rates: ClassVar = tuned.TDC_RATES
 
 
 class GTD2(FirstOrderEstimator, kind="prediction.gtd2"):
     """Gradient descent on the projected Bellman error. It ends where TDC does, more slowly."""
 
-    settings_type, learner_type = GradientTdSettings, Gtd2Learner
-    automatic_rates: ClassVar = {"learning_rate": 0.35, "helper_rate": 0.15}
+    rule = GTD2Rule
+    automatic_rates: ClassVar = tuned.GTD2_RATES
 
 
 class ResidualGradient(FirstOrderEstimator, kind="prediction.residual-gradient"):
@@ -68,16 +52,14 @@ class ResidualGradient(FirstOrderEstimator, kind="prediction.residual-gradient")
     independently from the same state under the policy to evaluate.
     """
 
-    settings_type, learner_type = RateSettings, ResidualLearner
-    learner: ResidualLearner
+    rule = ResidualRule
 
     def __init__(self, observation_space: Space[Any], **arguments: Any) -> None:
         super().__init__(observation_space, **arguments)
-        self._row = self._intake.full._replace(next_choices=self.learner.blank_seconds(1))
-        self._second = self._row.next_choices[0]
-        self._write_second = self.observation_codec.writer(
-            self._second[SECOND_OBSERVATION:], "second_next_obs"
-        )
+        fields = "second_next_observations", "second_terminated"
+        self._double_row = with_fields(self._weighted_row, 1, fields)
+        second = self._double_row.second_next_observations[0]
+        self._write_second = self.observation_codec.writer(second, "second_next_obs")
 
     def observe(
         self,
@@ -93,26 +75,26 @@ class ResidualGradient(FirstOrderEstimator, kind="prediction.residual-gradient")
     ) -> None:
         """Learn from one transition, and perhaps a second draw of what follows `obs`."""
         self._intake.write(obs, 0, reward, next_obs, terminated, truncated)
-        self._weigh(weight)
-        self._second[HAS_SECOND] = second_next_obs is not None
+        row = self._row_with(weight)
         if second_next_obs is not None:
             self._write_second(second_next_obs)
-            self._second[SECOND_TERMINATED] = as_flag(second_terminated, "second_terminated")
-        self._learn_row(self._row)
+            self._double_row.second_terminated[0] = as_flag(second_terminated, "second_terminated")
+            row = self._double_row._replace(weights=row.weights)
+        self._observe(row)
 
     def fit(
-        self, transitions: "Transitions", *, passes: int = 1, second: "Transitions | None" = None
+        self, transitions: Transitions, *, passes: int = 1, second: Transitions | None = None
     ) -> Self:
         """Learn from a data set. `second` repeats its rows' states, with next states drawn anew."""
-        batch = read_transitions(transitions, self.observation_codec, None)
+        batch = self._read(transitions)
         if second is not None:
-            again = read_transitions(second, self.observation_codec, None)
+            again = self._read(second)
             if not np.array_equal(again.observations, batch.observations):
                 raise ValueError(
                     "second must have the same observations as transitions, row by row"
                 )
-            choices = self.learner.blank_seconds(len(batch.rewards))
-            choices[:, HAS_SECOND], choices[:, SECOND_TERMINATED] = 1.0, again.terminated
-            choices[:, SECOND_OBSERVATION:] = again.next_observations
-            batch = batch._replace(next_choices=choices)
-        return self._fit(batch, passes)
+            batch = batch._replace(
+                second_next_observations=again.next_observations, second_terminated=again.terminated
+            )
+        self._fit(batch, passes)
+        return self

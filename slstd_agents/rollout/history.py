@@ -1,8 +1,8 @@
 """What `learn` has seen."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from slstd_agents.agents.policy import Policy
 from slstd_agents.rollout.evaluation import Evaluation
 
 
@@ -22,14 +22,14 @@ class History:
     lengths: list[int] = field(default_factory=list)
     evaluations: dict[int, Evaluation] = field(default_factory=dict)
     best_step: int | None = None
-    best_policy: Policy | None = None
+    best_policy: Any = None
 
     def add_episode(self, step: int, episode_return: float, length: int) -> None:
         self.steps.append(step)
         self.returns.append(episode_return)
         self.lengths.append(length)
 
-    def add_evaluation(self, step: int, evaluation: Evaluation, policy: Policy) -> None:
+    def add_evaluation(self, step: int, evaluation: Evaluation, policy: Any) -> None:
         self.evaluations[step] = evaluation
         if self.best_step is None or evaluation.mean >= self.evaluations[self.best_step].mean:
             self.best_step, self.best_policy = step, policy

@@ -3,23 +3,57 @@
 import signal
 import threading
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from slstd_agents.rollout import Runner, own_seed
-
-if TYPE_CHECKING:
-    from slstd_agents.agents.agent import Agent
+from slstd_agents.rollout.history import History
 
 _TRAINING = 1
+
+
+class EpisodeFollower(Protocol):
+    env_index: int | None  # from which the next transition comes
+
+    def forget_envs(self, *indices: int) -> None: ...
+
+
+class Trainable(Protocol):
+    """What training needs of an agent."""
+
+    kind: ClassVar[str]
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    seed: int
+    steps: int
+    history: History
+
+    @property
+    def episodes(self) -> EpisodeFollower: ...
+
+    def act(self, obs: Any, *, mask: Any = None) -> Any: ...
+
+    def observe(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        *,
+        next_mask: Any,
+    ) -> None: ...
+
+    def greedy_policy(self) -> Any: ...
 
 
 class Trainer:
     """Within `with trainer:`, Ctrl-C waits for the update in hand. A second Ctrl-C does not."""
 
-    def __init__(self, agent: "Agent", runner: Runner) -> None:
+    def __init__(self, agent: Trainable, runner: Runner) -> None:
         require_same_task(agent, runner)
         self.agent, self.runner = agent, runner
         self._choosers = [self._act] * runner.num_envs
@@ -33,6 +67,7 @@ class Trainer:
 
     def begin(self) -> None:
         """Call this after each reset of the runner."""
+        self.agent.episodes.forget_envs(*range(self.runner.num_envs))
         self._returns, self._lengths = [0.0] * self.runner.num_envs, [0] * self.runner.num_envs
 
     def advance(self, stop: float = np.inf) -> int:
@@ -42,14 +77,16 @@ class Trainer:
             self.begin()
         agent, returns, lengths = self.agent, self._returns, self._lengths
         steps, ended = self.runner.step(self._choosers), 0
-        self._updating = True
+        episodes, self._updating = agent.episodes, True
         try:
             for index, obs, action, reward, next_obs, terminated, truncated, mask in steps:
                 if agent.steps >= stop or self._interrupted:
                     break
                 if next_obs is None:
                     self._note_lost_step()
+                    episodes.forget_envs(index)
                 else:
+                    episodes.env_index = index
                     agent.observe(
                         obs, action, reward, next_obs, terminated, truncated, next_mask=mask
                     )
@@ -60,7 +97,7 @@ class Trainer:
                     returns[index], lengths[index] = 0.0, 0
                     ended += 1
         finally:
-            self._updating = False
+            episodes.env_index, self._updating = None, False
         if self._interrupted:
             self._interrupted = False
             self._usual_handler(signal.SIGINT, None)
@@ -98,7 +135,7 @@ class Trainer:
             self._usual_handler(number, frame)
 
 
-def require_same_task(agent: "Agent", runner: Runner, name: str = "env") -> None:
+def require_same_task(agent: Trainable, runner: Runner, name: str = "env") -> None:
     """Refuse an env whose observations or actions are not the agent's."""
     for what, ours, theirs, bounds_matter in (
         ("observations", agent.observation_space, runner.observation_space, False),

@@ -3,29 +3,26 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from slstd_agents.rollout import apart_from_training, runner_for, training_in
 from slstd_agents.rollout.evaluation import evaluate, evaluation_seed
-from slstd_agents.rollout.trainer import Trainer, require_same_task
+from slstd_agents.rollout.trainer import Trainable, Trainer, require_same_task
 from slstd_agents.settings import checked
-
-if TYPE_CHECKING:
-    from slstd_agents.agents.agent import Agent
 
 _SECONDS_BETWEEN_DRAWS = 0.1
 
 
 def train(
-    agent: "Agent",
+    agent: Trainable,
     env: Any,
     steps: int,
     *,
     progress: bool = False,
-    callback: Callable[["Agent"], Any] | None = None,
+    callback: Callable[[Any], Any] | None = None,
     eval_every: int | None = None,
     eval_env: Any = None,
     eval_episodes: int = 10,
@@ -75,7 +72,7 @@ def _says_stop(answer: Any) -> bool:
 
 
 class _Evaluator:
-    def __init__(self, agent: "Agent", env: Any, every: int, episodes: int) -> None:
+    def __init__(self, agent: Trainable, env: Any, every: int, episodes: int) -> None:
         require_same_task(agent, runner_for(env), "eval_env")
         self._agent, self._env = agent, env
         self._every = checked("eval_every", every, int, 1)
@@ -94,7 +91,7 @@ class _Evaluator:
 
 
 @contextmanager
-def _progress_bar(agent: "Agent", stop: int) -> Iterator[Callable[[], None]]:
+def _progress_bar(agent: Trainable, stop: int) -> Iterator[Callable[[], None]]:
     from slstd_agents.rollout.progress import progress_bar
 
     history, next_draw = agent.history, 0.0

@@ -1,7 +1,6 @@
 """SB3's and RL Zoo's ways of giving settings, as an agent's keyword arguments."""
 
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 from slstd_agents.agents import Agent
@@ -23,7 +22,7 @@ def agent_arguments(policy_kwargs: dict[str, Any] | None, given: dict[str, Any])
 
 def require_unchanged(agent: Agent, arguments: dict[str, Any]) -> None:
     """RL Zoo repeats the settings when it loads. What was learned depends on them."""
-    saved = {"gamma": agent.gamma, "model": agent.model, **asdict(agent.settings)}
+    saved = {"gamma": agent.gamma, "model": agent.model, **agent.settings.as_dict()}
     for name, value in arguments.items():
         if name not in saved:
             raise TypeError(f"load has no argument {name!r}. {suggest(name, saved)}")

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from literal import network_q, pendulum_features
 
 from slstd_agents import models, presets
-from slstd_agents.arrays import bounded_exp, cos, tanh
+from slstd_agents.compiled.arithmetic import bounded_exp, cos, tanh
 from slstd_agents.estimators.sigma import sigma_rule
 from slstd_agents.spaces import ObservationCodec
 

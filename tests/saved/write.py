@@ -61,7 +61,7 @@ def unfinished_subjects():
     box, options = OBSERVATION_SPACES["box"], {"model": MODELS["random"], "seed": 0}
 
     def in_turn(subject):
-        walks = [trajectory(subject, 20, seed) for seed in (1, 2, 3)]
+        walks = [trajectory(subject, 20, seed) for seed in (11, 12, 13)]
         follow(subject, [step for steps in zip(*walks, strict=True) for step in steps])
         return subject
 

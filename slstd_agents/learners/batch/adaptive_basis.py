@@ -5,54 +5,55 @@ from dataclasses import replace
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.learners.learner import Solution
+from slstd_agents.defaults import fitted_q as tuned
 from slstd_agents.models import Linear, Nystroem
 from slstd_agents.models.linear import LinearFunction
+from slstd_agents.models.scaling import floored_spread
+from slstd_agents.models.solution import Solution
 
-_CENTERS_PER_ROOT_ROW = 3
 _PROBES = 4096  # evaluations spent on the values' slopes
-_FULLY_RELEVANT = 0.4  # a slope, as a share of the typical one
-_LEAST_RELEVANCE = 0.1
-_WIDEST_RANGE = 50  # in spreads, so that a sensor that seldom moves is not blown up
 
 
-def with_centers(full: LinearFunction, count: int) -> LinearFunction:
-    """A fresh function like `full`, whose basis is Nystroem, with `count` centres."""
-    model = Linear(replace(full.basis, count=count))
-    return model.bind(full.observations, full.actions, np.random.default_rng(0))
+class GrowingKernel:
+    """Makes functions like `full`, with more of its centres as the data grows."""
 
+    def __init__(self, full: LinearFunction, basis: Nystroem) -> None:
+        self._full, self._basis = full, basis
 
-def recalibrated(
-    full: LinearFunction, last: Solution, observations: Floats, rng: np.random.Generator
-) -> LinearFunction:
-    """A new function of `full`'s model for these observations."""
-    if not isinstance(full.basis, Nystroem):
-        function = full.copy()
-        function.calibrate(observations, rng)
+    def with_centers(self, count: int) -> LinearFunction:
+        model = Linear(replace(self._basis, count=min(count, self._basis.count)))
+        return model.bind(self._full.observations, self._full.actions, np.random.default_rng(0))
+
+    def fitted(
+        self, last: Solution, observations: Floats, rng: np.random.Generator
+    ) -> LinearFunction:
+        """A new function for these observations, sharpest along the sensors that moved `last`."""
+        function = self.with_centers(int(tuned.CENTERS_PER_ROOT_ROW * len(observations) ** 0.5))
+        codec, scaler, inputs = function.observations, function.scaler, function.scaler.map
+        scaler.fit(observations)
+        sample_size = max(10 * function.compiled.size, _PROBES)
+        observations = observations[rng.permutation(len(observations))[:sample_size]]
+        scaled = scaler.transform(observations)
+        extent = np.ptp(scaled, axis=0)
+        sensors = np.flatnonzero(np.isnan(inputs.level) & (extent > 0))
+        # The scaler's own floor would blur a sensor with heavy tails, such as a speed at impact.
+        spread = floored_spread(scaled.std(axis=0), extent, tuned.WIDEST_RANGE)[sensors]
+        weights = _relevance(
+            last, observations, inputs.column[sensors], spread / inputs.gain[sensors]
+        )
+        inputs.gain[sensors] *= weights * scaler.share / spread
+        # Give the sensors that count the resolution that they would have without the others.
+        counting = max(float(weights @ weights + codec.discrete.sum()), 1.0)
+        zoom = np.sqrt(codec.size) / (counting * scaler.share)
+        inputs.gain[:] *= zoom
+        inputs.bound[:] *= zoom
+        function.basis.place(function.compiled, scaler, observations, rng)
         return function
-    count = min(int(_CENTERS_PER_ROOT_ROW * len(observations) ** 0.5), full.basis.count)
-    function = with_centers(full, count)
-    scaler, inputs = function.scaler, function.scaler.map
-    scaler.fit(observations)
-    observations = observations[rng.permutation(len(observations))[: max(10 * count, _PROBES)]]
-    scaled = scaler.transform(observations)
-    # The scaler's wary spread would blur a sensor with heavy tails, such as a speed at impact.
-    sensors = np.flatnonzero(np.isnan(inputs.level) & (np.ptp(scaled, axis=0) > 0))
-    spread = np.maximum(scaled.std(axis=0), np.ptp(scaled, axis=0) / _WIDEST_RANGE)[sensors]
-    weights = relevance(last, observations, inputs.column[sensors], spread / inputs.gain[sensors])
-    inputs.gain[sensors] *= weights * scaler.share / spread
-    # Give the sensors that count the resolution that they would have without the others.
-    counting = max(float(weights @ weights + full.observations.discrete.sum()), 1.0)
-    zoom = np.sqrt(full.observations.size) / (counting * scaler.share)
-    inputs.gain[:] *= zoom
-    inputs.bound[:] *= zoom
-    function.form.matrix[:] = function.basis.place_centers(
-        scaler, scaler.transform(observations), rng
-    )
-    return function
 
 
-def relevance(last: Solution, observations: Floats, columns: np.ndarray, spreads: Floats) -> Floats:
+def _relevance(
+    last: Solution, observations: Floats, columns: np.ndarray, spreads: Floats
+) -> Floats:
     """For each column, 1 or less: less where the last values hardly changed along it."""
     function = last.function
     known = np.isin(columns, function.scaler.map.column[function.scaler.map.gain != 0])
@@ -65,5 +66,5 @@ def relevance(last: Solution, observations: Floats, columns: np.ndarray, spreads
         slopes[k] = np.linalg.norm((function.values(last.theta, moved) - before).mean(axis=1))
     if not slopes.any():
         return np.ones(len(columns))
-    enough = _FULLY_RELEVANT * np.sqrt(np.mean(slopes[known] ** 2))
-    return np.where(known, np.clip(slopes / enough, _LEAST_RELEVANCE, 1.0), 1.0)
+    enough = tuned.FULLY_RELEVANT * np.sqrt(np.mean(slopes[known] ** 2))
+    return np.where(known, np.clip(slopes / enough, tuned.LEAST_RELEVANCE, 1.0), 1.0)

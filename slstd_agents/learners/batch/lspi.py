@@ -6,68 +6,66 @@ the last values (λ-policy iteration). The lookahead grows while the equation's 
 It changes the path, and never the fixed point.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
+from slstd_agents.defaults import lspi as tuned
+from slstd_agents.estimators.action_gap import gap_penalty
 from slstd_agents.estimators.least_squares import SharedRidge, shared_precision
 from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
-from slstd_agents.learners.batch.replay import ReplayLearner, Solved
-from slstd_agents.learners.batch.targets import arrivals, greedy, used_actions, value_bounds
-from slstd_agents.learners.learner import Batch, Solution
-from slstd_agents.settings import Settings, setting
+from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.batch.replay import ReplayLearner, ReplaySettings, RidgePosterior, Solved
+from slstd_agents.learners.batch.targets import arrivals, greedy, of_taken, value_bounds
+from slstd_agents.learners.unlogged import logged_actions, rank_last
+from slstd_agents.models.linear import LinearFunction
+from slstd_agents.models.solution import Solution
+from slstd_agents.models.units import ValueUnits, largest_reward
+from slstd_agents.settings import setting
 
 _CACHED_NUMBERS = 12_000_000  # beyond this, features are computed again whenever they are needed
 
 
-@dataclass(frozen=True, kw_only=True)
-class PolicyIterationSettings(Settings):
-    capacity: int = setting(100_000, "transitions kept", 100, 10_000_000)
-    warmup: int = setting(200, "random steps before the first solve", 1, 10**9)
-    iterations: int = setting(30, "most policy iterations in `fit`", 1, 10**6)
-    ridge: float = setting(1e-3, "weight of the prior", 1e-12, 1e12)
-    shared_prior: float = setting(30.0, "prior variance that actions share, over their own", 0, 1e6)
-    action_gap: float = setting(0.0, "share by which targets widen gaps between actions", 0, 0.95)
-    lookahead: float = setting(3.0, "fewest steps that an evaluation looks ahead", 1)
+class PolicyIterationSettings(ReplaySettings):
+    lookahead: float = setting(1e15, "fewest steps that an evaluation looks ahead", 1)
 
 
 class LspiLearner(ReplayLearner):
     settings: PolicyIterationSettings
-    online_iterations = 4
+    online_iterations = tuned.ONLINE_ITERATIONS
 
-    def __init__(self, function: Any, settings: Any, *, gamma: float, seed: int) -> None:
-        limits.require_within(
-            "parameters of LSPI, which solves a p × p system",
-            function.size,
-            limits.SECOND_ORDER_PARAMETERS,
-            "Use fewer features or actions, or FittedQ, which solves each action apart.",
-        )
+    def __init__(
+        self,
+        function: LinearFunction,
+        settings: PolicyIterationSettings,
+        *,
+        gamma: float,
+        seed: int,
+    ) -> None:
+        limits.require_matrices(function.size, "FittedQ, which solves each action apart")
         super().__init__(function, settings, gamma=gamma, seed=seed)
 
     def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
-        function = start.function
-        if function.needs_data:
-            function = function.copy()
-            function.calibrate(rows.observations, rng)
-        equation = BellmanEquation(function, rows, self.settings, self.gamma, self.gap)
+        function: Any = start.function.calibrated(rows.observations, rng)
+        equation = BellmanEquation(function, rows, self.settings, self.gamma, self.action_gap)
         theta, limit = np.zeros(equation.design.shape), self.iteration_limit(online)
         if online:
             before = start.function.values(start.theta, rows.observations)
-            theta = equation.regress(before[np.arange(len(before)), rows.actions])
+            theta = equation.regress(of_taken(before, rows))
         theta, iterations, converged = _iterate(equation, theta, limit, self.settings.lookahead)
-        if not (used := equation.used).all():  # rate actions with no data below the others' mean
-            margin = equation.regress(np.full(len(rows.rewards), np.abs(rows.rewards).max() / 100))
-            theta[~used] = (theta - margin)[used].mean(axis=0)
-        return Solved(Solution(function, theta.ravel(), gap=self.gap), iterations, converged)
+        if not equation.logged.all():
+            one_reward = equation.regress(np.full(len(rows.rewards), largest_reward(rows.rewards)))
+            rank_last(theta, equation.logged, one_reward)
+        units = ValueUnits(action_gap=self.action_gap)
+        return Solved(Solution(function, theta.ravel(), units), iterations, converged)
 
-    def variances(self, function: Any, theta: Floats, rows: Batch) -> Callable[[Floats], Floats]:
+    def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
+        function: Any = solution.function
         penalty = self.settings.ridge * function.head_precision()
         ridge = SharedRidge(_design(function, rows).grams, penalty, self.settings.shared_prior)
-        return lambda observations: ridge.variances(function.features(observations))
+        return RidgePosterior(ridge, function)
 
 
 class BellmanEquation:
@@ -75,7 +73,7 @@ class BellmanEquation:
 
     def __init__(
         self,
-        function: Any,
+        function: LinearFunction,
         rows: Batch,
         settings: PolicyIterationSettings,
         gamma: float,
@@ -88,7 +86,7 @@ class BellmanEquation:
         self._next_features = _features(function, arrivals(rows))
         self._next = PolicyProducts(design, self._next_features)
         self._own = PolicyProducts(design, design.features)
-        self.used = used_actions(rows, function.actions)
+        self.logged = logged_actions(rows, function.actions)
         self._bounds = value_bounds(rows, gamma)
 
         penalty, shared = settings.ridge * function.head_precision(), settings.shared_prior
@@ -105,7 +103,7 @@ class BellmanEquation:
 
     def improve(self, theta: Floats) -> float:
         """Take θ's greedy policy. Returns the equation's residual at θ."""
-        rows, masks = self._rows, self._rows.next_choices
+        rows, masks = self._rows, self._rows.next_masks
         policy, later = self._greedy(self._next_features, theta, masks)
         # An impossible value would feed on itself, so its row is given the bound instead.
         bounded = np.clip(later, *self._bounds)
@@ -116,7 +114,7 @@ class BellmanEquation:
             self._changes += self._own.follow(
                 self._greedy(self.design.features, theta, masks[:0])[0]
             )
-            self._backup += self._gap * (self._grams - self._own.matrix)
+            self._backup -= gap_penalty(self._gap, self._own.matrix, self._grams)
         targets = self._rewards + self._gamma * self.design.sum(bounded * impossible).ravel()
         self._error = targets - (self._fixed - self._backup) @ theta.ravel()
         correction = self._ridge.solve(self._error.reshape(theta.shape))
@@ -135,7 +133,7 @@ class BellmanEquation:
         rows = len(self._rows.rewards)
         policy, best = np.empty(rows, np.int64), np.empty(rows)
         for part in chunks(rows):
-            policy[part], best[part] = greedy(features(part) @ theta.T, self.used, masks[part])
+            policy[part], best[part] = greedy(features(part) @ theta.T, self.logged, masks[part])
         return policy, best
 
 
@@ -148,7 +146,8 @@ def _iterate(
         previous, residual = residual, equation.improve(theta)
         if residual <= equation.tolerance:
             return theta, iteration, True
-        lookahead = max(lookahead * (1.5 if residual < previous else 0.25), shortest)
+        factor = tuned.LOOKAHEAD_GROWTH if residual < previous else tuned.LOOKAHEAD_CUT
+        lookahead = max(lookahead * factor, shortest)
         if iteration > limit // 2:
             late.append((residual, theta))
     # In a cycle, the mean of its better half is steadier than any one iterate.
@@ -156,12 +155,12 @@ def _iterate(
     return np.mean([theta for _, theta in better], axis=0), limit, False
 
 
-def _design(function: Any, rows: Batch) -> Design:
+def _design(function: LinearFunction, rows: Batch) -> Design:
     shape = function.actions, function.head_width
     return Design(_features(function, rows.observations), rows.actions, rows.weights, shape)
 
 
-def _features(function: Any, observations: Floats) -> Features:
+def _features(function: LinearFunction, observations: Floats) -> Features:
     if len(observations) * function.head_width <= _CACHED_NUMBERS:
         return function.features(observations).__getitem__
     return lambda rows: function.features(observations[rows])

@@ -1,14 +1,14 @@
 """Neural fitted Q-iteration (Riedmiller, 2005), by Levenberg–Marquardt steps."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.defaults import fitted_q as tuned
+from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.nonlinear import NonlinearLearner
 from slstd_agents.learners.batch.replay import Solved
 from slstd_agents.learners.batch.targets import Targets
-from slstd_agents.learners.learner import Batch, Solution
+from slstd_agents.models.solution import Solution
 
 _STEPS_PER_JACOBIAN = 10  # its curvature costs rows × p², and a step costs rows × p
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
@@ -18,7 +18,7 @@ _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-5, 1e6
 class NfqLearner(NonlinearLearner):
     """Each iteration makes new targets, and takes one step toward them if that lowers the cost."""
 
-    online_iterations = 30
+    online_iterations = tuned.NFQ_ONLINE_ITERATIONS
 
     def iterate(
         self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator
@@ -52,7 +52,7 @@ class NfqLearner(NonlinearLearner):
                 tried = function.values(trial, batch.observations)
                 is_still = np.abs(tried - values).max() <= _TOLERANCE * np.abs(values).max()
                 if is_still and damping <= _FIRST_DAMPING:
-                    return Solved(replace(start, theta=theta), iteration, True)
+                    return Solved(start._replace(theta=theta), iteration, True)
                 if not cost(trial, roots * (wanted - tried[taken])) <= cost(theta, errors):
                     # After the first step, the stale Jacobian takes some of the blame.
                     damping = min(damping * (2 if step else 10), _MOST_DAMPING)
@@ -60,4 +60,4 @@ class NfqLearner(NonlinearLearner):
                 theta, values = trial, tried
             else:
                 damping = max(damping / 3, _LEAST_DAMPING)
-        return Solved(replace(start, theta=theta), iteration, False)
+        return Solved(start._replace(theta=theta), iteration, False)

@@ -6,15 +6,13 @@ import numpy as np
 
 from slstd_agents.arrays import Floats
 from slstd_agents.estimators.least_squares import SharedRidge, add_grams, add_rows
-from slstd_agents.estimators.returns import Backup, Steps, sweep
-from slstd_agents.learners.batch.store import successors
-from slstd_agents.learners.learner import Batch
-from slstd_agents.models import Nystroem, Raw
+from slstd_agents.estimators.returns import Backup, Graph, sweep
+from slstd_agents.experience.batch import Batch
+from slstd_agents.experience.trajectories import successors
 from slstd_agents.models.linear import LinearFunction
 
 CACHE_BYTES = 280_000_000  # features beyond this are computed again in every sweep
 _BLOCK_NUMBERS = 2_000_000
-_CONSTANT_PENALTY = 100.0
 
 
 class Block:
@@ -24,8 +22,8 @@ class Block:
         arrivals = successors(rows)
         loose = np.flatnonzero((arrivals < 0) & ~rows.terminated)
         arrivals[loose] = len(arrivals) + np.arange(len(loose))
-        masks = rows.next_choices[:0] if rows.next_choices.all() else rows.next_choices
-        self.steps = Steps(rows.actions, rows.rewards / unit, weights, arrivals, masks)
+        masks = rows.next_masks[:0] if rows.next_masks.all() else rows.next_masks
+        self.graph = Graph(rows.actions, rows.rewards / unit, weights, arrivals, masks)
         self.rows, self.loose = rows, loose
         self.features: np.ndarray | None = None
 
@@ -47,9 +45,6 @@ class Regression:
         unit: float = 1.0,
     ) -> None:
         self.function, self.rows, width = function, len(weights), function.head_width
-        self._has_units = callable(function.basis) or isinstance(function.basis, Raw)
-        # Sweeps are bound by memory. Kernel values lie between 0 and 1, and need no more digits.
-        self._dtype = np.float32 if isinstance(function.basis, Nystroem) else np.float64
         self._blocks: list[Block] = []
         grams, room = np.zeros((function.actions, width, width)), CACHE_BYTES
         extremes = []
@@ -58,8 +53,8 @@ class Regression:
             part = slice(start, start + length)
             block = Block(rows.rows(part), weights[part], unit)
             features = self._features(block)
-            add_grams(grams, features, block.steps.actions, block.steps.weights)
-            if self._has_units:
+            add_grams(grams, features, block.graph.actions, block.graph.weights)
+            if function.basis.in_user_units:
                 extremes += [features.min(axis=0), features.max(axis=0)]
             room -= features.nbytes
             block.features = features if room >= 0 else None
@@ -71,33 +66,29 @@ class Regression:
             low, high = np.min(extremes, axis=0), np.max(extremes, axis=0)
             middle, rise = (low + high) / 2, np.maximum(high - low, 1e-5 * np.abs(high))
             return np.outer(middle, middle) + np.diag(np.where(rise > 1e-100, rise, 1.0) ** 2)
-        penalty = self.function.head_precision()
-        if isinstance(self.function.basis, Nystroem):
-            # Far from the data, values should return to the offset and not to a learned level.
-            penalty[self.function.form.size, self.function.form.size] = _CONSTANT_PENALTY
-        return penalty
+        return self.function.basis.anchored_precision(self.function.compiled)
 
     def _features(self, block: Block) -> np.ndarray:
         if block.features is not None:
             return block.features
-        return self.function.features(block.states(), self._dtype)
+        return self.function.features(block.states(), self.function.basis.storage)
 
-    def _parts(self) -> Iterator[tuple[Steps, np.ndarray]]:
-        return ((block.steps, self._features(block)) for block in self._blocks)
+    def _parts(self) -> Iterator[tuple[Graph, np.ndarray]]:
+        return ((block.graph, self._features(block)) for block in self._blocks)
 
     def fit(self, targets: Floats) -> Floats:
         """The θ whose values of the rows' actions come nearest to `targets`."""
         right, start = np.zeros((self.function.actions, self.function.head_width)), 0
-        for steps, features in self._parts():
-            stop = start + len(steps.actions)
-            add_rows(right, features, steps.actions, steps.weights * targets[start:stop])
+        for graph, features in self._parts():
+            stop = start + len(graph.actions)
+            add_rows(right, features, graph.actions, graph.weights * targets[start:stop])
             start = stop
         return self.ridge.solve(right)
 
     def gradient(self, theta: Floats, backup: Backup) -> tuple[Floats, float, float]:
         """The descent direction toward θ's own targets, and the two sums of `sweep`."""
         gradient, sums = -self.ridge.shrinkage(theta), np.zeros(2)
-        for steps, features in self._parts():
+        for graph, features in self._parts():
             values, returns = np.empty((len(features), len(theta))), np.empty(len(features))
-            sums += sweep(backup, steps, features, theta, values, returns, gradient)
+            sums += sweep(backup, graph, features, theta, values, returns, gradient)
         return gradient, sums[0], sums[1]

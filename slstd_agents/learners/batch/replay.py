@@ -1,16 +1,21 @@
 """What learners that keep their transitions share: when to solve again, and saving."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.defaults import fitted_q as tuned
+from slstd_agents.estimators.least_squares import SharedRidge
+from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.store import Store
-from slstd_agents.learners.learner import Batch, Learner, Solution, try_user_function
+from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.models.model import ValueFunction
+from slstd_agents.models.solution import Solution
+from slstd_agents.models.units import largest_reward
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+from slstd_agents.settings import Settings, setting
 
 
 class Solved(NamedTuple):
@@ -20,20 +25,46 @@ class Solved(NamedTuple):
     acting: Floats | None = None  # the θ that `choose` follows, if not the solution's
 
 
-class ReplayLearner(Learner):
-    """`settings` has `capacity`, `warmup`, `iterations` and `action_gap`."""
+class Posterior(Protocol):
+    """The uncertainty of θ, for targets of unit variance."""
 
-    growth = 0.1  # of the store between solves
+    def variances(self, observations: Floats) -> Floats:
+        """Of the values: rows × actions."""
+
+    def covariance(self) -> Floats: ...
+
+
+class RidgePosterior(NamedTuple):
+    ridge: SharedRidge
+    function: ValueFunction
+
+    def variances(self, observations: Floats) -> Floats:
+        return self.ridge.variances(self.function.features(observations))
+
+    def covariance(self) -> Floats:
+        return self.ridge.covariance()
+
+
+class ReplaySettings(Settings):
+    capacity: int = setting(100_000, "transitions kept", 100, 10_000_000)
+    warmup: int = setting(1, "random steps before the first solve", 1, 10**9)
+    iterations: int = setting(100, "most iterations in `fit`", 1, 10**6)
+    ridge: float = setting(1e-12, "weight of the prior", 1e-12, 1e12)
+    shared_prior: float = setting(0.0, "prior variance that actions share, over their own", 0, 1e6)
+    action_gap: float = setting(0.0, "share of an action's regret that targets give up", 0, 0.95)
+
+
+class ReplayLearner(Learner):
     online_iterations: int  # the most in a solve that is soon replaced
 
     def __init__(self, function: ValueFunction, settings: Any, *, gamma: float, seed: int) -> None:
         self.settings, self.gamma, self.seed = settings, gamma, seed
         self.store = Store(function.observations, function.actions, settings.capacity)
-        self.gap: float = settings.action_gap
+        self.action_gap: float = settings.action_gap
         self.steps = self.refits = 0
         self._due = settings.warmup
         self._preview: tuple[int, Solved] | None = None
-        self._spread: tuple[int, Callable[[Floats], Floats], float] | None = None
+        self._posterior: tuple[int, Posterior, float] | None = None
         self._adopt(Solved(Solution(function, function.initial_theta.copy())))
 
     @abstractmethod
@@ -41,10 +72,7 @@ class ReplayLearner(Learner):
         """A solution for `rows`, changing nothing. An `online` one is soon replaced."""
 
     @abstractmethod
-    def variances(
-        self, function: ValueFunction, theta: Floats, rows: Batch
-    ) -> Callable[[Floats], Floats]:
-        """From observations to the values' posterior variance, for targets of unit variance."""
+    def posterior(self, solution: Solution, rows: Batch) -> Posterior: ...
 
     def iteration_limit(self, online: bool) -> int:
         limit = self.settings.iterations
@@ -78,7 +106,7 @@ class ReplayLearner(Learner):
     def _finish(self, solved: Solved) -> None:
         self._adopt(solved)
         self.refits += 1
-        self._due = self.steps + max(100, int(self.growth * len(self.store)))
+        self._due = self.steps + max(tuned.LEAST_GROWTH, int(tuned.GROWTH * len(self.store)))
 
     def _adopt(self, solved: Solved) -> None:
         self._solved, self._preview = solved, None
@@ -96,16 +124,28 @@ class ReplayLearner(Learner):
     def solution(self) -> Solution:
         return self._current().solution
 
-    def deviations(self, observations: Floats) -> Floats:
-        rows, solution = self.store.rows, self.solution()
-        with one_blas_thread():
-            if self._spread is None or self._spread[0] != self.steps:
-                variances = self.variances(solution.function, solution.theta, rows)
-                self._spread = self.steps, variances, np.abs(rows.rewards).max(initial=0) or 1.0
-            return self._spread[2] * np.sqrt(self._spread[1](observations))
+    def _uncertainty(self) -> tuple[Posterior, float]:
+        """The posterior, and the largest reward, which is taken as the targets' noise."""
+        if self._posterior is None or self._posterior[0] != self.steps:
+            rows = self.store.rows
+            noise = largest_reward(rows.rewards) or 1.0
+            self._posterior = self.steps, self.posterior(self.solution(), rows), noise
+        return self._posterior[1:]
 
-    def expect_masks(self) -> None:
-        self.gap, self._preview = 0.0, None
+    def deviations(self, observations: Floats) -> Floats:
+        with one_blas_thread():
+            posterior, noise = self._uncertainty()
+            return noise * np.sqrt(posterior.variances(observations))
+
+    def covariance(self) -> Floats:
+        with one_blas_thread():
+            posterior, noise = self._uncertainty()
+            return (
+                noise / (self.solution().units.reward_scale or 1.0)
+            ) ** 2 * posterior.covariance()
+
+    def drop_action_gap(self) -> None:
+        self.action_gap, self._preview = 0.0, None
 
     def diagnostics(self) -> dict[str, Any]:
         solution, iterations, converged, _ = self._solved
@@ -122,7 +162,7 @@ class ReplayLearner(Learner):
             "steps": self.steps,
             "refits": self.refits,
             "due": self._due,
-            "gap": self.gap,
+            "gap": self.action_gap,
             "iterations": self._solved.iterations,
             "converged": self._solved.converged,
             "acting": self._acting,
@@ -132,7 +172,7 @@ class ReplayLearner(Learner):
 
     def restore(self, saved: SavedArrays) -> None:
         self.steps, self.refits = saved.count("steps"), saved.count("refits")
-        self._due, self.gap = saved.count("due"), saved.number("gap", 0, 1)
+        self._due, self.action_gap = saved.count("due"), saved.number("gap", 0, 1)
         solution = Solution.restored(self._solved.solution.function, saved.within("solution"))
         acting = saved.take("acting", np.float64, solution.theta.shape).copy()
         self._adopt(Solved(solution, saved.count("iterations"), saved.flag("converged"), acting))

@@ -1,96 +1,101 @@
 """The compiled loop that feeds transitions, once each, to any estimator on any model."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiled.kernels import Kernel
-from slstd_agents.estimators.operators import Step
-from slstd_agents.estimators.outcomes import Outcome
-from slstd_agents.learners.learner import Batch
+from slstd_agents.compiled.arithmetic import fill
+from slstd_agents.compiled.kernels import Kernel, inlined
+from slstd_agents.estimators.averaging import add_to_average
+from slstd_agents.estimators.interfaces import CompiledModel, Estimator, Outcome, Transition
+from slstd_agents.experience.batch import UNKNOWN, Batch
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.scaling import record
+from slstd_agents.models.units import ValueUnits, model_reward
 
-UPDATES, GUARDED, RESTARTS, SINCE_START, REWARDED = range(5)
+# Updates; those that a guard changed; restarts; updates since the last; updates with a reward.
+UPDATES, GUARDED, RESTARTS, AGE, REWARDED = range(5)
 
 
-class Operator(NamedTuple):
-    """A Bellman operator in the model's units: value = reward_scale·(model's value + offset)."""
+class LoopState(NamedTuple):
+    """What the loop keeps beside the estimator. An empty array switches its part off."""
 
     gamma: float
-    gap: float
-    maximize: bool
-    reward_scale: float
-    offset: float
-
-
-class Running(NamedTuple):
-    """What the loop keeps beside the estimator."""
-
+    units: ValueUnits
     counts: Integers
     average: Floats  # of θ
     average_steps: int
     average_share: float
-    latest_values: Floats  # by the average, at the latest state; empty unless they are watched
-    moments: Floats  # of the observations; empty unless the model's scaling follows them
-    inputs: Floats
-    next_inputs: Floats
+    trace: Floats  # the estimator's, to be cleared when an episode begins
+    latest_values: Floats  # by the average, at the latest state
+    moments: Floats  # of the observations, for the model's scaling
+    features: Floats
+    next_features: Floats
     all_actions: Floats
 
 
-def plain_running(function: ValueFunction, theta: Floats) -> Running:
+def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopState:
     """For a run from θ that averages, watches and scales nothing."""
-    return Running(
+    return LoopState(
+        gamma=gamma,
+        units=ValueUnits(),
         counts=np.zeros(5, np.int64),
         average=theta.copy(),
         average_steps=1,
         average_share=1.0,
+        trace=np.zeros(0),
         latest_values=np.zeros(0),
         moments=np.zeros((0, 0)),
-        inputs=np.zeros_like(function.inputs),
-        next_inputs=np.zeros_like(function.inputs),
+        features=np.zeros_like(function.encoded),
+        next_features=np.zeros_like(function.encoded),
         all_actions=np.ones(function.actions),
     )
 
 
 @Kernel
-def learn_rows(
-    estimator: Any, form: Any, running: Running, operator: Operator, batch: Batch
-) -> int:
+def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batch: Batch) -> int:
     """Returns the number of rows learned, which falls short if an update is not finite."""
+    counts = loop.counts
     for row in range(len(batch.rewards)):
-        terminated = batch.terminated[row]
-        form.encode(batch.observations[row], running.inputs)
-        if not terminated:
-            form.encode(batch.next_observations[row], running.next_inputs)
-        lost_offset = operator.offset * (1.0 if terminated else 1.0 - operator.gamma)
-        step = Step(
-            running.inputs,
-            batch.actions[row],
-            batch.rewards[row] / operator.reward_scale - lost_offset,
-            running.next_inputs,
-            terminated,
-            batch.truncated[row],
-            batch.next_choices[row] if len(batch.next_choices) else running.all_actions,
-            batch.weights[row] if len(batch.weights) else 1.0,
-            operator.gamma,
-            operator.gap,
-            operator.maximize,
-        )
-        outcome = estimator.update(form, step)
+        transition = _encode(model, loop, batch, row)
+        if transition.step == 0:
+            fill(loop.trace, 0.0)
+        outcome = estimator.update(model, transition)
         if outcome == Outcome.NOT_FINITE.value:
             return row
-        running.counts[UPDATES] += 1
-        running.counts[GUARDED] += outcome == Outcome.GUARDED.value
-        running.counts[REWARDED] += batch.rewards[row] != 0.0
-        if len(running.moments):
-            record(running.moments, batch.observations[row])
-        window = 1.0 + running.average_share * running.counts[SINCE_START]
-        running.counts[SINCE_START] += 1
-        share = 1.0 / min(window, running.average_steps)
-        for i in range(len(running.average)):
-            running.average[i] = (1.0 - share) * running.average[i] + share * estimator.theta[i]
-    if len(running.latest_values):
-        form.action_values(running.average, running.inputs, running.latest_values)
+        if len(loop.moments):
+            record(loop.moments, batch.observations[row])
+        window = min(1.0 + loop.average_share * counts[AGE], loop.average_steps)
+        add_to_average(loop.average, estimator.theta, window)
+        counts[UPDATES] += 1
+        counts[AGE] += 1
+        counts[GUARDED] += outcome == Outcome.GUARDED.value
+        counts[REWARDED] += batch.rewards[row] != 0.0
+    if len(loop.latest_values):
+        model.action_values(loop.average, loop.features, loop.latest_values)
     return len(batch.rewards)
+
+
+@inlined
+def _encode(model: CompiledModel, loop: LoopState, batch: Batch, row: int) -> Transition:
+    terminated, has_second = batch.terminated[row], len(batch.second_terminated) > 0
+    model.encode(batch.observations[row], loop.features)
+    if not terminated:
+        model.encode(batch.next_observations[row], loop.next_features)
+    nothing = loop.all_actions[:0]
+    return Transition(
+        features=loop.features,
+        action=batch.actions[row],
+        reward=model_reward(loop.units, batch.rewards[row], 0.0 if terminated else loop.gamma),
+        next_features=loop.next_features,
+        terminated=terminated,
+        next_mask=batch.next_masks[row] if len(batch.next_masks) else loop.all_actions,
+        step=batch.steps[row] if len(batch.steps) else UNKNOWN,
+        weight=batch.weights[row] if len(batch.weights) else 1.0,
+        gamma=loop.gamma,
+        action_gap=loop.units.action_gap,
+        next_policy=batch.next_policy[row] if len(batch.next_policy) else nothing,
+        second_next_obs=batch.second_next_observations[row] if has_second else nothing,
+        second_terminated=has_second and batch.second_terminated[row],
+    )

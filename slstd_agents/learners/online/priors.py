@@ -1,24 +1,20 @@
 """The prior covariance of a model's parameters, and how it follows the features' units."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, one_blas_thread
-from slstd_agents.learners.learner import Batch
-from slstd_agents.learners.online.one_pass import OnePassSettings
+from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.experience.batch import Batch
 from slstd_agents.models.model import ValueFunction
-from slstd_agents.settings import setting
+from slstd_agents.settings import Settings, setting
 
 PRIOR_RANGE = {"low": 1e-12, "high": 1e12}
-# A model that is not linear in θ gets this much less variance, to keep steps where slopes hold.
-_CURVED_CAUTION = 30.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class PriorSettings(OnePassSettings):
+class PriorSettings(Settings):
     prior: float = setting(100.0, "prior variance of a parameter", **PRIOR_RANGE)
     hidden_prior: float = setting(1.0, "of a hidden weight, relative to `prior`", **PRIOR_RANGE)
     shared_prior: float = setting(0.0, "of what all actions share, relative to `prior`", 0, 1e6)
@@ -62,7 +58,7 @@ def measure_units(function: ValueFunction, rows: Batch) -> FeatureUnits:
         variance = max(np.square(slopes * units.gains).sum(axis=1).mean(), 1.0)
         nearby = function.gradients(theta + 0.01 * units.gains, rows.observations, rows.actions)
         if np.abs((nearby - slopes) * units.gains).max() > 1e-5:
-            variance *= _CURVED_CAUTION
+            variance *= tuned.NONLINEAR_CAUTION
     factor = variance**-0.5 if variance > 1 / limits.MAGNITUDE else 1.0
     return FeatureUnits(factor * units.gains, factor * units.shifts, units.constant)
 

@@ -1,20 +1,20 @@
-"""sLSTD and KTD as one-pass learners: their priors, forgetting and uncertainty."""
+"""sLSTD and KTD as update rules: their priors, forgetting and uncertainty."""
 
-from abc import abstractmethod
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, one_blas_thread
-from slstd_agents.estimators.ktd import KtdState, ktd_state
-from slstd_agents.estimators.sigma import TRANSFORMS, SigmaRule, sigma_rule
-from slstd_agents.estimators.slstd import GUARDS, SlstdState, slstd_state
-from slstd_agents.exploration.bonus import choose_with_bonus, new_bonus
-from slstd_agents.learners.learner import Batch
-from slstd_agents.learners.online.loop import SINCE_START
-from slstd_agents.learners.online.one_pass import OnePassLearner
+from slstd_agents.compiled.kernels import Kernel
+from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.estimators import slstd
+from slstd_agents.estimators.guards import GUARDS
+from slstd_agents.estimators.interfaces import Transition, empty_images
+from slstd_agents.estimators.ktd import KtdEstimator
+from slstd_agents.estimators.sigma import TRANSFORMS, sigma_rule
+from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.online.priors import (
     PRIOR_RANGE,
     FeatureUnits,
@@ -22,169 +22,208 @@ from slstd_agents.learners.online.priors import (
     measure_units,
     prior_covariance,
 )
+from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.models.model import ValueFunction
-from slstd_agents.persistence.snapshots import SavedArrays, nested
+from slstd_agents.persistence.snapshots import SavedArrays
 from slstd_agents.settings import setting
-
-_YOUTH = 2_000  # steps after which hidden weights drift at half their final rate
-
-
-@dataclass(frozen=True, kw_only=True)
-class SecondOrderSettings(PriorSettings):
-    forgetting: float = setting(0.0, "share of the way back to the prior, each step", 0, 1)
-    hidden_drift: float = setting(
-        0.0, "hidden weights forget toward this variance / (1 + ‖output weights‖²)", 0, 1e6
-    )
-    bonus: float = setting(0.0, "weight in `act` of how far a value could still move", 0, 1e6)
-    transform: str = setting("scaled", "how sigma points are sampled", choices=TRANSFORMS)
-    alpha: float = setting(0.1, "spread of the scaled transform", 1e-6, 1)
-    beta: float = setting(2.0, "the scaled transform's β", 0, 100)
-    kappa: float = setting(0.0, "the unscented transforms' κ", 0, 1e6)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SlstdSettings(SecondOrderSettings):
-    """`prior` gives M₀."""
-
-    value_prior: float = setting(1.0, "P₀ relative to M₀", **PRIOR_RANGE)
-    next_prior: float = setting(1.0, "Σ₀ relative to M₀", **PRIOR_RANGE)
-    guard: str = setting("skip", "what an unsafe denominator of the gain does", choices=GUARDS)
 
 
 def upper_root(covariance: Floats) -> Floats:
     with one_blas_thread():
-        return np.asarray(np.linalg.cholesky(covariance, upper=True), np.float64)
+        return np.ascontiguousarray(np.linalg.cholesky(covariance, upper=True), np.float64)
 
 
-class SecondOrderLearner(OnePassLearner):
-    settings: SecondOrderSettings
-    prior: Floats
-
-    def __init__(self, function: ValueFunction, settings: Any, **options: Any) -> None:
-        limits.require_within(
-            "parameters of a model whose p × p matrices are kept",
-            function.size,
-            limits.SECOND_ORDER_PARAMETERS,
-            "Use fewer features or actions, or FittedQ, which solves each action apart.",
+class SecondOrderRule(UpdateRule, ABC):
+    class Settings(PriorSettings, UpdateRule.Settings):
+        forgetting: float = setting(0.0, "share of the way back to the prior, each step", 0, 1)
+        hidden_drift: float = setting(
+            0.0, "hidden weights forget toward this variance / (1 + ‖output weights‖²)", 0, 1e6
         )
+        transform: str = setting("scaled", "how sigma points are sampled", choices=TRANSFORMS)
+        alpha: float = setting(0.1, "spread of the scaled transform", 1e-6, 1)
+        beta: float = setting(2.0, "the scaled transform's β", 0, 100)
+        kappa: float = setting(0.0, "the unscented transforms' κ", 0, 1e6)
+
+    def __init__(self, function: ValueFunction, settings: Any, gamma: float) -> None:
+        limits.require_matrices(function.size, "FittedQ, which solves each action apart")
         limits.require_in_file(function.size**2)
         self._units = FeatureUnits.plain(function)
-        super().__init__(function, settings, **options)
-        if settings.bonus:
-            bonus = new_bonus(function, *self.gain_matrix(), settings.bonus, self._running.counts)
-            self.choose = function.chooser(self.estimator.theta, choose_with_bonus, bonus)
+        self.prior = prior_covariance(function, settings, self._units)
+        self._sigma = sigma_rule(
+            settings.transform, function.size, settings.alpha, settings.beta, settings.kappa
+        )
+        super().__init__(function, settings, gamma)
 
-    @property
-    def needs_data(self) -> bool:
-        return self.function.needs_data or self.settings.scale_prior
+    @abstractmethod
+    def _take_prior(self) -> None:
+        """Set every matrix from the prior."""
 
-    def rule(self) -> SigmaRule:
-        settings, size = self.settings, self.function.size
-        return sigma_rule(settings.transform, size, settings.alpha, settings.beta, settings.kappa)
-
-    def renew_prior(self) -> None:
-        self.prior = prior_covariance(self.function, self.settings, self._units)
-
-    def calibrated(self, held: Batch) -> None:
-        # The prior depends on the features' units, and on the centres of a Nyström basis.
-        if self.settings.scale_prior:
-            self._units = measure_units(self.function, held)
-        for old, new in zip(self.estimator, self.new_estimator(), strict=True):
-            if isinstance(old, np.ndarray):
-                old[...] = new
+    @abstractmethod
+    def _approach_prior(self, share: float) -> None:
+        """Move this share of the way back. Dividing by a factor would wind up without data."""
 
     @abstractmethod
     def gain_matrix(self) -> tuple[Floats, bool]:
         """The matrix that turns a slope into a step, and whether it is given by its root."""
 
     @abstractmethod
-    def approach_prior(self, share: float) -> None:
-        """Move this share of the way back. Dividing by a factor would wind up without data."""
+    def _covariance_root(self) -> tuple[Floats, float]:
+        """An upper Cholesky factor, and how many times θ's covariance it stands for."""
 
-    def forget(self, steps: int) -> None:
+    @property
+    def needs_data(self) -> bool:
+        return self.function.needs_data or self.settings.scale_prior
+
+    def _renew_prior(self) -> None:
+        self.prior = prior_covariance(self.function, self.settings, self._units)
+
+    def calibrate(self, rows: Batch) -> None:
+        # The prior depends on the features' units, and on the centres of a Nyström basis.
+        if self.settings.scale_prior:
+            self._units = measure_units(self.function, rows)
+        self._renew_prior()
+        self._take_prior()
+        super().restart()
+
+    def upkeep(self, age: int) -> None:
         function, settings = self.function, self.settings
         if settings.hidden_drift and function.head_rows:
             # The slopes in the hidden weights grow with the output weights, and so with the values.
-            outputs = self.estimator.theta[function.head].reshape(function.head_rows, -1)[:, :-1]
+            outputs = self.theta[function.head].reshape(function.head_rows, -1)[:, :-1]
             size = 1 + np.square(outputs).sum() / function.head_rows
             hidden = np.arange(function.head.start)
             # The first values are wild, and following them would saturate units for good.
-            age = self._running.counts[SINCE_START]
-            self.prior[hidden, hidden] = settings.hidden_drift / size * age / (age + _YOUTH)
-        if share := 1 - (1 - settings.forgetting) ** steps:
-            self.approach_prior(share)
+            self.prior[hidden, hidden] = (
+                settings.hidden_drift / size * age / (age + tuned.DRIFT_DELAY)
+            )
+        if share := 1 - (1 - settings.forgetting) ** self.upkeep_steps:
+            self._approach_prior(share)
 
-    def forget_all(self) -> None:
-        self.renew_prior()
-        self.approach_prior(1.0)
+    def restart(self) -> None:
+        self._renew_prior()
+        self._approach_prior(1.0)
+        super().restart()
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return super().arrays() | nested("units", self._units._asdict())
+    def deviations(self, observations: Floats) -> Floats:
+        root, factor = self._covariance_root()
+        return self.function.deviations(self.theta, root, self._sigma, observations) / np.sqrt(
+            factor
+        )
+
+    def covariance(self) -> Floats:
+        root, factor = self._covariance_root()
+        return root.T @ root / factor
+
+    def learned_arrays(self) -> dict[str, np.ndarray]:
+        gains, shifts, constant = self._units
+        units = {"units.gains": gains, "units.shifts": shifts, "units.constant": constant}
+        return super().learned_arrays() | units
 
     def restore(self, saved: SavedArrays) -> None:
         super().restore(saved)
-        self.renew_prior()
+        self._renew_prior()
 
 
-class SlstdLearner(SecondOrderLearner):
-    settings: SlstdSettings
-    estimator: SlstdState
+class SLSTDRule(SecondOrderRule):
+    """Algorithm 1 of Geist and Pietquin. Its steps are methods, from which to build a variant.
 
-    def new_estimator(self) -> SlstdState:
-        function, settings = self.function, self.settings
-        self.renew_prior()
-        root = upper_root(self.prior)
-        return slstd_state(
-            function.initial_theta,
-            self.prior,
-            np.sqrt(settings.value_prior) * root,
-            np.sqrt(settings.next_prior) * root,
-            self.rule(),
+    Attributes:
+        M: The paper's M, which starts at `prior` and forgets toward it.
+        prior: The prior covariance of θ.
+    """
+
+    class Settings(SecondOrderRule.Settings):
+        value_prior: float = setting(1.0, "P₀ relative to M₀, which is the prior", **PRIOR_RANGE)
+        next_prior: float = setting(1.0, "Σ₀ relative to M₀", **PRIOR_RANGE)
+        guard: str = setting("skip", "what an unsafe denominator of the gain does", choices=GUARDS)
+
+    estimator: slstd.SlstdEstimator
+
+    def linearize_value(self, transition: Transition) -> tuple[float, Floats]:
+        """The mean q̄ (26) and the slope A (29) of Q(s, a)."""
+        mean = self._run(
+            _linearize_value, self.estimator, self.function.compiled, self._checked(transition)
+        )
+        return mean, self.estimator.value.slope.copy()
+
+    def linearize_next_value(self, transition: Transition) -> tuple[float, Floats]:
+        """The mean p̄ (35) and the slope C (38) of the next value, with the action gap taken off."""
+        mean = self._run(
+            _linearize_next_value, self.estimator, self.function.compiled, self._checked(transition)
+        )
+        return mean, self.estimator.next_value.slope.copy()
+
+    def noise_variance(self) -> float:
+        """P_u (43), once both sides have been linearised."""
+        return _noise_variance(self.estimator, self.gamma)
+
+    def downdate_covariances(self) -> None:
+        """Update P (30) and Σ (39), from which the next sigma points are drawn. Call it last."""
+        _downdate_covariances(self.estimator)
+
+    def build_estimator(self) -> slstd.SlstdEstimator:
+        function = self.function
+        self.M, self._value_root, self._next_root = (np.empty_like(self.prior) for _ in range(3))
+        self._take_prior()
+        return slstd.slstd_estimator(
+            self.theta,
+            self.M,
+            self._value_root,
+            self._next_root,
+            self._sigma,
             actions=function.actions,
-            guard=settings.guard,
+            guard=self.settings.guard,
             linear=function.linear,
         )
 
-    def estimator_arrays(self) -> dict[str, Any]:
-        names = ("theta", "inverse", "value_root", "next_root")
-        return {name: getattr(self.estimator, name) for name in names}
+    def _take_prior(self) -> None:
+        self.M, root = self.prior, upper_root(self.prior)
+        self._value_root = np.sqrt(self.settings.value_prior) * root
+        self._next_root = np.sqrt(self.settings.next_prior) * root
+
+    def _approach_prior(self, share: float) -> None:
+        self.M *= 1 - share
+        self.M += share * self.prior
 
     def gain_matrix(self) -> tuple[Floats, bool]:
-        return self.estimator.inverse, False
+        return self.M, False
 
-    def approach_prior(self, share: float) -> None:
-        inverse = self.estimator.inverse
-        inverse *= 1 - share
-        inverse += share * self.prior
+    def _covariance_root(self) -> tuple[Floats, float]:
+        return self._value_root, self.settings.value_prior
 
-    def estimator_deviations(self, observations: Floats) -> Floats:
-        state = self.estimator
-        spread = self.function.deviations(state.theta, state.value_root, state.rule, observations)
-        return spread / np.sqrt(self.settings.value_prior)
+    def learned_arrays(self) -> dict[str, np.ndarray]:
+        matrices = {"M": self.M, "value_root": self._value_root, "next_root": self._next_root}
+        return super().learned_arrays() | matrices
 
 
-class KtdLearner(SecondOrderLearner):
-    estimator: KtdState
+_linearize_value = Kernel(slstd.linearize_value)
+_linearize_next_value = Kernel(slstd.linearize_next_value)
+_noise_variance = Kernel(slstd.noise_variance)
+_downdate_covariances = Kernel(slstd.downdate_covariances)
 
-    def new_estimator(self) -> KtdState:
-        function = self.function
-        self.renew_prior()
+
+class KTDRule(SecondOrderRule):
+    """Unscented Kalman temporal differences."""
+
+    def build_estimator(self) -> KtdEstimator:
+        size, self._root = self.function.size, upper_root(self.prior)
         # Forgetting factorises afresh, in O(p³). Done this seldom, a step stays O(p²).
-        self.upkeep_steps = max(OnePassLearner.upkeep_steps, function.size // 4)
-        root = upper_root(self.prior)
-        return ktd_state(function.initial_theta, root, self.rule(), actions=function.actions)
+        self.upkeep_steps = max(tuned.UPKEEP_STEPS, size // 4)
+        images = empty_images(size, self.function.actions)
+        return KtdEstimator(self.theta, self._root, self._sigma, images, *np.zeros((3, size)))
 
-    def estimator_arrays(self) -> dict[str, Any]:
-        return {"theta": self.estimator.theta, "root": self.estimator.root}
+    def _take_prior(self) -> None:
+        self._root = upper_root(self.prior)
+
+    def _approach_prior(self, share: float) -> None:
+        with one_blas_thread():
+            self._root = upper_root((1 - share) * (self._root.T @ self._root) + share * self.prior)
 
     def gain_matrix(self) -> tuple[Floats, bool]:
-        return self.estimator.root, True
+        return self._root, True
 
-    def approach_prior(self, share: float) -> None:
-        root = self.estimator.root
-        with one_blas_thread():
-            root[...] = upper_root((1 - share) * (root.T @ root) + share * self.prior)
+    def _covariance_root(self) -> tuple[Floats, float]:
+        return self._root, 1.0
 
-    def estimator_deviations(self, observations: Floats) -> Floats:
-        state = self.estimator
-        return self.function.deviations(state.theta, state.root, state.rule, observations)
+    def learned_arrays(self) -> dict[str, np.ndarray]:
+        return super().learned_arrays() | {"root": self._root}

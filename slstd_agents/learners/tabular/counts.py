@@ -1,9 +1,9 @@
 """LSTD for a table: sparse counts of transitions, and sweeps that keep their solution current.
 
 With one-hot features LSTD's matrices are the counts of each (s, a, s′), and its fixed point is
-Q(s, a) = mean reward + γ·Σ share(s′)·max Q(s′, ·). Each *link* (s, a, s′, mask) remembers the
-maximum that it last passed back, so one change costs one addition for each link that it reaches
-(the "small backups" of van Seijen and Sutton).
+Q(s, a) = mean reward + γ·Σ share(s′)·max Q(s′, ·). Each *edge* (s, a, s′, mask) of that graph
+remembers the maximum that it last passed back, so one change costs one addition for each edge that
+it reaches (the "small backups" of van Seijen and Sutton).
 """
 
 import math
@@ -13,8 +13,9 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
+from slstd_agents.exploration.optimism import optimistic_value
 
-# A link's columns. Its mask takes the rest, as bits. Lists of links end at link 0, which is
+# An edge's columns. Its mask takes the rest, as bits. Lists of edges end at edge 0, which is
 # itself the place where the latest transition is written.
 STATE, ACTION, NEXT_OUT, NEXT_IN, TARGET, MASK = range(6)
 WEIGHT, REWARD = range(2)
@@ -25,51 +26,51 @@ class Counts(NamedTuple):
     visits: Floats  # states × actions, like the next four
     rewards: Floats  # the mean
     squares: Floats  # of the rewards about their mean
-    barred: Flags  # by the mask that `act` last had in this state
+    masked_out: Flags  # by the mask that `act` last had in this state
     first_out: Integers
     first_in: Integers  # for each state
-    links: Integers
-    sums: Floats  # for each link
+    edges: Integers
+    sums: Floats  # for each edge
 
 
 class Values(NamedTuple):
-    """One solution of the counts, and the ring of states whose changes are not yet passed back."""
+    """One solution of the counts, and a circular queue of the states with changes to pass back."""
 
     q: Floats
-    passed: Floats  # for each link
-    ring: Integers
+    passed: Floats  # for each edge
+    queue: Integers
     waiting: Flags
-    span: Integers  # the ring's start and length
+    span: Integers  # the queue's start and length
     gamma: float
     tolerance: float
     unknown: float  # the value where there is no data
-    doubt: float  # imagined visits to each pair that led to `unknown`; 0 for true values
+    pseudo_count: float  # imagined visits to each pair that led to `unknown`; 0 for true values
 
 
-def empty_counts(states: int, actions: int, links: int) -> Counts:
+def empty_counts(states: int, actions: int, edges: int) -> Counts:
     shape = states, actions
     return Counts(
         visits=np.zeros(shape),
         rewards=np.zeros(shape),
         squares=np.zeros(shape),
-        barred=np.zeros(shape, np.bool_),
+        masked_out=np.zeros(shape, np.bool_),
         first_out=np.zeros(shape, np.int64),
         first_in=np.zeros(states, np.int64),
-        links=np.zeros((links, MASK + math.ceil(actions / _BITS)), np.int64),
-        sums=np.zeros((links, 2)),
+        edges=np.zeros((edges, MASK + math.ceil(actions / _BITS)), np.int64),
+        sums=np.zeros((edges, 2)),
     )
 
 
 def empty_values(counts: Counts, gamma: float, tolerance: float, unknown: float) -> Values:
     states = len(counts.visits)
-    ring = np.zeros(states, np.int64), np.zeros(states, np.bool_), np.zeros(2, np.int64)
-    q, passed = np.zeros(counts.visits.shape), np.zeros(len(counts.links))
-    return Values(q, passed, *ring, gamma, tolerance, unknown, 0.0)
+    queue = np.zeros(states, np.int64), np.zeros(states, np.bool_), np.zeros(2, np.int64)
+    q, passed = np.zeros(counts.visits.shape), np.zeros(len(counts.edges))
+    return Values(q, passed, *queue, gamma, tolerance, unknown, 0.0)
 
 
 @jitable
 def write_latest(counts: Counts, state: int, action: int, target: int, mask: Floats) -> None:
-    latest = counts.links[0]
+    latest = counts.edges[0]
     for column in range(len(latest)):
         latest[column] = 0
     latest[STATE], latest[ACTION], latest[TARGET] = state, action, target
@@ -79,56 +80,46 @@ def write_latest(counts: Counts, state: int, action: int, target: int, mask: Flo
 
 @jitable
 def find_latest(counts: Counts) -> int:
-    """The link that is like the latest transition, or 0."""
-    links = counts.links
-    link = counts.first_out[links[0, STATE], links[0, ACTION]]
-    while link and not _same_end(links, link, 0):
-        link = links[link, NEXT_OUT]
-    return link
+    """The edge that is like the latest transition, or 0."""
+    edges = counts.edges
+    edge = counts.first_out[edges[0, STATE], edges[0, ACTION]]
+    while edge and not _same_end(edges, edge, 0):
+        edge = edges[edge, NEXT_OUT]
+    return edge
 
 
 @jitable
-def keep_latest(counts: Counts, link: int) -> None:
-    links = counts.links
-    for column in range(links.shape[1]):
-        links[link, column] = links[0, column]
-    state, action, target = links[0, STATE], links[0, ACTION], links[0, TARGET]
-    links[link, NEXT_OUT], counts.first_out[state, action] = counts.first_out[state, action], link
-    links[link, NEXT_IN], counts.first_in[target] = counts.first_in[target], link
+def keep_latest(counts: Counts, edge: int) -> None:
+    edges = counts.edges
+    for column in range(edges.shape[1]):
+        edges[edge, column] = edges[0, column]
+    state, action, target = edges[0, STATE], edges[0, ACTION], edges[0, TARGET]
+    edges[edge, NEXT_OUT], counts.first_out[state, action] = counts.first_out[state, action], edge
+    edges[edge, NEXT_IN], counts.first_in[target] = counts.first_in[target], edge
 
 
 @jitable
-def _same_end(links: Integers, link: int, other: int) -> bool:
+def _same_end(edges: Integers, edge: int, other: int) -> bool:
     same = True
-    for column in range(TARGET, links.shape[1]):
-        same &= links[link, column] == links[other, column]
+    for column in range(TARGET, edges.shape[1]):
+        same &= edges[edge, column] == edges[other, column]
     return same
 
 
 @jitable
-def rating(values: Values, q: float, visits: float) -> float:
-    """A pair's value, drawn up toward `unknown` by its imagined visits."""
-    if not values.doubt:
-        return q
-    if not visits:
-        return values.unknown
-    # They grow, so that hope fades no faster than the error of a mean.
-    imagined = values.doubt * (1.0 + 0.1 * math.sqrt(visits))
-    return q + max(values.unknown - q, 0.0) * imagined / (visits + imagined)
-
-
-@jitable
-def best_end(counts: Counts, values: Values, link: int) -> tuple[float, int]:
-    """The best value that the link's mask allows, and its action or −1.
+def best_end(counts: Counts, values: Values, edge: int) -> tuple[float, int]:
+    """The best value that the edge's mask allows, and its action or −1.
 
     True values count only actions that have data.
     """
-    state, best, choice = counts.links[link, TARGET], values.unknown, -1
+    state, best, choice = counts.edges[edge, TARGET], values.unknown, -1
     for action in range(counts.visits.shape[1]):
-        if (counts.links[link, MASK + action // _BITS] >> (action % _BITS)) & 1:
+        if (counts.edges[edge, MASK + action // _BITS] >> (action % _BITS)) & 1:
             visits = counts.visits[state, action]
-            if visits or (values.doubt and not counts.barred[state, action]):
-                value = rating(values, values.q[state, action], visits)
+            if visits or (values.pseudo_count and not counts.masked_out[state, action]):
+                value = optimistic_value(
+                    values.q[state, action], visits, values.pseudo_count, values.unknown
+                )
                 if choice < 0 or value > best:
                     best, choice = value, action
     return best, choice
@@ -139,38 +130,38 @@ def enqueue(values: Values, state: int) -> None:
     if not values.waiting[state]:
         values.waiting[state] = True
         place = values.span[0] + values.span[1]
-        values.ring[place - len(values.ring) * (place >= len(values.ring))] = state
-        values.span[1] = min(values.span[1] + 1, len(values.ring))
+        values.queue[place - len(values.queue) * (place >= len(values.queue))] = state
+        values.span[1] = min(values.span[1] + 1, len(values.queue))
 
 
 @jitable
-def pass_back(counts: Counts, values: Values, state: int, work: int) -> int:
-    """Pass a state's value along the links into it. Returns `work` less the links visited."""
-    links, link = counts.links, counts.first_in[state]
+def pass_back(counts: Counts, values: Values, state: int, backups: int) -> int:
+    """Pass a state's value along the edges into it. Returns `backups` less the edges visited."""
+    edges, edge = counts.edges, counts.first_in[state]
     previous, value = 0, 0.0
-    while link:
-        if not (previous and _same_end(links, link, previous)):
-            value = best_end(counts, values, link)[0]
-        change = value - values.passed[link]
+    while edge:
+        if not (previous and _same_end(edges, edge, previous)):
+            value = best_end(counts, values, edge)[0]
+        change = value - values.passed[edge]
         if abs(change) > values.tolerance * abs(value) + 1e-200:
-            source, action = links[link, STATE], links[link, ACTION]
-            share = counts.sums[link, WEIGHT] / counts.visits[source, action]
+            source, action = edges[edge, STATE], edges[edge, ACTION]
+            share = counts.sums[edge, WEIGHT] / counts.visits[source, action]
             values.q[source, action] += values.gamma * share * change
-            values.passed[link] = value
+            values.passed[edge] = value
             enqueue(values, source)
-        previous, link, work = link, links[link, NEXT_IN], work - 1
-    return work - 1
+        previous, edge, backups = edge, edges[edge, NEXT_IN], backups - 1
+    return backups - 1
 
 
 @jitable
-def sweep(counts: Counts, values: Values, work: int) -> None:
-    """Pass changes back, oldest first, until none is left or about `work` links are visited."""
-    while work > 0 and values.span[1]:
-        state = values.ring[values.span[0]]
-        values.span[0] = values.span[0] + 1 if values.span[0] + 1 < len(values.ring) else 0
+def sweep(counts: Counts, values: Values, backups: int) -> None:
+    """Pass changes back, oldest first, until none is left or about `backups` edges are visited."""
+    while backups > 0 and values.span[1]:
+        state = values.queue[values.span[0]]
+        values.span[0] = values.span[0] + 1 if values.span[0] + 1 < len(values.queue) else 0
         values.span[1] -= 1
         values.waiting[state] = False
-        work = pass_back(counts, values, state, work)
+        backups = pass_back(counts, values, state, backups)
 
 
 @Kernel
@@ -182,11 +173,11 @@ def target_variances(counts: Counts, values: Values, states: Integers, out: Floa
             visits, reward = counts.visits[state, action], counts.rewards[state, action]
             mean = values.q[state, action] - reward
             total, ended = counts.squares[state, action], visits
-            link = counts.first_out[state, action]
-            while link:
-                weight, later = counts.sums[link, WEIGHT], values.gamma * values.passed[link]
+            edge = counts.first_out[state, action]
+            while edge:
+                weight, later = counts.sums[edge, WEIGHT], values.gamma * values.passed[edge]
                 total += weight * (later - mean) ** 2
-                total += 2.0 * later * (counts.sums[link, REWARD] - weight * reward)
+                total += 2.0 * later * (counts.sums[edge, REWARD] - weight * reward)
                 ended -= weight
-                link = counts.links[link, NEXT_OUT]
+                edge = counts.edges[edge, NEXT_OUT]
             out[row, action] = max(total + ended * mean**2, 0.0) / visits if visits else 0.0

@@ -1,6 +1,6 @@
 """Learning a table: LSTD's solution from sparse counts, or else tabular Q-learning.
 
-Two sets of values are kept. The true ones are reported. The hopeful ones choose actions: they
+Two sets of values are kept. The true ones are reported. The optimistic ones choose actions: they
 imagine that each pair has also been seen to lead somewhere better than anything known.
 """
 
@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats
-from slstd_agents.learners.batch.targets import used_actions
-from slstd_agents.learners.learner import Batch, Learner, Solution
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.defaults import tables as tuned
+from slstd_agents.experience.batch import Batch
+from slstd_agents.exploration.optimism import above_all_known
+from slstd_agents.learners.learner import NO_COVARIANCE, Learner
 from slstd_agents.learners.tabular import counts as columns
 from slstd_agents.learners.tabular.counts import (
     Values,
@@ -21,14 +23,14 @@ from slstd_agents.learners.tabular.counts import (
     target_variances,
 )
 from slstd_agents.learners.tabular.loop import (
+    EDGES,
     ENDS,
-    LINKS,
     RANDOM,
     REPEATS,
     STEPS,
-    UNLINKED,
-    Tabulation,
-    choose_hopefully,
+    UNCOUNTED,
+    TableState,
+    choose_optimistically,
     count_rows,
 )
 from slstd_agents.learners.tabular.policy_iteration import (
@@ -37,17 +39,16 @@ from slstd_agents.learners.tabular.policy_iteration import (
     solved_afresh,
     sweep_for,
 )
-from slstd_agents.learners.unlogged import masked_parts
+from slstd_agents.learners.unlogged import logged_actions, parts_without_unlogged
 from slstd_agents.models.model import ValueFunction
+from slstd_agents.models.solution import Solution
+from slstd_agents.models.table import CompiledTable
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 
-_WORK = 150  # links that each set of values may visit in a step
-_HOPEFUL_WORK = 10**6  # and that the hopeful ones may visit after `fit`; later steps go on
-_DOUBT = 0.2  # imagined visits to each pair, where outcomes are random
-_LEAST_DOUBT = 0.02
+_OPTIMISTIC_BACKUPS = 10**6  # that the optimistic values get after `fit`; later steps go on
 # Nearer 1, a stale value in a loop would hardly fade, so reported values are solved afresh.
 _RUNNING_GAMMA = 0.999
-_TOLERANCE, _HOPEFUL_TOLERANCE = 1e-11, 1e-4
+_TOLERANCE, _OPTIMISTIC_TOLERANCE = 1e-11, 1e-4
 _ROWS_BETWEEN_RETURNS = 10_000
 
 
@@ -61,13 +62,16 @@ class TableLearner(Learner):
         counts = empty_counts(function.size // function.actions, function.actions, 1)
         running = min(gamma, _RUNNING_GAMMA)
         true = empty_values(counts, gamma if rate else running, _TOLERANCE, 0.0)
-        # Q-learning has one table, so its hope is not passed back: it only sways the choice.
-        hopeful = true if rate else empty_values(counts, running, _HOPEFUL_TOLERANCE, 0.0)
-        self.table = Tabulation(
-            form=function.form,
+        # Q-learning has one table, so its optimism is not passed back: it only sways the choice.
+        optimistic = true if rate else empty_values(counts, running, _OPTIMISTIC_TOLERANCE, 0.0)
+        assert isinstance(function.compiled, CompiledTable)
+        self.table = TableState(
+            model=function.compiled,
             counts=counts,
             true=true,
-            hopeful=hopeful._replace(gamma=running, unknown=1.0, doubt=_DOUBT),
+            optimistic=optimistic._replace(
+                gamma=running, unknown=1.0, pseudo_count=tuned.PSEUDO_COUNT
+            ),
             tallies=np.zeros(6, np.int64),
             scratch=np.zeros(function.actions),
             all_actions=np.ones(function.actions),
@@ -83,33 +87,33 @@ class TableLearner(Learner):
 
     def choose(self, obs: Floats, allowed: Floats, draw: float, epsilon: float) -> int:
         table = self.table
-        fixed = table.form, table.counts, table.hopeful, table.scratch
+        fixed = table.model, table.counts, table.optimistic, table.scratch
         if self._choose is None:
-            self._choose = choose_hopefully.entry(*fixed, obs, allowed, 0.0, 0.0)
+            self._choose = choose_optimistically.entry(*fixed, obs, allowed, 0.0, 0.0)
         return self._choose(*fixed, obs, allowed, draw, epsilon)
 
     def learn(self, batch: Batch) -> None:
-        self._add(batch, _WORK)
+        self._add(batch, tuned.BACKUPS_PER_STEP)
 
     def fit(self, batch: Batch) -> None:
-        used = self.table.counts.visits.any(axis=0) | used_actions(batch, self.function.actions)
+        logged = self.table.counts.visits.any(axis=0) | logged_actions(batch, self.function.actions)
         # Q-learning's max would otherwise take the zero that an untried action starts from.
-        for part in masked_parts(batch, used) if self.table.rate and not used.all() else [batch]:
+        for part in parts_without_unlogged(batch, logged) if self.table.rate else [batch]:
             self._add(part, 0)
         self._review()
         if not self.table.rate:
-            counts, true, hopeful = self.table.counts, self.table.true, self.table.hopeful
+            counts, true, optimistic = self.table.counts, self.table.true, self.table.optimistic
             settle(counts, true)
-            hopeful.q[...], hopeful.passed[...] = true.q, true.passed
-            self._review()  # hope depends on the true values
+            optimistic.q[...], optimistic.passed[...] = true.q, true.passed
+            self._review()  # optimism depends on the true values
             sweep_for(counts, self.table.true, 1)
-            sweep_for(counts, self.table.hopeful, _HOPEFUL_WORK / len(counts.links))
+            sweep_for(counts, self.table.optimistic, _OPTIMISTIC_BACKUPS / len(counts.edges))
 
-    def _add(self, batch: Batch, work: int) -> None:
+    def _add(self, batch: Batch, backups: int) -> None:
         if self._count is None:
             self._count = count_rows.entry(self.table, batch, 0, 0.0, 0)
         while True:
-            done = self._count(self.table, batch, self._stop, 2 * self._largest, work)
+            done = self._count(self.table, batch, self._stop, 2 * self._largest, backups)
             if done == len(batch.rewards):
                 return
             batch = batch.rows(slice(done, None))
@@ -117,48 +121,51 @@ class TableLearner(Learner):
 
     def _prepare(self, reward: float) -> None:
         """Do what compiled code cannot, before a step with a reward of this size."""
-        steps, hopeful = int(self.table.tallies[STEPS]), self.table.hopeful
+        steps, optimistic = int(self.table.tallies[STEPS]), self.table.optimistic
         if reward > 2 * self._largest:
-            if not self._largest:  # until now, hope had no units
-                hopeful.q[...] *= reward
-                hopeful.passed[...] *= reward
+            if not self._largest:  # until now, optimism had no units
+                optimistic.q[...] *= reward
+                optimistic.passed[...] *= reward
             self._largest, self._review_at = reward, steps
         if steps >= self._review_at:
             self._review()
         room = _ROWS_BETWEEN_RETURNS
         if not self.table.rate:
-            used = int(self.table.tallies[LINKS]) + 1
-            if len(self.table.counts.links) < used + 100:
-                self._resize(min(2 * used + 100, limits.TABLE_LINKS))
-            if len(self.table.counts.links) < limits.TABLE_LINKS:
-                room = min(room, len(self.table.counts.links) - used)
+            used = int(self.table.tallies[EDGES]) + 1
+            if len(self.table.counts.edges) < used + 100:
+                self._resize(min(2 * used + 100, limits.TABLE_TRANSITIONS))
+            if len(self.table.counts.edges) < limits.TABLE_TRANSITIONS:
+                room = min(room, len(self.table.counts.edges) - used)
         self._stop = min(self._review_at, steps + room)
 
-    def _resize(self, links: int) -> None:
+    def _resize(self, edges: int) -> None:
         def resized(array: np.ndarray) -> Any:
-            more = np.zeros((links - len(array), *array.shape[1:]), array.dtype)
+            more = np.zeros((edges - len(array), *array.shape[1:]), array.dtype)
             return np.concatenate([array, more]) if len(more) else array
 
         table, counts = self.table, self.table.counts
         self.table = table._replace(
-            counts=counts._replace(links=resized(counts.links), sums=resized(counts.sums)),
+            counts=counts._replace(edges=resized(counts.edges), sums=resized(counts.sums)),
             true=table.true._replace(passed=resized(table.true.passed)),
-            hopeful=table.hopeful._replace(passed=resized(table.hopeful.passed)),
+            optimistic=table.optimistic._replace(passed=resized(table.optimistic.passed)),
         )
 
     def _review(self) -> None:
         """Set what is assumed where there is no data, from the data so far."""
         table, counts, tallies = self.table, self.table.counts, self.table.tallies.tolist()
-        goes_on = table.hopeful.gamma * (1 - tallies[ENDS] / max(tallies[STEPS], 1))
+        goes_on = table.optimistic.gamma * (1 - tallies[ENDS] / max(tallies[STEPS], 1))
         mean = float((counts.visits * counts.rewards).sum() / (counts.visits.sum() or 1.0))
-        hope = 2 * max(float(table.true.q.max()), 0.0) + (self._largest or 1.0)
+        optimism = above_all_known(table.true.q, self._largest)
         random = (tallies[RANDOM] + 1) / (tallies[REPEATS] + 1)
         self.table = table._replace(
             true=table.true._replace(unknown=min(mean, 0.0) / (1 - goes_on)),
-            hopeful=table.hopeful._replace(unknown=hope, doubt=max(_DOUBT * random, _LEAST_DOUBT)),
+            optimistic=table.optimistic._replace(
+                unknown=optimism,
+                pseudo_count=max(tuned.PSEUDO_COUNT * random, tuned.LEAST_PSEUDO_COUNT),
+            ),
         )
         enqueue_all(counts, table.true)
-        enqueue_all(counts, table.hopeful)
+        enqueue_all(counts, table.optimistic)
         self._review_at = tallies[STEPS] + 10 + tallies[STEPS] // 4
         self._stop = 0
 
@@ -181,17 +188,22 @@ class TableLearner(Learner):
         return self._current()[1]
 
     def deviations(self, observations: Floats) -> Floats:
+        return self._deviations(self.function.features(observations)[:, 0].astype(np.int64))
+
+    def covariance(self) -> Floats:
+        return np.diag(self._deviations(np.arange(len(self.table.counts.visits))).ravel() ** 2)
+
+    def _deviations(self, states: Integers) -> Floats:
         """The standard error of each pair's mean target, with one imagined visit far off."""
         if self.table.rate:
-            return super().deviations(observations)
+            raise NotImplementedError(NO_COVARIANCE)
         counts, values = self.table.counts, self._current()[0]
-        states = self.function.features(observations)[:, 0].astype(np.int64)
         visits = counts.visits[states]
         variances = np.empty_like(visits)
         target_variances(counts, values, states, variances)
-        far = max(self.table.hopeful.unknown / 2, -values.unknown, self._largest)
+        far = max(self.table.optimistic.unknown / 2, -values.unknown, self._largest)
         if not self._largest:
-            far = 1 / (1 - self.table.hopeful.gamma)
+            far = 1 / (1 - self.table.optimistic.gamma)
         return np.sqrt(visits * variances + far**2) / (visits + 1)
 
     def diagnostics(self) -> dict[str, Any]:
@@ -203,17 +215,26 @@ class TableLearner(Learner):
         if table.rate:
             return found
         return found | {
-            "links": int(table.tallies[LINKS]),
-            "unlinked_steps": int(table.tallies[UNLINKED]),
+            "links": int(table.tallies[EDGES]),
+            "unlinked_steps": int(table.tallies[UNCOUNTED]),
             "converged": not self._current()[0].span[1],
         }
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"tallies": self.table.tallies, **self.table.counts._asdict()}
-        for name in ("true", "hopeful"):
-            fields = getattr(self.table, name)._asdict().items()
-            arrays |= nested(name, {k: v for k, v in fields if isinstance(v, np.ndarray)})
-        return arrays
+        table, counts = self.table, self.table.counts
+        return {
+            "tallies": table.tallies,
+            "visits": counts.visits,
+            "rewards": counts.rewards,
+            "squares": counts.squares,
+            "masked_out": counts.masked_out,
+            "first_out": counts.first_out,
+            "first_in": counts.first_in,
+            "edges": counts.edges,
+            "sums": counts.sums,
+            **nested("true", _arrays_of(table.true)),
+            **nested("optimistic", _arrays_of(table.optimistic)),
+        }
 
     def snapshot(self) -> Snapshot:
         return {
@@ -221,36 +242,41 @@ class TableLearner(Learner):
             "review_at": self._review_at,
             "stop": self._stop,
             "unknown": self.table.true.unknown,
-            "hope": self.table.hopeful.unknown,
-            "doubt": self.table.hopeful.doubt,
+            "optimism": self.table.optimistic.unknown,
+            "pseudo_count": self.table.optimistic.pseudo_count,
             **self._arrays(),
         }
 
     def restore(self, saved: SavedArrays) -> None:
-        links = saved.indices("links", (None, self.table.counts.links.shape[1]), 0, 2**32)
-        self._resize(len(links))
+        edges = saved.indices("edges", (None, self.table.counts.edges.shape[1]), 0, 2**32)
+        self._resize(len(edges))
         saved.fill(self._arrays())
         states, actions = self.table.counts.visits.shape
-        used = int(saved.indices("tallies", (6,), 0, 2**62)[LINKS])
-        # Compiled code follows these lists, so each must lead downward to link 0.
-        follows = links[:, [columns.NEXT_OUT, columns.NEXT_IN]].max(axis=1)
+        used = int(saved.indices("tallies", (6,), 0, 2**62)[EDGES])
+        # Compiled code follows these lists, so each must lead downward to edge 0.
+        follows = edges[:, [columns.NEXT_OUT, columns.NEXT_IN]].max(axis=1)
         if (
-            used >= len(links)
-            or (follows >= np.maximum(np.arange(len(links)), 1)).any()
-            or links[:, [columns.STATE, columns.TARGET]].max() >= states
-            or links[:, columns.ACTION].max() >= actions
+            used >= len(edges)
+            or (follows >= np.maximum(np.arange(len(edges)), 1)).any()
+            or edges[:, [columns.STATE, columns.TARGET]].max() >= states
+            or edges[:, columns.ACTION].max() >= actions
         ):
-            raise ValueError("the table's links are damaged")
+            raise ValueError("the table's edges are damaged")
         saved.indices("first_out", (states, actions), 0, used)
         saved.indices("first_in", (states,), 0, used)
-        for name in ("true", "hopeful"):
-            saved.indices(f"{name}.ring", (states,), 0, states - 1)
+        for name in ("true", "optimistic"):
+            saved.indices(f"{name}.queue", (states,), 0, states - 1)
             if saved.indices(f"{name}.span", (2,), 0, states)[0] == states:
                 raise ValueError("the table's queue is damaged")
         self._largest, self._review_at = saved.number("largest", 0), saved.count("review_at")
         self._stop = saved.count("stop")
-        hope, doubt = saved.number("hope"), saved.number("doubt", 0)
+        optimism, pseudo_count = saved.number("optimism"), saved.number("pseudo_count", 0)
         self.table = self.table._replace(
             true=self.table.true._replace(unknown=saved.number("unknown")),
-            hopeful=self.table.hopeful._replace(unknown=hope, doubt=doubt),
+            optimistic=self.table.optimistic._replace(unknown=optimism, pseudo_count=pseudo_count),
         )
+
+
+def _arrays_of(values: Values) -> dict[str, np.ndarray]:
+    queue = {"queue": values.queue, "waiting": values.waiting, "span": values.span}
+    return {"q": values.q, "passed": values.passed, **queue}

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
-from slstd_agents.estimators.operators import best_value
-from slstd_agents.learners.learner import Batch
+from slstd_agents.estimators.bellman import best_value
+from slstd_agents.estimators.step_size import rate_decay
+from slstd_agents.experience.batch import Batch
+from slstd_agents.exploration.optimism import optimistic_value
 from slstd_agents.learners.tabular.counts import (
     REWARD,
     WEIGHT,
@@ -15,31 +17,30 @@ from slstd_agents.learners.tabular.counts import (
     find_latest,
     keep_latest,
     pass_back,
-    rating,
     sweep,
     write_latest,
 )
 from slstd_agents.models.row_kernels import pick_action
-from slstd_agents.models.table import TableForm
+from slstd_agents.models.table import CompiledTable
 
 # Steps; those that ended an episode; those of a pair seen before; those of the repeats whose pair
-# is not deterministic; links kept; steps whose link there was no room for.
-STEPS, ENDS, REPEATS, RANDOM, LINKS, UNLINKED = range(6)
+# is not deterministic; edges kept; steps whose edge there was no room for.
+STEPS, ENDS, REPEATS, RANDOM, EDGES, UNCOUNTED = range(6)
 
 
-class Tabulation(NamedTuple):
-    form: TableForm
+class TableState(NamedTuple):
+    model: CompiledTable
     counts: Counts
     true: Values
-    hopeful: Values
+    optimistic: Values
     tallies: Integers
     scratch: Floats
     all_actions: Floats
-    rate: float  # Q-learning's first step size; 0 to keep links and solve them instead
+    rate: float  # Q-learning's first step size; 0 to keep edges and solve them instead
     rate_delay: float
 
 
-class Move(NamedTuple):
+class _Visit(NamedTuple):
     state: int
     action: int
     reward: float
@@ -50,104 +51,105 @@ class Move(NamedTuple):
 
 
 @Kernel
-def count_rows(table: Tabulation, batch: Batch, stop: int, largest: float, work: int) -> int:
+def count_rows(table: TableState, batch: Batch, stop: int, largest: float, backups: int) -> int:
     """Learn rows until step `stop` or a reward beyond ±`largest`. Returns how many."""
     for row in range(len(batch.rewards)):
         if table.tallies[STEPS] >= stop or abs(batch.rewards[row]) > largest:
             return row
         table.tallies[STEPS] += 1
         table.tallies[ENDS] += batch.terminated[row]
-        move = Move(
-            _state(table.form, batch.observations[row], table.scratch),
+        visit = _Visit(
+            _state(table.model, batch.observations[row], table.scratch),
             batch.actions[row],
             batch.rewards[row],
-            _state(table.form, batch.next_observations[row], table.scratch),
+            _state(table.model, batch.next_observations[row], table.scratch),
             not batch.terminated[row],
-            batch.next_choices[row] if len(batch.next_choices) else table.all_actions,
+            batch.next_masks[row] if len(batch.next_masks) else table.all_actions,
             batch.weights[row] if len(batch.weights) else 1.0,
         )
-        if move.weight and table.rate:
-            _q_learning(table, move)
-        elif move.weight:
-            _least_squares(table, move, work)
+        if visit.weight and table.rate:
+            _q_learning(table, visit)
+        elif visit.weight:
+            _least_squares(table, visit, backups)
     return len(batch.rewards)
 
 
 @jitable
-def _q_learning(table: Tabulation, move: Move) -> None:
-    q, pair = table.true.q, (move.state, move.action)
-    rate = table.rate * move.weight
-    if table.rate_delay:
-        rate *= (table.rate_delay + 1) / (table.rate_delay + table.counts.visits[pair] + 1)
-    later = best_value(q[move.next_state], move.mask) if move.goes_on else 0.0
-    q[pair] += min(rate, 1.0) * (move.reward + table.true.gamma * later - q[pair])
-    table.counts.visits[pair] += move.weight
+def _q_learning(table: TableState, visit: _Visit) -> None:
+    q, pair = table.true.q, (visit.state, visit.action)
+    rate = table.rate * visit.weight * rate_decay(table.rate_delay, table.counts.visits[pair])
+    later = best_value(q[visit.next_state], visit.mask) if visit.goes_on else 0.0
+    q[pair] += min(rate, 1.0) * (visit.reward + table.true.gamma * later - q[pair])
+    table.counts.visits[pair] += visit.weight
 
 
 @jitable
-def _least_squares(table: Tabulation, move: Move, work: int) -> None:
-    counts, pair = table.counts, (move.state, move.action)
-    write_latest(counts, move.state, move.action, move.next_state, move.mask)
-    link = find_latest(counts) if move.goes_on else 0
-    before, surprise = counts.visits[pair], move.reward - counts.rewards[pair]
+def _least_squares(table: TableState, visit: _Visit, backups: int) -> None:
+    counts, pair = table.counts, (visit.state, visit.action)
+    write_latest(counts, visit.state, visit.action, visit.next_state, visit.mask)
+    edge = find_latest(counts) if visit.goes_on else 0
+    before, surprise = counts.visits[pair], visit.reward - counts.rewards[pair]
     if before:
-        usual = counts.sums[link, WEIGHT] == before if move.goes_on else not counts.first_out[pair]
+        usual = counts.sums[edge, WEIGHT] == before if visit.goes_on else not counts.first_out[pair]
         table.tallies[REPEATS] += 1
         table.tallies[RANDOM] += not (usual and surprise == 0.0)
 
-    is_new = move.goes_on and not link
+    is_new = visit.goes_on and not edge
     if is_new:
-        link = _new_link(table)
-    share = move.weight / (before + move.weight)
-    for values in (table.true, table.hopeful):
+        edge = _new_edge(table)
+    share = visit.weight / (before + visit.weight)
+    for values in (table.true, table.optimistic):
         if is_new:
-            values.passed[link] = best_end(counts, values, link)[0]
-        later = values.passed[link] if move.goes_on else 0.0
-        values.q[pair] += share * (move.reward + values.gamma * later - values.q[pair])
+            values.passed[edge] = best_end(counts, values, edge)[0]
+        later = values.passed[edge] if visit.goes_on else 0.0
+        values.q[pair] += share * (visit.reward + values.gamma * later - values.q[pair])
 
-    counts.visits[pair] += move.weight
+    counts.visits[pair] += visit.weight
     counts.rewards[pair] += share * surprise
     counts.squares[pair] += before * share * surprise**2
-    if link:
-        counts.sums[link, WEIGHT] += move.weight
-        counts.sums[link, REWARD] += move.weight * move.reward
-    if work:
-        for values in (table.true, table.hopeful):
+    if edge:
+        counts.sums[edge, WEIGHT] += visit.weight
+        counts.sums[edge, REWARD] += visit.weight * visit.reward
+    if backups:
+        for values in (table.true, table.optimistic):
             # This state's news goes ahead of the queue.
-            sweep(counts, values, pass_back(counts, values, move.state, work))
+            sweep(counts, values, pass_back(counts, values, visit.state, backups))
 
 
 @jitable
-def _new_link(table: Tabulation) -> int:
-    """Keep the latest transition. With no room it stays link 0, and its target is never revised."""
-    if table.tallies[LINKS] + 1 == len(table.counts.links):
-        table.tallies[UNLINKED] += 1
+def _new_edge(table: TableState) -> int:
+    """Keep the latest transition. With no room it stays edge 0, and its target is never revised."""
+    if table.tallies[EDGES] + 1 == len(table.counts.edges):
+        table.tallies[UNCOUNTED] += 1
         return 0
-    table.tallies[LINKS] += 1
-    keep_latest(table.counts, table.tallies[LINKS])
-    return table.tallies[LINKS]
+    table.tallies[EDGES] += 1
+    keep_latest(table.counts, table.tallies[EDGES])
+    return table.tallies[EDGES]
 
 
 @jitable
-def _state(form: TableForm, obs: Floats, scratch: Floats) -> int:
-    form.encode(obs, scratch)
+def _state(model: CompiledTable, obs: Floats, scratch: Floats) -> int:
+    model.encode(obs, scratch)
     return int(scratch[0])
 
 
 @Kernel
-def choose_hopefully(
-    form: TableForm,
+def choose_optimistically(
+    model: CompiledTable,
     counts: Counts,
-    hopeful: Values,
+    optimistic: Values,
     ratings: Floats,
     obs: Floats,
     allowed: Floats,
     draw: float,
     epsilon: float,
 ) -> int:
-    state = _state(form, obs, ratings)
+    state = _state(model, obs, ratings)
     for action in range(len(allowed)):
-        # Hope in an action that can never be tried would draw the agent back for ever.
-        counts.barred[state, action] = not allowed[action]
-        ratings[action] = rating(hopeful, hopeful.q[state, action], counts.visits[state, action])
+        # Optimism about an action that can never be tried would draw the agent back for ever.
+        counts.masked_out[state, action] = not allowed[action]
+        value, visits = optimistic.q[state, action], counts.visits[state, action]
+        ratings[action] = optimistic_value(
+            value, visits, optimistic.pseudo_count, optimistic.unknown
+        )
     return pick_action(ratings, allowed, draw, epsilon)

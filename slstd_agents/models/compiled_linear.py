@@ -1,13 +1,15 @@
-"""The compiled form of a linear model: Q(s, a) = θ[a]·φ(s)."""
+"""A linear model in compiled code: Q(s, a) = θ[a]·φ(s)."""
 
 import math
 from enum import IntEnum
 from typing import NamedTuple
 
-from slstd_agents.arrays import Floats, add_scaled, bounded_exp, cos, dot, fill, set_scaled
+from slstd_agents.arrays import Floats
+from slstd_agents.compiled.arithmetic import add_scaled, bounded_exp, cos, dot, fill, set_scaled
 from slstd_agents.compiled.callbacks import call_back
-from slstd_agents.compiled.kernels import compiled_methods, inlined, jitable
-from slstd_agents.estimators.operators import Images
+from slstd_agents.compiled.kernels import inlined, jitable
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.estimators.interfaces import Images
 from slstd_agents.models.scaling import InputMap, scale_inputs
 
 
@@ -23,12 +25,12 @@ class Shape(IntEnum):
 
 
 @compiled_methods
-class LinearForm(NamedTuple):
+class CompiledLinear(NamedTuple):
     """φ is `size` features of one shape, then 1 if `constant`, then `linear_gain`·z if any."""
 
     shape: int
     size: int
-    inputs: InputMap
+    scaling: InputMap
     matrix: Floats  # inputs × features, or inputs × tilings
     phases: Floats
     amplitude: float
@@ -42,7 +44,7 @@ class LinearForm(NamedTuple):
     results: Floats
 
     def encode(self, obs: Floats, features: Floats) -> None:
-        scale_inputs(self.inputs, obs, self.scaled)
+        scale_inputs(self.scaling, obs, self.scaled)
         shaped = features[: self.size]
         if self.shape == Shape.PYTHON.value:
             set_scaled(self.argument, 1.0, obs)

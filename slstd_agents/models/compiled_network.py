@@ -1,19 +1,21 @@
-"""The compiled form of a tanh network of any depth.
+"""A tanh network of any depth, in compiled code.
 
 θ holds the layers in order; a layer holds each unit's weights followed by its bias.
 """
 
 from typing import NamedTuple
 
-from slstd_agents.arrays import Floats, Integers, add_scaled, dot, fill, set_scaled, tanh
-from slstd_agents.compiled.kernels import compiled_methods, inlined, jitable
-from slstd_agents.estimators.operators import Images
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiled.arithmetic import add_scaled, dot, fill, set_scaled, tanh
+from slstd_agents.compiled.kernels import inlined, jitable
+from slstd_agents.compiled.records import compiled_methods
+from slstd_agents.estimators.interfaces import Images
 from slstd_agents.models.scaling import InputMap, scale_inputs
 
 
 @compiled_methods
-class NetworkForm(NamedTuple):
-    inputs: InputMap
+class CompiledNetwork(NamedTuple):
+    scaling: InputMap
     widths: Integers  # of the input and of each layer
     action_codes: Floats  # the last input, for each action; empty if each has its own output
     tanh_output: bool
@@ -23,7 +25,7 @@ class NetworkForm(NamedTuple):
     column: Floats
 
     def encode(self, obs: Floats, inputs: Floats) -> None:
-        scale_inputs(self.inputs, obs, inputs)
+        scale_inputs(self.scaling, obs, inputs)
 
     def action_values(self, theta: Floats, inputs: Floats, out: Floats) -> None:
         outputs = self.activity[len(self.widths) - 1]
@@ -83,7 +85,7 @@ def _apply_tanh(values: Floats) -> None:
 
 
 @inlined
-def _forward(net: NetworkForm, theta: Floats, inputs: Floats, action: int) -> None:
+def _forward(net: CompiledNetwork, theta: Floats, inputs: Floats, action: int) -> None:
     set_scaled(net.activity[0, : len(inputs)], 1.0, inputs)
     if len(net.action_codes):
         net.activity[0, len(inputs)] = net.action_codes[action]
@@ -100,7 +102,7 @@ def _forward(net: NetworkForm, theta: Floats, inputs: Floats, action: int) -> No
 
 @jitable
 def _forward_sigma(
-    net: NetworkForm, theta: Floats, root: Floats, spread: float, first: int, stop: int
+    net: CompiledNetwork, theta: Floats, root: Floats, spread: float, first: int, stop: int
 ) -> None:
     """Outputs `first` to `stop` − 1 at all 2p sigma points, laid along the inner axis.
 

@@ -1,0 +1,227 @@
+"""Agents that learn a value for each of a finite set of actions."""
+
+import random
+import warnings
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from gymnasium import Space
+
+from slstd_agents import limits
+from slstd_agents.agents.agent import Agent
+from slstd_agents.agents.policy import Policy
+from slstd_agents.arrays import Floats
+from slstd_agents.defaults import ModelTraits, Sizes, tables
+from slstd_agents.experience.batch import with_fields
+from slstd_agents.experience.intake import Intake, read_transitions
+from slstd_agents.learners.learner import Learner
+from slstd_agents.learners.tabular.learner import TableLearner
+from slstd_agents.logs import Transitions
+from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.model import Model, ValueFunction, require_model
+from slstd_agents.models.solution import Solution
+from slstd_agents.models.table import Table
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+from slstd_agents.settings import Settings, checked, setting
+
+
+class QSettings(Settings):
+    epsilon: Any = setting(0.05, "chance of a random action, or a schedule", 0, 1, or_callable=True)
+    exploration: Any = setting(None, "your own rule, in place of ε-greedy", or_callable=True)
+    grid: int | None = setting(
+        None, "points along each dimension of Box actions", 2, limits.ACTIONS, kind=int
+    )
+
+
+class QAgent(Agent, ActionValued):
+    """An agent with a value for each of a finite set of actions. It cuts a `Box` into a grid.
+
+    Args:
+        model: One of `slstd_agents.models`. The default suits the spaces.
+    """
+
+    table_settings: ClassVar = tables.LEAST_SQUARES
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        *,
+        gamma: float = 0.99,
+        model: Model | None = None,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(observation_space, action_space, gamma=gamma, seed=seed, **settings)
+        self._number_actions(self.settings.grid)
+        codec, actions = self.observation_codec, self.action_codec.n
+        self._sizes = Sizes(codec.size, codec.input_size, actions)
+        if model is None:
+            model = Table() if Table.suits(codec, actions) else self.default_model(self._sizes)
+        self.model = require_model(model)
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed).spawn(1)[0])
+        function = self.model.bind(codec, actions, rng)
+        counts = isinstance(model, Table) and self.has_table_learner()
+        tuned = self.table_settings if counts else self.default_settings(function.traits)
+        given = settings | {"grid": self.action_codec.grid}
+        self.settings = self.settings_type.parse(type(self).__name__, given, tuned)
+        seed = int(rng.integers(2**62))
+        self.learner = self.new_table(function) if counts else self.new_learner(function, seed)
+
+        self._intake = Intake(
+            codec, actions, *("episodes", "steps") * self.learner.follows_episodes
+        )
+        self._masked_row = with_fields(self._intake.row, actions, ["next_masks"])
+        self._masks_seen = False
+        self._is_plain = self.settings.exploration is None and not callable(self.settings.epsilon)
+        self._random = random.Random(int(rng.integers(2**62)))
+        # Drawn ahead, so that a call that fails leaves the stream where it was.
+        self._draw = self._random.random()
+
+    @abstractmethod
+    def default_model(self, sizes: Sizes) -> Model:
+        """The model when the user gives none and a table does not suit."""
+
+    @abstractmethod
+    def default_settings(self, model: ModelTraits) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def new_learner(self, function: ValueFunction, seed: int) -> Learner: ...
+
+    def has_table_learner(self) -> bool:
+        return True
+
+    def new_table(self, function: ValueFunction) -> Learner:
+        """On a table the least-squares methods share one fixed point, so they share a learner."""
+        return TableLearner(function, self.gamma)
+
+    @property
+    def epsilon(self) -> float:
+        """The chance of a random action now: the setting, or its schedule's value at `steps`."""
+        epsilon = self.settings.epsilon
+        if callable(epsilon):
+            return checked(f"epsilon at step {self.steps:,}", epsilon(self.steps), float, 0, 1)
+        return epsilon
+
+    def act(self, obs: Any, *, mask: Any = None) -> Any:
+        self._write_obs(obs)
+        allowed = self._all_actions if mask is None else self.action_codec.mask(mask, "mask")
+        return self.action_codec.action(self._explore(self._obs, allowed))
+
+    def _explore(self, row: Floats, allowed: Floats) -> int:
+        if self._is_plain:
+            index = self.learner.choose(row, allowed, self._draw, self.settings.epsilon)
+        elif self.settings.exploration is None:
+            index = self.learner.choose(row, allowed, self._draw, self.epsilon)
+        else:
+            index = self._follow_users_rule(row, allowed)
+        self._draw = self._random.random()
+        if allowed is not self._all_actions:
+            self._note_masks(allowed)
+        return index
+
+    def _follow_users_rule(self, row: Floats, allowed: Floats) -> int:
+        obs, rng = (
+            self.observation_codec.decode(row),
+            np.random.default_rng(int(self._draw * 2**53)),
+        )
+        index = self.settings.exploration(self, obs, allowed != 0, rng)
+        index = checked("the exploration rule's result", index, int, 0, len(allowed) - 1)
+        if not allowed[index]:
+            raise ValueError(f"the exploration rule chose action {index}, which the mask forbids")
+        return index
+
+    def observe(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any = False,
+        *,
+        next_mask: Any = None,
+    ) -> None:
+        intake, learner, row = self._intake, self.learner, self._intake.row
+        intake.write(obs, self.action_codec.index(action), reward, next_obs, terminated, truncated)
+        if next_mask is not None:
+            mask = self.action_codec.mask(next_mask, "next_mask", may_be_empty=bool(terminated))
+            row = self._masked_row
+            row.next_masks[0] = mask
+            self._note_masks(mask)
+        if learner.follows_episodes:
+            self.episodes.feed(row, learner.learn)
+        else:
+            learner.learn(row)
+        self.steps += 1
+
+    def _note_masks(self, masks: Floats) -> None:
+        if not self._masks_seen and not masks.all():
+            self._masks_seen = True
+            self.learner.drop_action_gap()
+
+    def fit(self, transitions: Transitions) -> Self:
+        batch = read_transitions(transitions, self.observation_codec, self.action_codec)
+        unused = self.actions[np.bincount(batch.actions, minlength=self.action_codec.n) == 0]
+        if len(unused):
+            warnings.warn(
+                f"the transitions have no data for actions {unused.tolist()}", stacklevel=2
+            )
+        with self._all_or_nothing():
+            if self.learner.needs_trajectories:
+                batch = self.episodes.arrange(batch, np.random.default_rng([self.seed, self.steps]))
+            self._note_masks(batch.next_masks)
+            self.learner.fit(batch)
+            self.steps += len(batch.rewards)
+        return self
+
+    def greedy_policy(self) -> Policy:
+        return Policy.of(self)
+
+    def q_std(self, obs: Any) -> Floats:
+        """The uncertainty of `q_values`, in reward units. It shrinks where there is data."""
+        rows, single = self._read(obs)
+        deviations = self.learner.deviations(rows)
+        return deviations[0] if single else deviations
+
+    @property
+    def covariance(self) -> Floats:
+        """The p × p covariance of `theta`, from which `q_std` comes."""
+        limits.require_matrices(self.solution().function.size, "ask for q_std")
+        return self.learner.covariance()
+
+    def solution(self) -> Solution:
+        return self.learner.solution()
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return super().diagnostics | self.learner.diagnostics()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(gamma={self.gamma}, model={self.model}, steps={self.steps})"
+
+    def _choose_rows(self, rows: Floats, masks: Floats | None, deterministic: bool) -> np.ndarray:
+        if deterministic:
+            return super()._choose_rows(rows, masks, deterministic)
+        allowed = [self._all_actions] * len(rows) if masks is None else masks
+        return np.array(list(map(self._explore, rows, allowed)), dtype=np.int64)
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"model": self.model}
+
+    def _snapshot(self) -> Snapshot:
+        return super()._snapshot() | {
+            "masks_seen": self._masks_seen,
+            "random": np.array(self._random.getstate()[1], dtype=np.int64),
+            "draw": self._draw,
+            **nested("learner", self.learner.snapshot()),
+        }
+
+    def _restore(self, saved: SavedArrays) -> None:
+        super()._restore(saved)
+        self._masks_seen = saved.flag("masks_seen")
+        twister = saved.indices("random", (625,), 0, 2**32 - 1)
+        self._random.setstate((3, tuple(twister.tolist()), None))
+        self._draw = saved.number("draw", 0, np.nextafter(1, 0))
+        self.learner.restore(saved.within("learner"))

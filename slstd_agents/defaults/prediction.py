@@ -1,0 +1,51 @@
+"""The estimators of a fixed policy's values. Chosen against exact solutions, on small chains."""
+
+from typing import Any
+
+from slstd_agents.defaults import Family, ModelTraits
+
+RANDOM_FEATURES = 96
+WARMUP = 1_000
+
+TD_RATES = {"learning_rate": 0.5}
+TDC_RATES = {"learning_rate": 0.5, "helper_rate": 0.25}
+GTD2_RATES = {"learning_rate": 0.35, "helper_rate": 0.15}
+
+LIKE_SIZE = 3.0  # features within this factor of the largest are treated alike, as in textbooks
+LEVEL_RATE = 0.01  # of the extra step along the weights that raise all values alike
+LEVEL_MEMORY = 200  # steps over which that step's effect is averaged
+LEVEL_DELAY = 20  # steps for each weight, after which those weights are learned half as fast
+
+# A fixed policy's values stand still, so the noise of a step size or of forgetting can be averaged
+# away altogether. Over the latest quarter of the steps, the first guesses still drop out.
+_AVERAGING = {"average_steps": 10**9, "average_share": 0.25}
+# Features that we scale are many and alike, so a prior steadies them. The user's own have
+# unknown units, in which any prior that counts would be a bias.
+_SCALED_FEATURES_PRIOR, _VAGUE_PRIOR = 30.0, 1e8
+_NETWORKS = (Family.NETWORK, Family.SQUASHED_NETWORK)
+
+
+def automatic_steps(model: ModelTraits) -> dict[str, Any]:
+    delay = max(1_000.0, 100.0 * model.parameters)
+    return {"normalize": True, "rate_delay": delay, "rate_power": 0.7, **_AVERAGING}
+
+
+def lstd(model: ModelTraits) -> dict[str, Any]:
+    return {"prior": _SCALED_FEATURES_PRIOR} if model.needs_data else {}
+
+
+def ktd(model: ModelTraits, gamma: float) -> dict[str, Any]:
+    if model.family.is_linear:
+        return {"prior": _VAGUE_PRIOR} | lstd(model)
+    if model.family not in _NETWORKS:
+        return {"prior": 1.0}  # a larger first step leaves the region where slopes hold
+    # The slopes in the hidden weights grow with the values, and so as 1 / (1 − γ). Forgetting
+    # lets go of the slopes that were taken at early weights.
+    hidden_prior = max(1 - gamma, 0.003) ** 2
+    return {"prior": 1.0, "hidden_prior": hidden_prior, "forgetting": 1e-4, **_AVERAGING}
+
+
+def slstd(model: ModelTraits, gamma: float) -> dict[str, Any]:
+    if model.family in _NETWORKS:
+        return ktd(model, gamma) | {"value_prior": 0.01, "next_prior": 0.01}
+    return ktd(model, gamma) | {"guard": "singular" if model.family.is_linear else "skip"}

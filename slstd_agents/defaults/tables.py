@@ -1,0 +1,9 @@
+"""Tables. Chosen with scripts/studies/tables.py."""
+
+LEAST_SQUARES = {"epsilon": 0.02}
+Q_LEARNING = {"epsilon": 0.05, "learning_rate": 1.0, "rate_delay": 50.0}
+
+BACKUPS_PER_STEP = 150  # for each of the two sets of values
+# Optimistic visits that each pair is given where outcomes are random, and where they never are.
+PSEUDO_COUNT, LEAST_PSEUDO_COUNT = 0.2, 0.02
+PSEUDO_COUNT_GROWTH = 0.1  # with the root of the real visits
