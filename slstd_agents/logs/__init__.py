@@ -1,8 +1,7 @@
 """Logged transitions: from arrays, tables, episodes or an env."""
 
-from .columns import ColumnOptions
-from .tabular import Origin
-from .task import LoggedTask
-from .transitions import Transitions
+from slstd_agents.logs.column_roles import ColumnOptions
+from slstd_agents.logs.table_reader import Origin
+from slstd_agents.logs.transitions import LoggedTask, Transitions
 
 __all__ = ["ColumnOptions", "LoggedTask", "Origin", "Transitions"]

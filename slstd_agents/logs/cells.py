@@ -1,13 +1,9 @@
-"""Numbers as people write them in a table's cells."""
-
-from __future__ import annotations
+"""Numbers, flags and names as people write them in a table's cells."""
 
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,67 +13,61 @@ TRUTH = {
     **dict.fromkeys(("false", "f", "no", "n", "falsch", "faux", "falso", "nein", "non"), 0.0),
 }
 # 1,234 and 1.234: a fraction, or thousands?
-AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_FRACTION = re.compile(r"[+-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
+AMBIGUOUS = re.compile(r"[+−-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_FRACTION = re.compile(r"[+−-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
 
 
-@dataclass(frozen=True)
-class NumberFormat:
-    """A table's decimal mark. If the user `stated` it, the other mark groups thousands."""
+def decimal_mark(cells: Sequence[str]) -> str:
+    """A comma if that is the only decimal mark that the cells show; otherwise a point."""
+    fractions = filter(None, map(_FRACTION.fullmatch, map(str.strip, cells)))
+    marks = {fraction[1] for fraction in fractions if not AMBIGUOUS.fullmatch(fraction[0])}
+    return "," if marks == {","} else "."
 
-    decimal: str = "."
-    stated: bool = False
 
-    @classmethod
-    def of(cls, cells: Iterable[str], decimal: str | None) -> NumberFormat:
-        """The stated format, or else the one that most of the telling `cells` have."""
-        if decimal is not None:
-            if decimal not in (".", ","):
-                raise ValueError(f"decimal must be '.' or ',', got {decimal!r}.")
-            return cls(decimal, stated=True)
-        fractions = filter(None, (_FRACTION.fullmatch(cell.strip()) for cell in cells))
-        marks = Counter(match[1] for match in fractions if not AMBIGUOUS.fullmatch(match[0]))
-        return cls("," if marks[","] > marks["."] else ".")
+def parse_cell(cell: str, decimal: str = ".", *, is_stated: bool = False) -> float | str:
+    """The cell's number, NaN if it is empty, or else its text.
 
-    def column(self, cells: Sequence[str]) -> np.ndarray:
-        """float64 if no cell is text; otherwise objects, each a float or text."""
-        values = {cell: self.value(cell) for cell in set(cells)}
-        is_numeric = all(isinstance(value, float) for value in values.values())
-        return np.fromiter(map(values.get, cells), float if is_numeric else object, len(cells))
-
-    def value(self, cell: str) -> float | str:
-        """The cell's number, NaN if it is empty, or else its text."""
-        cell = unicodedata.normalize("NFKC", cell).strip()
-        if cell.casefold() in MISSING:
-            return math.nan
-        text = cell.replace("−", "-")
-        if (ambiguous := AMBIGUOUS.fullmatch(text)) and ambiguous[1] != self.decimal:
-            return float(text.replace(ambiguous[1], "")) if self.stated else cell
-        if not ambiguous and (grouped := _GROUPED.fullmatch(text)):
+    With a decimal point, 1,234 counts as thousands only if the user has stated the mark.
+    """
+    cell = unicodedata.normalize("NFKC", cell).strip()
+    if cell.casefold() in MISSING:
+        return math.nan
+    text = cell.replace("−", "-")
+    if grouped := _GROUPED.fullmatch(text):
+        if not AMBIGUOUS.fullmatch(text) or (grouped[1] != decimal and is_stated):
             text = text.replace(grouped[1], "")
-        try:
-            return float(text.replace(",", "."))
-        except ValueError:
+        elif grouped[1] != decimal:
             return cell
-
-
-def vector(cell: object) -> np.ndarray | None:
-    """The numbers in an array, or in its printed form such as `[0.1 0.2]` or `(3, 5, True)`."""
     try:
-        if not isinstance(cell, str):
-            return np.asarray(cell, dtype=np.float64)
-        text = re.sub(r"\b(array|tensor|np\.\w+)\(|dtype=[\w.]+", " ", cell)
-        words = re.sub(r"[\[\](),]", " ", text).split()
-        return np.array([TRUTH.get(word.casefold(), word) for word in words], dtype=np.float64)
-    except (TypeError, ValueError):
-        return None
+        return float(text.replace(",", "."))
+    except ValueError:
+        return cell
 
 
-def is_vector(cell: object) -> bool:
+def is_array(cell: object) -> bool:
     if isinstance(cell, str):
         return bool(re.match(r"\[|\(.*,|array\(|tensor\(", cell))
     return isinstance(cell, list | tuple | np.ndarray)
+
+
+def as_numbers(cell: object) -> np.ndarray:
+    """The numbers in a flag, an array, or a printed array such as `[0.1 0.2]` or `(3, True)`."""
+    if isinstance(cell, str) and is_array(cell):
+        words = re.sub(r"\b(array|tensor|np\.\w+)\(|dtype=[\w.]+|[\[\](),]", " ", cell).split()
+        cell = [TRUTH.get(word.casefold(), word) for word in words]
+    elif isinstance(cell, str):
+        cell = TRUTH[cell.casefold()]
+    return np.asarray(cell, np.float64)
+
+
+def has_number(cell: str) -> bool:
+    """Whether a cell holds a number, as a unit such as m/s^2 or 0/1 does not."""
+    try:
+        as_numbers(parse_cell(cell, is_stated=True))
+    except (KeyError, ValueError):
+        return False
+    return any(map(str.isdigit, cell))
 
 
 def label_key(label: str) -> str:

@@ -1,7 +1,5 @@
 """CSV files as people save them: any usual separator, title rows, blank rows, decimal commas."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -14,11 +12,10 @@ from typing import TextIO
 
 import numpy as np
 
+from slstd_agents.logs.cells import decimal_mark, escape, has_number, parse_cell, unescape
+from slstd_agents.logs.column_roles import ColumnOptions, is_header
+from slstd_agents.logs.table import LogTable
 from slstd_agents.persistence.files import replacing
-
-from .cells import NumberFormat, escape, unescape, vector
-from .columns import ColumnOptions, header_score
-from .table import Table
 
 MAX_BYTES = 2 * 1024**3
 MAX_CELLS = 100_000_000
@@ -30,8 +27,12 @@ CHUNK_CELLS = 500_000
 SAMPLE_CELLS = 20_000
 _WORD = re.compile(r"[^\W\deE_]")  # a letter that no number has
 
+Lines = Iterator[tuple[int, str]]  # each line after its number
 
-def read_csv(path: Path, options: ColumnOptions, decimal: str | None, encoding: str) -> Table:
+
+def read_csv(path: Path, options: ColumnOptions, decimal: str | None, encoding: str) -> LogTable:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', got {decimal!r}.")
     path = path.expanduser()
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(
@@ -40,7 +41,7 @@ def read_csv(path: Path, options: ColumnOptions, decimal: str | None, encoding: 
         )
     try:
         with path.open(encoding=encoding) as file:
-            return _read(_lines(file), options, decimal)
+            return _Reader(_lines(file), options).read(decimal)
     except UnicodeError:
         raise ValueError(
             f'The file is not {encoding.removesuffix("-sig")} text. Save it as "CSV UTF-8", or '
@@ -66,94 +67,48 @@ def _cells(values: np.ndarray) -> list[object]:
     return (values.astype(np.int8) if values.dtype == bool else values).tolist()
 
 
-def _lines(file: TextIO) -> Iterator[str]:
+def _lines(file: TextIO) -> Lines:
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
         if len(line) == MAX_LINE:
             raise ValueError(f"line {number}: longer than the limit of {MAX_LINE:,} characters.")
         if "\0" in line:
             raise ValueError(f"line {number}: has a zero byte. The file is damaged, or not text.")
-        yield line
+        yield number, line
 
 
-def _read(lines: Iterator[str], options: ColumnOptions, decimal: str | None) -> Table:
-    top = list(islice(lines, MAX_TITLE_LINES + 1))
-    titles, separator = _find_header(top, options)
-    body = _Body(enumerate(chain(top[titles:], lines), titles + 1), separator)
-    width = len(body.header)
+def _find_header(top: list[tuple[int, str]], options: ColumnOptions) -> tuple[int, str]:
+    """The number and separator of the line that names an action and a reward.
 
-    chunks: list[list[np.ndarray]] = [[] for _ in range(width)]
-    numbers = None
-    rows = body.rows()
-    while chunk := list(islice(rows, CHUNK_CELLS // width)):
-        if len(body.line_numbers) * width > MAX_CELLS:
-            raise ValueError(f"The file has over {MAX_CELLS:,} cells. Keep a sample of its rows.")
-        if numbers is None:
-            sample = csv.reader(
-                chunk[: SAMPLE_CELLS // width], delimiter=separator, skipinitialspace=True
-            )
-            numbers = NumberFormat.of(chain.from_iterable(sample), decimal)
-        for parts, column in zip(chunks, _parse(chunk, separator, numbers), strict=True):
-            parts.append(column)
-    columns = [np.concatenate(chunks.pop(0) or [np.empty(0)]) for _ in range(width)]
-    names = [unescape(name.strip()) for name in body.header]
-    return Table(names, columns, lambda row: f"line {body.line_numbers[row]}")
-
-
-def _parse(rows: list[str], separator: str, numbers: NumberFormat) -> Iterator[np.ndarray]:
-    import pandas as pd
-
-    with warnings.catch_warnings():
-        # Older pandas needs float_precision to be exact; newer pandas calls it deprecated.
-        warnings.filterwarnings("ignore", message=".*float_precision")
-        frame = pd.read_csv(
-            io.BytesIO("".join(rows).encode()),
-            sep=separator,
-            decimal=numbers.decimal,
-            header=None,
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-            float_precision="round_trip",
-        )
-    for _, cells in frame.items():
-        is_numeric = cells.dtype.kind in "biuf"
-        yield (
-            np.array(cells, float) if is_numeric else numbers.column(list(map(str, cells.tolist())))
-        )
-
-
-def _find_header(top: list[str], options: ColumnOptions) -> tuple[int, str]:
-    """The line and separator that give the most column names of a log."""
-    candidates = []
-    for number, line in enumerate(top):
+    If none does, the line with the most names serves to tell the user what is missing.
+    """
+    candidates = {}
+    found: set[str] = set()  # the separators of the headers so far
+    for number, line in top:
+        if any(sum(map(has_number, line.split(mark)[:100])) > 2 for mark in found - {" "}):
+            break  # the data has begun
         for separator in [mark for mark in SEPARATORS if mark in line] or [" "]:
-            try:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            if any(cell.strip() for cell in cells):
-                words = [cell for cell in cells[:MAX_COLUMNS] if _WORD.search(cell)]
-                score = header_score(words, options)
+            cells = line.replace('"', "").split(separator)[:MAX_COLUMNS]
+            names = list(filter(_WORD.search, cells))
+            if is_found := is_header(names, options):
+                found.add(separator)
+            if "".join(cells).strip():
                 # The prose of a title splits at spaces too, so they are the last resort.
-                rank = (score >= 2, separator != " ", score, len(words))
-                candidates.append((rank, number, separator))
+                candidates[number, separator] = is_found, separator != " ", len(names)
     if not candidates:
         raise ValueError("Found no header. A log starts with a row of column names.")
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
+    return max(candidates, key=candidates.__getitem__)
 
 
-class _Body:
-    """The header and the rows of data under it. Checks each row's width, which pandas does not."""
+class _Reader:
+    """Picks out the rows of data for pandas, which neither checks their width nor counts lines."""
 
-    def __init__(self, lines: Iterator[tuple[int, str]], separator: str) -> None:
-        self.lines = lines
-        self.separator = separator
+    def __init__(self, lines: Lines, options: ColumnOptions) -> None:
+        top = list(islice(lines, MAX_TITLE_LINES + 1))
+        self.header_number, self.separator = _find_header(top, options)
+        self.lines = chain(top[self.header_number - 1 :], lines)
         self.line_numbers = array("q")
-        number, self.header_line = next(lines)
-        self.under_header = number + 1
-        self.header = header = self._cells(number, self.header_line)
-        if header[0] == "#" and separator == " ":  # as numpy.savetxt writes it
+        header, self.header_text = self._row(*next(self.lines))
+        if header[0] == "#" and self.separator == " ":  # as numpy.savetxt writes it
             del header[0]
         while header and not header[-1].strip():
             header.pop()
@@ -162,65 +117,107 @@ class _Body:
                 f"The header has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}."
             )
         header[0] = header[0].lstrip("\ufeff# ") or header[0]
+        self.header, self.width = header, len(header)
 
-    def rows(self) -> Iterator[str]:
-        separator, width = self.separator, len(self.header)
-        # Most lines can be passed on unsplit. Runs of spaces are one separator, so they cannot.
-        separators = -1 if separator == " " else width - 1
-        unusual_starts = f"{separator}#\ufeff \t\n{self.header_line[0]}"
-        for number, line in self.lines:
-            if number == self.under_header and _holds_units(line, separator):
+    def read(self, stated: str | None) -> LogTable:
+        rows = self._data_rows()
+        sample = list(islice(rows, SAMPLE_CELLS // self.width))
+        decimal = stated or decimal_mark(list(chain.from_iterable(self._split(iter(sample)))))
+        rows = chain(sample, rows)
+        parts: list[list[np.ndarray]] = [[np.empty(0)] for _ in self.header]
+        while text := "".join(islice(rows, CHUNK_CELLS // self.width)):
+            if len(self.line_numbers) * self.width > MAX_CELLS:
+                raise ValueError(
+                    f"The file has over {MAX_CELLS:,} cells. Keep a sample of its rows."
+                )
+            for part, cells in zip(parts, self._parse(text, decimal, bool(stated)), strict=True):
+                part.append(cells)
+        columns = [np.concatenate(parts.pop(0)) for _ in self.header]
+        names = [unescape(name.strip()) for name in self.header]
+        return LogTable(names, columns, lambda row: f"line {self.line_numbers[row]}")
+
+    def _parse(self, text: str, decimal: str, is_stated: bool) -> Iterator[np.ndarray]:
+        import pandas as pd
+
+        with warnings.catch_warnings():
+            # Older pandas needs float_precision to be exact; newer pandas calls it deprecated.
+            warnings.filterwarnings("ignore", message=".*float_precision")
+            frame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=self.separator,
+                decimal=decimal,
+                header=None,
+                usecols=range(self.width),
+                na_filter=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                low_memory=False,
+                float_precision="round_trip",
+            )
+        for _, cells in frame.items():
+            if cells.dtype.kind in "biuf":
+                yield np.array(cells, float)
                 continue
-            if line.count(separator) != separators or '"' in line or line[0] in unusual_starts:
-                row = self._cells(number, line)
-                if not "".join(row).strip() or _is_comment(row, width) or self._is_header(row):
+            codes, distinct = pd.factorize(cells)
+            values = [parse_cell(str(c), decimal, is_stated=is_stated) for c in distinct.tolist()]
+            has_text = any(isinstance(value, str) for value in values)
+            yield np.array(values, object if has_text else float)[codes]
+
+    def _data_rows(self) -> Iterator[str]:
+        # Most lines need no splitting. Runs of spaces are one separator, so those lines do.
+        separator, separators = self.separator, -1 if self.separator == " " else self.width - 1
+        unusual_starts = f"{separator}#\ufeff \t\n{self.header_text[0]}"
+        first = self.header_number + 1
+        for number, line in self.lines:
+            is_plain = line.count(separator) == separators and '"' not in line
+            if not is_plain or line[0] in unusual_starts or number == first:
+                cells, line = self._row(number, line)
+                are_units = number == first and not any(map(has_number, cells))
+                if are_units or not self._is_data(cells):
                     continue
-                if len(row) < width or "".join(row[width:]).strip():
-                    raise ValueError(_wrong_width(number, row, self.header, separator))
-                line = _join(row[:width], separator)
+                self._require_width(number, cells)
             self.line_numbers.append(number)
             yield line
 
-    def _is_header(self, row: list[str]) -> bool:
-        return len(row) > 1 and row[1 : len(self.header)] == self.header[1:]
+    def _is_data(self, cells: list[str]) -> bool:
+        if not "".join(cells).strip():
+            return False
+        # A full row may start with a spreadsheet's error, such as #DIV/0!, or an id, such as #7.
+        is_comment = cells[0].startswith("# " if len(cells) >= self.width else "#")
+        return not is_comment and not (len(cells) > 1 and cells[1 : self.width] == self.header[1:])
 
-    def _cells(self, number: int, line: str) -> list[str]:
-        """The cells of the row that starts with `line`. A quoted cell may span more lines."""
-        lines = chain([line], (following for _, following in self.lines))
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+    def _require_width(self, number: int, cells: list[str]) -> None:
+        if len(cells) < self.width:
+            advice = f"it stops before column {self.header[len(cells)]!r}. Complete or remove it"
+        elif "".join(cells[self.width :]).strip():
+            advice = "quote a cell that holds the separator, as numbers with decimal commas may"
+        else:
+            return
+        raise ValueError(
+            f"line {number}: has {len(cells)} cells, but the header in line "
+            f"{self.header_number} has {self.width}: {advice}."
+        )
+
+    def _split(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+
+    def _row(self, number: int, line: str) -> tuple[list[str], str]:
+        """The cells and text of the row that starts with `line`. A quote may span more lines."""
+        taken = [line]
+
+        def lines() -> Iterator[str]:
+            yield line
+            for _, following in self.lines:
+                taken.append(following)
+                yield following
+            raise ValueError(f"line {number}: a quote opens here and is never closed.")
+
         try:
-            row = next(reader)
+            cells = next(self._split(lines()))
         except csv.Error as error:
             raise ValueError(f"line {number}: {error}. Is a quote left open?") from None
-        if reader.line_num > 1 and self.separator != " ":
+        if len(taken) > 1 and self.separator != " ":
             separators = line.count(self.separator)
-            if any("\n" in cell and cell.count(self.separator) >= separators > 1 for cell in row):
+            if any("\n" in cell and cell.count(self.separator) >= separators > 1 for cell in cells):
                 raise ValueError(f"line {number}: a quote opens here and swallows the next rows.")
-        return row
-
-
-def _join(cells: list[str], separator: str) -> str:
-    if '"' in "".join(cells):
-        cells = [cell.replace('"', '""') for cell in cells]
-    return '"' + f'"{separator}"'.join(cells) + '"\n'
-
-
-def _holds_units(line: str, separator: str) -> bool:
-    """Whether a line has no number. A row of data has its state, at the least."""
-    cells = line.replace('"', "").replace("−", "-").split(separator)
-    has_number = any(re.search(r"\d", cell) and vector(cell) is not None for cell in cells)
-    return not has_number and line.count('"') % 2 == 0
-
-
-def _is_comment(row: list[str], width: int) -> bool:
-    # A full row may start with a spreadsheet's error, such as #DIV/0!, or an id, such as #7.
-    return row[0].startswith("# ") or (row[0].startswith("#") and len(row) < width)
-
-
-def _wrong_width(line: int, row: list[str], header: list[str], separator: str) -> str:
-    problem = f"line {line}: has {len(row)} cells, but the header has {len(header)}"
-    if len(row) < len(header):
-        return f"{problem}: it stops before column {header[len(row)]!r}. Complete or remove it."
-    if separator == ",":
-        return f"{problem}. If numbers have decimal commas, separate the cells with semicolons."
-    return f"{problem}."
+        return cells, "".join(taken)

@@ -1,20 +1,12 @@
-"""The fields of a log, from recorded episodes or by running an env."""
+"""The fields of a log, from recorded episodes."""
 
-from __future__ import annotations
-
-import copy
 from collections.abc import Mapping
-from itertools import count
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from slstd_agents.rollout import Chooser, as_function, episode_cap, runner_for, snapshot
-from slstd_agents.settings import checked
-
-from . import fields
-from .nested import map_arrays, row_shapes
+from slstd_agents.logs import validation
+from slstd_agents.logs.nested import map_arrays, row_shapes
 
 
 def join_episodes(episodes: Any) -> dict[str, Any]:
@@ -38,7 +30,11 @@ def join_episodes(episodes: Any) -> dict[str, Any]:
         parts.append(part)
     if not parts:
         raise ValueError("There are no episodes with a step in them.")
-    return map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
+    log = map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
+    lengths = [len(part["rewards"]) for part in parts]
+    log["episodes"] = np.repeat(np.arange(len(parts)), lengths)
+    log["steps"] = np.concatenate([np.arange(length) for length in lengths])
+    return log
 
 
 def _episode_fields(episode: Any) -> dict[str, Any] | None:
@@ -55,12 +51,12 @@ def _episode_fields(episode: Any) -> dict[str, Any] | None:
         return values
 
     def flags(values: Any, field: str) -> np.ndarray:
-        return fields.flags(fields.scalars(values, field, steps), field)
+        return validation.flags(validation.scalars(values, field, steps), field)
 
-    rewards = fields.scalars(need("rewards"), "rewards")
+    rewards = validation.scalars(need("rewards"), "rewards")
     if not (steps := len(rewards)):
         return None
-    observations = fields.observation_batch(need("observations"), "observations", steps + 1)
+    observations = validation.observation_batch(need("observations"), "observations", steps + 1)
     terminated = flags(need("terminations", "terminated"), "terminations")
     truncations = find("truncations", "truncated")
     truncated = np.zeros(steps, bool) if truncations is None else flags(truncations, "truncations")
@@ -70,8 +66,8 @@ def _episode_fields(episode: Any) -> dict[str, Any] | None:
     actions = need("actions")
     if isinstance(actions, Mapping):
         raise ValueError("its actions are a dict. Give one number or one array for each step.")
-    labels = fields.text_labels(actions)
-    numeric = fields.action_rows(actions, "actions", steps, labels)
+    labels = validation.text_labels(actions)
+    numeric = validation.action_rows(actions, "actions", steps, labels)
     part = {
         "observations": map_arrays(lambda array: array[:-1], observations),
         "actions": np.array(labels)[numeric] if labels else numeric,
@@ -82,55 +78,8 @@ def _episode_fields(episode: Any) -> dict[str, Any] | None:
     }
     infos = find("infos")
     if isinstance(infos, Mapping) and "action_mask" in infos:
-        masks = fields.numbers(infos["action_mask"], "action_mask")
+        masks = validation.numbers(infos["action_mask"], "action_mask")
         if len(masks) not in (steps, steps + 1):
             raise ValueError(f"action_mask has {len(masks)} rows, expected {steps + 1}.")
         part["next_masks"] = masks[-steps:]
     return part
-
-
-def run_env(
-    env: gym.Env,
-    policy: Any,
-    steps: int | None,
-    episodes: int | None,
-    seed: int | None,
-    max_steps: int | None,
-) -> dict[str, Any]:
-    if not isinstance(env, gym.Env):
-        raise TypeError(f"env must be one gymnasium.Env, as gym.make gives, got {env!r}.")
-    if steps is None and episodes is None:
-        raise ValueError("Say how much to collect, with steps=N or episodes=N.")
-    steps, episodes, max_steps = (
-        None if limit is None else checked(name, limit, int, 1)
-        for name, limit in {"steps": steps, "episodes": episodes, "max_steps": max_steps}.items()
-    )
-    if max_steps is None and steps is None:
-        max_steps = episode_cap(env)
-
-    runner, choose = runner_for(env), as_function(policy, env.action_space, seed)
-    rows: list[tuple[Any, ...]] = []
-    for episode in count():
-        if episode == episodes or len(rows) == steps:
-            break
-        runner.reset(int(seed) if episode == 0 and seed is not None else None)
-        choosers = [_on_copies(copy.copy(choose))]
-        for length in count(1):
-            (step,) = runner.step(choosers)
-            if length == max_steps and not step.terminated:
-                step = step._replace(truncated=True)
-            rows.append(step[1:])
-            if step.terminated or step.truncated or len(rows) == steps:
-                break
-
-    names = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
-    *columns, masks = map(list, zip(*rows, strict=True))
-    log: dict[str, Any] = dict(zip(names, columns, strict=True))
-    if (example := next((mask for mask in masks if mask is not None), None)) is not None:
-        log["next_masks"] = [np.ones_like(example) if mask is None else mask for mask in masks]
-    return log
-
-
-def _on_copies(choose: Chooser) -> Chooser:
-    """A policy may change its observation, or reuse its action, in place."""
-    return lambda observation, mask: snapshot(choose(snapshot(observation), mask))

@@ -1,19 +1,18 @@
 """Batches of observations: one array, or a dict or tuple of batches, with rows along axis 0."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-Batch = Any
-Path = tuple[Any, ...]
+NestedArrays = Any  # an array, or a dict or tuple of NestedArrays
 
 
-def map_arrays(function: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
+def map_arrays(
+    function: Callable[..., Any], batch: NestedArrays, *others: NestedArrays
+) -> NestedArrays:
     """Apply `function` to each array of a batch, and to its counterparts in `others`."""
     if isinstance(batch, Mapping):
         return {key: map_arrays(function, batch[key], *(o[key] for o in others)) for key in batch}
@@ -22,27 +21,21 @@ def map_arrays(function: Callable[..., Any], batch: Batch, *others: Batch) -> Ba
     return function(batch, *others)
 
 
-def arrays_of(batch: Batch, path: Path = ()) -> Iterator[tuple[Path, np.ndarray]]:
-    """Each array of a batch, after the keys and positions that lead to it."""
-    if isinstance(batch, Mapping | tuple):
-        for key, part in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
-            yield from arrays_of(part, (*path, key))
-    else:
-        yield path, batch
-
-
-def row_shapes(batch: Batch) -> Any:
+def row_shapes(batch: NestedArrays) -> Any:
     """The shape of one row, in a form that compares and prints well."""
     return map_arrays(lambda array: list(array.shape[1:]), batch)
 
 
-def as_matrix(batch: Batch) -> np.ndarray:
+def as_matrix(batch: NestedArrays) -> np.ndarray:
     """The batch with each row flattened."""
-    parts = [a.reshape(len(a), math.prod(a.shape[1:])) for _, a in arrays_of(batch)]
+    parts: list[np.ndarray] = []
+    map_arrays(lambda a: parts.append(a.reshape(len(a), math.prod(a.shape[1:]))), batch)
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
-def arrange(batch: Batch, space: spaces.Space, field: str, names: tuple[str, ...] = ()) -> Batch:
+def arrange(
+    batch: NestedArrays, space: spaces.Space, field: str, names: tuple[str, ...] = ()
+) -> NestedArrays:
     """The batch in the structure and shape of `space`; `names` are its columns', if it has any."""
     if isinstance(space, spaces.Dict):
         if not isinstance(batch, dict):
@@ -75,7 +68,7 @@ def arrange(batch: Batch, space: spaces.Space, field: str, names: tuple[str, ...
 
 def _arrange_named(
     matrix: np.ndarray, space: spaces.Dict, field: str, names: tuple[str, ...]
-) -> Batch:
+) -> NestedArrays:
     # Dict sorts its keys, so the order of a table's columns says nothing about them.
     keys = sorted(space.spaces, key=len, reverse=True)
     owners = [next((key for key in keys if name.startswith(key)), None) for name in names]

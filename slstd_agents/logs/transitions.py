@@ -1,23 +1,26 @@
-"""A data set of transitions."""
+"""A data set of transitions, and the same with its spaces."""
 
 from __future__ import annotations
 
 import copy
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 
-from . import fields
-from .columns import ColumnOptions
-from .csvfile import read_csv, write_csv
-from .episodes import join_episodes, run_env
-from .nested import Batch, arrange, map_arrays, row_shapes
-from .table import Table
-from .tabular import Origin, read_table, write_table
-from .task import LoggedTask, States, infer_task
+from slstd_agents.logs import validation
+from slstd_agents.logs.collecting import run_env
+from slstd_agents.logs.column_roles import ColumnOptions
+from slstd_agents.logs.csvfile import read_csv, write_csv
+from slstd_agents.logs.episodes import join_episodes
+from slstd_agents.logs.nested import NestedArrays, arrange, map_arrays, row_shapes
+from slstd_agents.logs.table import LogTable
+from slstd_agents.logs.table_reader import Origin, read_table
+from slstd_agents.logs.table_writer import write_table
+from slstd_agents.logs.task import States, infer_actions, infer_observation_space
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +35,8 @@ FIELDS = (
     "next_masks",
     "next_actions",
     "weights",
+    "episodes",
+    "steps",
 )
 
 
@@ -52,14 +57,17 @@ class Transitions:
         next_masks: N × A bools, the actions allowed in the next state; or None.
         next_actions: The action taken in the next state; or None.
         weights: N importance weights; or None.
+        episodes, steps: N int64 each, or both None if the source does not tell. The row with
+            the same episode and step + 1 is the very next step of that episode, and step 0 is
+            the first step that was recorded of it.
         action_labels: The sorted names of actions that were given as text; or None.
         origin: The columns used and ignored, if the log was read from a table; or None.
     """
 
-    observations: Batch
+    observations: NestedArrays
     actions: np.ndarray
     rewards: np.ndarray
-    next_observations: Batch
+    next_observations: NestedArrays
     terminated: np.ndarray
     truncated: np.ndarray
     next_masks: np.ndarray | None = None
@@ -82,10 +90,12 @@ class Transitions:
         next_masks: Any = None,
         next_actions: Any = None,
         weights: Any = None,
+        episodes: Any = None,
+        steps: Any = None,
     ) -> None:
         zipped = isinstance(rewards, tuple)
         data = vars(self)
-        data["rewards"] = fields.scalars(rewards, "rewards")
+        data["rewards"] = validation.scalars(rewards, "rewards")
         if not (rows := len(self.rewards)):
             raise ValueError("There are no transitions: rewards is empty.")
 
@@ -93,28 +103,35 @@ class Transitions:
             ("observations", observations),
             ("next_observations", next_observations),
         ):
-            data[field] = fields.observation_batch(values, field, rows, zipped=zipped)
+            data[field] = validation.observation_batch(values, field, rows, zipped=zipped)
         self._require_same_shape("next_observations", "observations")
         data["next_observations"] = map_arrays(  # in the same order of keys
             lambda _, array: array, self.observations, self.next_observations
         )
 
-        names = {*fields.text_labels(actions), *fields.text_labels(next_actions)}
+        names = {*validation.text_labels(actions), *validation.text_labels(next_actions)}
         labels = sorted(names, key=lambda name: (name.casefold(), name))
         data["action_labels"] = tuple(labels) or None
-        data["actions"] = fields.action_rows(actions, "actions", rows, labels)
+        data["actions"] = validation.action_rows(actions, "actions", rows, labels)
         if next_actions is not None:
-            data["next_actions"] = fields.action_rows(next_actions, "next_actions", rows, labels)
+            data["next_actions"] = validation.action_rows(
+                next_actions, "next_actions", rows, labels
+            )
             self._require_same_shape("next_actions", "actions")
 
         truncated = np.zeros(rows, bool) if truncated is None else truncated
         for field, values in ("terminated", terminated), ("truncated", truncated):
-            data[field] = fields.flags(fields.scalars(values, field, rows), field)
+            data[field] = validation.flags(validation.scalars(values, field, rows), field)
         if next_masks is not None:
-            data["next_masks"] = fields.action_masks(next_masks, self.terminated)
+            data["next_masks"] = validation.action_masks(next_masks, self.terminated)
         if weights is not None:
-            data["weights"] = weights = fields.scalars(weights, "weights", rows)
-            fields.require(weights >= 0, weights, "weights", "zero or more")
+            data["weights"] = weights = validation.scalars(weights, "weights", rows)
+            validation.require(weights >= 0, weights, "weights", "zero or more")
+        if (episodes is None) != (steps is None):
+            raise ValueError("Give both episodes and steps, or neither.")
+        if episodes is not None:
+            data["episodes"] = validation.counts(episodes, "episodes", rows)
+            data["steps"] = validation.counts(steps, "steps", rows)
 
     @classmethod
     def from_csv(
@@ -141,12 +158,12 @@ class Transitions:
     @classmethod
     def from_frame(cls, frame: Any, **columns: Unpack[ColumnOptions]) -> Transitions:
         """From a data frame or dict of columns, chosen as in `from_csv`. Cells may be arrays."""
-        return cls._from_table(Table.of_frame(frame), columns)
+        return cls._from_table(LogTable.of_frame(frame), columns)
 
     @classmethod
-    def _from_table(cls, table: Table, columns: ColumnOptions) -> Transitions:
+    def _from_table(cls, table: LogTable, columns: ColumnOptions) -> Transitions:
         log, origin = read_table(table, columns)
-        del table
+        del table  # frees its memory before the log is copied
         return cls(**log)._with(origin=origin)
 
     @classmethod
@@ -161,7 +178,7 @@ class Transitions:
     @classmethod
     def collect(
         cls,
-        env: gym.Env,
+        env: Any,
         policy: Any = None,
         *,
         steps: int | None = None,
@@ -172,6 +189,8 @@ class Transitions:
         """Run `env` for so many `steps` or `episodes`, whichever comes first.
 
         Args:
+            env: An Env, a Gymnasium vector env or an SB3 VecEnv. The envs of a vector env start
+                their episodes together, and the limits count over all of them.
             policy: A function of the observation, an agent, or an object with SB3's `predict`.
                 None plays at random. Random play, and a function with a `mask` argument, keep
                 to `info["action_mask"]`.
@@ -198,7 +217,26 @@ class Transitions:
             states: Whether observations are "discrete" codes of states or "continuous" readings.
                 "auto" takes whole numbers as codes if they fit a small table and recur.
         """
-        return infer_task(self, states)
+        if not len(self):
+            raise ValueError("There are no transitions to infer spaces from.")
+        both = self.observations, self.next_observations
+        observation_space = infer_observation_space(
+            map_arrays(lambda *arrays: np.concatenate(arrays), *both), states
+        )
+        taken = self.actions
+        if self.next_actions is not None:  # a terminal state's next action means nothing
+            taken = np.concatenate([taken, self.next_actions[~self.terminated]])
+        masked = None if self.next_masks is None else self.next_masks.shape[1]
+        action_space, levels, coded = infer_actions(taken, self.action_labels, masked)
+        log = self if coded is taken else self._recoded(coded)
+        log = log.arranged_for(observation_space, action_space)
+
+        counts = {}
+        if isinstance(action_space, spaces.Discrete):
+            start, n = int(action_space.start), int(action_space.n)
+            rows = np.bincount(log.actions.astype(np.int64) - start, minlength=n).tolist()
+            counts = dict(zip(levels or range(start, start + n), rows, strict=True))
+        return LoggedTask(log, observation_space, action_space, levels, counts)
 
     @property
     def observation_names(self) -> tuple[str, ...]:
@@ -206,7 +244,7 @@ class Transitions:
         return self.origin.columns["observations"] if self.origin else ()
 
     def arranged_for(
-        self, observation_space: gym.Space, action_space: gym.Space | None = None
+        self, observation_space: spaces.Space, action_space: spaces.Space | None = None
     ) -> Transitions:
         """The same data in the structure and shapes of these spaces.
 
@@ -248,9 +286,9 @@ class Transitions:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        map_arrays(fields.frozen, self._present())
+        map_arrays(validation.frozen, self._present())
 
-    def _present(self) -> dict[str, Batch]:
+    def _present(self) -> dict[str, NestedArrays]:
         return {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -261,7 +299,54 @@ class Transitions:
         other.__setstate__(changes)
         return other
 
+    def _recoded(self, codes: np.ndarray) -> Transitions:
+        """With `codes` for the actions, and then for the next actions of rows that go on."""
+        changes = {"actions": codes[: len(self)]}
+        if self.next_actions is not None:
+            changes["next_actions"] = changes["actions"].copy()
+            changes["next_actions"][~self.terminated] = codes[len(self) :]
+        return self._with(**changes)
+
     def _require_same_shape(self, field: str, model: str) -> None:
         actual, expected = row_shapes(getattr(self, field)), row_shapes(getattr(self, model))
         if actual != expected:
             raise ValueError(f"{field} has rows of shape {actual}, but {model} has {expected}.")
+
+
+@dataclass(frozen=True)
+class LoggedTask:
+    """A log with the spaces inferred from it. Prints as a summary of what was read.
+
+    Attributes:
+        transitions: The log, with its actions as members of `action_space`. Fit on these.
+        action_levels: What each action of a Discrete space stands for, if the log had names or
+            levels such as −50, 0 and 50; None if the log's actions are used as they are.
+        action_counts: The number of rows for each action of a Discrete space, by its logged value.
+    """
+
+    transitions: Transitions
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    action_levels: tuple[Any, ...] | None
+    action_counts: dict[Any, int]
+
+    def __str__(self) -> str:
+        log, origin = self.transitions, self.transitions.origin
+        ends = f"{log.terminated.sum():,} terminated, {log.truncated.sum():,} truncated"
+        lines = [("rows", f"{len(log):,} ({ends})")]
+        if origin is not None:
+            used = {**origin.columns, "ignored columns": origin.ignored}
+            lines += [
+                (role.replace("_", " "), ", ".join(names)) for role, names in used.items() if names
+            ]
+        lines.append(("observation space", str(self.observation_space)))
+        lines.append(("action space", str(self.action_space)))
+        if self.action_levels is not None:
+            meanings = (f"{code} = {level}" for code, level in enumerate(self.action_levels))
+            lines.append(("action meanings", ", ".join(meanings)))
+        if self.action_counts:
+            counts = (f"{action}: {rows:,}" for action, rows in self.action_counts.items())
+            lines.append(("rows per action", "; ".join(counts)))
+        lines += [("note", note) for note in (origin.notes if origin else ())]
+        width = max(len(label) for label, _ in lines)
+        return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)

@@ -55,6 +55,8 @@ def each_line(change):
 SAVED_FORMS = {
     "clean": CLEAN,
     "a row of units": f"{HEADER}\n[m],m/s^2,N,-,[m],1/s,\n{BODY}",
+    "units with digits": f"{HEADER}\nm,m/s,0-2,-,m,m/s,0/1\n{BODY}",
+    "units before (k+1)": f"x (m)(k),v(K),u,r,x (m)(k+1),v(K+1),terminated\n{BODY}",
     "x(k+1)": f"x1(k),x2(k),u(k),r(k),x1(k+1),x2(k + 1),terminated\n{BODY}",
     "x[n+1]": f"x[n],v[n],u[n],r[n],x[n+1],v[n+1],terminated\n{BODY}",
     "x_k1": f"x_k,v_k,u_k,r_k,x_k1,v_kp1,terminated\n{BODY}",
@@ -117,6 +119,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form):
         (CLEAN.replace("terminated", "crashed"), "'crashed' could be one"),
         (CLEAN.replace("terminated", "Reward"), "'reward' and 'Reward' could each be"),
         ("x,action,reward,done\n1,0,1,0\n2,0,1,1\n", "no next-state columns.*any order"),
+        (CLEAN.replace(",1\n", ',"1\n'), "line 3: a quote opens here and is never closed"),
+        (CLEAN + CLEAN.replace("\n", ",note\n"), "line 5: has 8 cells.* header in line 1 has 7"),
         (HEADER, "no rows"),
         (BODY, "no action column"),
         ("", "no header"),
@@ -199,6 +203,9 @@ def test_episode_and_step_columns_give_the_order(read, seed):
     assert log.terminated.tolist() == [0, 1, 0, 0, 1]
     assert log.truncated.tolist() == [0, 0, 1, 1, 0]
     assert "not in the log: 2" in log.origin.notes[-1]
+    assert log.steps.tolist() == [0, 1, 0, 3, 0]
+    a, _, b, _, c = log.episodes
+    assert log.episodes.tolist() == [a, a, b, b, c] and {a, b, c} == {0, 1, 2}
 
 
 @pytest.mark.parametrize(
@@ -207,7 +214,7 @@ def test_episode_and_step_columns_give_the_order(read, seed):
         "%Y-%m-%d %H:%M:%S.%f",
         "%Y-%m-%dT%H:%M:%S.%fZ",
         "%d.%m.%Y %H:%M:%S,%f",
-        "%m/%d/%Y %H:%M:%S.%f",
+        "%d %b %Y %H:%M:%S.%f",
     ],
 )
 def test_time_stamps_give_the_order_across_midnight(read, style):
@@ -215,6 +222,23 @@ def test_time_stamps_give_the_order_across_midnight(read, style):
     rows = [f"{time};{x};0;{x}" for x, time in enumerate(times.strftime(style))]
     log = read("Timestamp;x;u;reward\n" + "\n".join(rows[::-1]), episode=False)
     assert (log.observations.tolist(), log.next_observations.tolist()) == ([0, 1, 3], [1, 2, 4])
+    assert (log.episodes.tolist(), log.steps.tolist()) == ([0, 0, 0], [0, 1, 4])
+
+
+@pytest.mark.parametrize(
+    "dates", ["12/03/2026 13/03/2026 14/03/2026", "3/31/2026 4/1/2026 4/2/2026"]
+)
+def test_a_day_over_twelve_shows_which_comes_first(read, dates):
+    rows = [f"{date},{x},0,0" for x, date in enumerate(dates.split())]
+    log = read("time,x,u,r\n" + "\n".join(rows[::-1]), episode=False)
+    assert (log.observations.tolist(), log.next_observations.tolist()) == ([0, 1], [1, 2])
+
+
+def test_a_date_that_reads_in_two_ways_is_refused_where_it_matters(read):
+    text = "run,time,x,u,r\na,01/02/2024 23:58,0,0,0\na,01/02/2024 23:59,5,0,0\n"
+    assert read(text).next_observations.tolist() == [5]
+    with pytest.raises(ValueError, match=r"line 4, column 'time': .*day or with the month.*year"):
+        read(text + "a,01/03/2024 00:00,2,0,0\n")
 
 
 @pytest.mark.parametrize("times", ["9:59:59 10:00:00 10:00:01", "59:59.5 60:00.0 60:00.5"])
@@ -242,6 +266,58 @@ def test_the_order_of_rows_counts_only_on_request(read, episodes):
     assert log.observations.tolist() == [10, 11, 20, 30, 40]
     assert log.next_observations.tolist() == [11, 11, 21, 31, 41]
     assert log.terminated.tolist() == [0, 1, 0, 0, 0]
+    assert (log.episodes.tolist(), log.steps.tolist()) == ([0, 0, 1, 2, 3], [0, 1, 0, 0, 0])
+
+
+def with_next_states(names, rows):
+    return f"{names},done,x,u,r,next_x\n" + "".join(f"{row},5,0,0,5\n" for row in rows.split())
+
+
+@pytest.mark.parametrize(
+    ("names", "rows", "options", "episodes", "steps"),
+    [
+        ("episode,step", "7,2,1 3,1,0 7,1,0 3,9,0 3,2,0", {}, [1, 0, 1, 0, 0], [1, 0, 0, 3, 1]),
+        ("run,time", "a,0.21,0 a,0.1,0 a,0.3,0 a,0.9,0", {}, [0, 0, 0, 0], [1, 0, 2, 4]),
+        ("id,step", "0,3,0 0,1,0 0,2,1", {"episode": False}, [1, 0, 0], [0, 0, 1]),
+        ("episode,id", "4,0,0 6,0,0 4,0,1", {"step": False}, [0, 1, 0], [0, 0, 1]),
+    ],
+)
+def test_rows_with_next_states_get_episodes_and_steps(read, names, rows, options, episodes, steps):
+    log = read(with_next_states(names, rows), **options)
+    assert (log.episodes.tolist(), log.steps.tolist()) == (episodes, steps)
+    assert log.observation_names == ("x",)
+
+
+UNCLEAR_ORDERS = {
+    "no step": ("episode,id", "0,0,0 0,1,0"),
+    "no episode": ("id,step", "0,0,0 0,1,0"),
+    "two step columns": ("episode,step,timestep", "0,0,0,0 0,1,1,0"),
+    "an empty id": ("episode,step", "0,0,0 ,1,0"),
+    "a step twice": ("episode,step", "0,0,0 0,0,0"),
+    "steps after the end": ("episode,step", "0,0,1 0,1,0"),
+    "every other step": ("episode,step", "0,0,0 0,2,0 0,4,0"),
+    "scattered times": ("run,time", "0,0,0 0,.1,0 0,.5,0 0,1,0 0,1.4,0 0,2,0"),
+    "no time": ("run,time", "0,dawn,0 0,noon,0"),
+    "day or month": ("run,time", "0,01/02/2024,0 0,01/03/2024,0"),
+    "joined files": ("recorded_episode,recorded_step", "0,0,0 0,1,0 0,0,0"),
+    "edited steps": ("recorded_episode,recorded_step", "0,-1,0 0,0.5,0"),
+}
+
+
+@pytest.mark.parametrize("case", UNCLEAR_ORDERS)
+def test_rows_with_next_states_need_no_order(read, case):
+    names, rows = UNCLEAR_ORDERS[case]
+    log = read(with_next_states(names, rows))
+    assert (len(log), log.episodes, log.steps) == (len(rows.split()), None, None)
+    assert log.origin.ignored == tuple(names.split(","))
+
+
+def test_any_selection_of_rows_is_written_with_its_episodes_and_steps(read, tmp_path):
+    log = read("episode,step,x,action,reward,terminated\n" + "\n".join(STEPS))[[3, 1]]
+    log.to_csv(tmp_path / "out.csv")
+    for back in Transitions.from_csv(tmp_path / "out.csv"), Transitions.from_frame(log.to_frame()):
+        assert (back.episodes.tolist(), back.steps.tolist()) == ([1, 0], [3, 1])
+        assert back.observation_names == ("x",)
 
 
 @pytest.mark.parametrize("names", ["prev_x,x", "x(k-1),x(k)"])
@@ -320,6 +396,8 @@ def test_round_trips_are_exact(tmp_path, batch, actions, rewards):
         next_masks=[[1, 0], [0, 0], [1, 1]],
         next_actions=actions[::-1],
         weights=np.abs(rewards),
+        episodes=[9, 2, 9],
+        steps=[6, 1, 4],
     )
     log.to_csv(tmp_path / "log.csv")
     assert_same(Transitions.from_csv(tmp_path / "log.csv"), log)

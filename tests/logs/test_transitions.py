@@ -86,12 +86,25 @@ def test_selecting_rows(rows):
         ({"terminated": [0, 2, 1]}, "terminated, row 1: expected true or false"),
         ({"next_masks": [[1, 0], [0, 0], [0, 0]]}, "next_masks, row 1: allows no action"),
         ({"weights": [1, 1, -1]}, "weights, row 2"),
+        ({"episodes": [0, 0, 0]}, "both episodes and steps"),
+        ({"episodes": [0, -1, 0], "steps": [0, 1, 2]}, "episodes, row 1: expected a whole number"),
+        ({"episodes": [0, 0, 0], "steps": [0, 1, 2.5]}, "steps, row 2: expected a whole number"),
+        ({"episodes": [0, 0, 0], "steps": [0, 1]}, "steps has 2 rows"),
         ({"next_actions": np.ones((3, 2))}, "next_actions has rows of shape"),
     ],
 )
 def test_errors_name_the_field_the_row_and_the_cause(changes, message):
     with pytest.raises(ValueError, match=message):
         build(**changes)
+
+
+def test_episodes_and_steps_stay_with_their_rows():
+    assert (build().episodes, build().steps) == (None, None)
+    log = build(episodes=[4.0, 4.0, 2.0], steps=np.uint8([0, 1, 7]), actions=[50, -50, 50])
+    log = log[[2, 0, 1, 1]].infer_task().transitions
+    assert (log.episodes.tolist(), log.steps.tolist()) == ([2, 4, 4, 4], [7, 0, 1, 1])
+    assert log.episodes.dtype == log.steps.dtype == np.int64
+    assert not log.episodes.flags.writeable and not log.steps.flags.writeable
 
 
 def test_lists_of_dicts_and_tuples_become_dicts_and_tuples_of_arrays():
@@ -127,6 +140,7 @@ def test_episodes_never_join():
     log = Transitions.from_episodes([first, second])
     assert (log.observations.tolist(), log.next_observations.tolist()) == ([0, 1, 10], [1, 2, 11])
     assert (log.terminated.tolist(), log.truncated.tolist()) == ([0, 0, 1], [0, 1, 0])
+    assert (log.episodes.tolist(), log.steps.tolist()) == ([0, 0, 1], [0, 1, 0])
     with pytest.raises(ValueError, match="Episode 1: observations has 2 rows, expected 3"):
         Transitions.from_episodes([first, first | {"observations": [0, 1]}])
     with pytest.raises(ValueError, match="Episode 0: it ends at step 0"):
@@ -178,6 +192,25 @@ def test_collecting_from_an_env_that_reuses_its_observation():
     assert log.observations["parity"].tolist() == [0, 1, 0, 0, 1]
     assert log.terminated.tolist() == [0, 0, 1, 0, 0]
     assert log.rewards.tolist() == log.actions.tolist()
+    assert (log.episodes.tolist(), log.steps.tolist()) == ([0, 0, 0, 1, 1], [0, 1, 2, 0, 1])
+
+
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
+@pytest.mark.parametrize(
+    ("limits", "lengths"),
+    [
+        ({"episodes": 3}, [2, 5, 2]),
+        ({"episodes": 4, "max_steps": 3}, [2, 3, 2, 3]),
+        ({"steps": 10}, [2, 5, 2, 1]),
+    ],
+)
+def test_collecting_from_a_vector_env(mode, limits, lengths):
+    envs = gym.vector.SyncVectorEnv([lambda: Counter(2), lambda: Counter(5)], autoreset_mode=mode)
+    log = Transitions.collect(envs, seed=0, **limits)
+    assert np.bincount(log.episodes).tolist() == lengths
+    assert log.steps.tolist() == [step for length in lengths for step in range(length)]
+    np.testing.assert_array_equal(log.observations["count"][:, 0], log.steps)
+    np.testing.assert_array_equal(log.next_observations["count"][:, 0], log.steps + 1)
 
 
 def test_an_endless_episode_is_truncated():

@@ -1,14 +1,12 @@
 """Turn what a user gives for one field of a log into checked, read-only arrays of our own."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from .nested import Batch
+from slstd_agents.logs.nested import NestedArrays
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -63,7 +61,17 @@ def flags(array: np.ndarray, field: str) -> np.ndarray:
     return frozen(array.astype(bool))
 
 
-def observation_batch(values: Any, field: str, rows: int, *, zipped: bool = False) -> Batch:
+def counts(values: Any, field: str, rows: int) -> np.ndarray:
+    """One int64, zero or more, for each transition."""
+    array = numbers(values, field, rows)
+    if array.ndim != 1:
+        raise ValueError(f"{field} must have one number in a row, but has shape {array.shape}.")
+    is_count = (array >= 0) & (array < 2.0**63) & (array == np.rint(array))
+    require(is_count, array, field, "a whole number, zero or more")
+    return frozen(array.astype(np.int64, copy=False))
+
+
+def observation_batch(values: Any, field: str, rows: int, *, zipped: bool = False) -> NestedArrays:
     """A batch from an array, a list of observations, or a dict or tuple of either.
 
     `zipped` says that a tuple with one entry for each row is a sequence of observations, as

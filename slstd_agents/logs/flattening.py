@@ -4,8 +4,6 @@ obs             a scalar            obs[1][2]       an element of a matrix
 obs_0, obs_1    a vector            obs{goal}[0]    in a Dict;  obs(1)  in a Tuple
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence
@@ -13,14 +11,14 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from .nested import Batch
+from slstd_agents.logs.nested import NestedArrays
 
 _STEP = re.compile(r"\{([^{}]*)\}|\((\d{1,9})\)")
 # Only obs has parts: a user's x(1) and x(2) are one vector, and x_{k} is no Dict.
 _NAME = re.compile(r"(obs(\{[^{}]*\}|\(\d{1,9}\)){1,20}|[a-z_]+)(\[\d{1,9}\]){0,20}")
 
 
-def to_columns(batch: Batch, name: str, *, nested: bool = False) -> dict[str, np.ndarray]:
+def to_columns(batch: NestedArrays, name: str, *, nested: bool = False) -> dict[str, np.ndarray]:
     if isinstance(batch, dict):
         parts = {f"{name}{{{quote(str(key))}}}": part for key, part in batch.items()}
     elif isinstance(batch, tuple):
@@ -39,7 +37,7 @@ def to_columns(batch: Batch, name: str, *, nested: bool = False) -> dict[str, np
     }
 
 
-def from_columns(values: np.ndarray, names: Sequence[str]) -> Batch:
+def from_columns(values: np.ndarray, names: Sequence[str]) -> NestedArrays:
     """Undo `to_columns`. Under other names, the values stay one array."""
     if values.ndim == 1 and (names[0].endswith("_0") or _NAME.fullmatch(names[0])):
         values = values[:, None]
@@ -51,7 +49,7 @@ def from_columns(values: np.ndarray, names: Sequence[str]) -> Batch:
     return _whole_if_possible(values)
 
 
-def _rebuild(values: np.ndarray, paths: list[str]) -> Batch | None:
+def _rebuild(values: np.ndarray, paths: list[str]) -> NestedArrays | None:
     steps = [step for path in paths if (step := _STEP.match(path))]
     if not steps:
         shape = tuple(int(i) + 1 for i in re.findall(r"\d+", paths[-1]))
@@ -74,5 +72,7 @@ def _rebuild(values: np.ndarray, paths: list[str]) -> Batch | None:
 
 
 def _whole_if_possible(values: np.ndarray) -> np.ndarray:
-    is_whole = values.dtype.kind == "f" and (values == np.rint(values)).all()
-    return values.astype(np.int64) if is_whole and (np.abs(values) < 2**53).all() else values
+    if values.dtype.kind != "f" or (values[:100] % 1).any():  # spares most logs a copy
+        return values
+    is_whole = (values == np.rint(values)).all() and np.abs(values).max() < 2**53
+    return values.astype(np.int64) if is_whole else values
