@@ -179,7 +179,8 @@ def _is_day_first(table: LogTable, column: int, episodes: np.ndarray) -> bool:
     if changes.any() and not (dates > 12).any(axis=None):
         cause = (
             f"{cells[changes.argmax()]!r} could start with the day or with the month. "
-            "Write dates with the year first, as in 2026-03-01."
+            "Write the year first, as in 2026-03-01, or give `step=False` if the rows are "
+            "consecutive steps."
         )
         raise table.error(changes.argmax(), column, cause)
     return not (dates[1] > 12).any()
