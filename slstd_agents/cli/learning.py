@@ -3,21 +3,30 @@
 import csv
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from slstd_agents.cli import options
-from slstd_agents.cli.options import AGENT_NAMES, folder, number, option
-from slstd_agents.cli.output import command, say
+from slstd_agents.cli.options import AGENT_NAMES, default_folder, folder, keywords, number, option
+from slstd_agents.cli.output import command, named_again, say
 from slstd_agents.harness import folders
 from slstd_agents.harness.assignments import parse_assignments
 
 INTERRUPTED = 130
+_ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight")
+_NO_COLUMN = ("none", "None", "false", "False")
+_MANY = ("observations", "next_observations", "action", "next_mask")
+# The log reader's messages are for Python and the shell alike, and name options as Python does.
+_SPELLING = (
+    "`slstd fit --help` lists the options for reading a log. In a shell they are written as "
+    "--action force or --next-observations a,b, and False as none: --episode none."
+)
 
 
 def train(
+    context: Context,
     env_id: options.EnvId,
     agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "fitted-q")] = None,
     steps: Annotated[
@@ -47,50 +56,40 @@ def train(
     \b
       slstd train Acrobot-v1 --steps 10000
       slstd train my_envs:Tank-v0 --env-arg inflow=0.3 --agent slstd-q --set gamma=0.95
+      slstd train CartPole-v1 --agent my_agents:Traces --set lam=0.9
     """
     from slstd_agents.harness import catalogue, training
 
-    name = catalogue.agent_name(agent or "fitted-q")
-    out = out or folders.default_folder(env_id.rpartition(":")[2], name, seed or 0)
+    kind = catalogue.agent_class(agent or catalogue.DEFAULT_AGENT).kind
+    out = out or default_folder(env_id.rpartition(":")[2], kind, seed or 0)
     try:
-        run = training.train(
-            env_id,
-            agent,
-            steps=steps,
-            out=out,
-            seed=seed,
-            settings=parse_assignments(settings or ()),
-            env_args=parse_assignments(env_args or ()),
-            eval_every=eval_every,
-            eval_episodes=eval_episodes,
-            resume=resume,
-            overwrite=overwrite,
-        )
+        run = training.train(**keywords(context, out=out))
     except KeyboardInterrupt:
         if (out / folders.AGENT).expanduser().exists():
-            again = command("train", env_id, "--out", out, "--resume")
+            again = command("train", env_id, *named_again(agent=agent), "--out", out, "--resume")
             say(f"Stopped. The work so far is in {out}. To go on:\n  {again}", err=True)
         raise typer.Exit(INTERRUPTED) from None
     say(run)
     if resume and steps is None:
         say("The run is complete. A larger --steps extends it.")
-    own_env = ["--env", env_id] if ":" in env_id else []
     say(f"Saved in {out}. Next:")
-    for verb in ("evaluate", "play"):
-        say(f"  {command(verb, out, *own_env)}")
+    verbs = ["evaluate", "play"] if run.task.can_draw("human") else ["evaluate"]
+    for verb in verbs:
+        say(f"  {command(verb, out, *named_again(env=env_id, agent=agent))}")
 
 
 _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
 
 
 def fit(
-    log: Annotated[Path, Argument(metavar="LOG.csv", help="A table with one step in each row.")],
+    context: Context,
+    path: Annotated[Path, Argument(metavar="LOG.csv", help="A table with one step in each row.")],
     agent: Annotated[str, Option(metavar="NAME", help=f"{AGENT_NAMES}.")] = "fitted-q",
     seed: options.Seed = 0,
     settings: options.Settings = None,
-    env: Annotated[
+    env_id: Annotated[
         str | None,
-        Option(metavar="ENV_ID", help="Take the spaces from this env, and test the policy on it."),
+        Option("--env", metavar="ENV_ID", help="Take the spaces from this env, and test on it."),
     ] = None,
     env_args: options.EnvArgs = None,
     out: Annotated[Path | None, folder("runs/LOG_AGENT_SEED")] = None,
@@ -130,33 +129,16 @@ def fit(
     """
     from slstd_agents.harness import catalogue, fitting
 
-    out = out or folders.default_folder(log.stem, catalogue.agent_name(agent), seed)
-    lists = {"observations": observations, "next_observations": next_observations}
-    lists |= {"action": action, "next_mask": next_mask}
-    optional = {"terminated": terminated, "truncated": truncated, "done": done, "weight": weight}
-    optional |= {"episode": episode, "step": step}
-    columns: dict[str, Any] = {"reward": reward, "cost": cost}
-    columns |= {role: _names(given) for role, given in lists.items() if given}
-    columns |= {
-        role: False if name in ("none", "None", "false", "False") else name
-        for role, name in optional.items()
-    }
-    fitting.fit_log(
-        log,
-        agent,
-        out=out,
-        settings=parse_assignments(settings or ()),
-        seed=seed,
-        env_id=env,
-        env_args=parse_assignments(env_args or ()),
-        states=states,
-        overwrite=overwrite,
-        report=say,
-        decimal=decimal,
-        encoding=encoding,
-        **columns,
-    )
-    say(f"Saved in {out}. To deploy it:\n  {command('export', out, 'controller.h')}")
+    out = out or default_folder(path.stem, catalogue.agent_class(agent).kind, seed)
+    given = keywords(context, out=out, report=say)
+    given |= {role: _names(given[role] or []) or None for role in _MANY}
+    given |= {role: False for role in _ONE_OR_NONE if given[role] in _NO_COLUMN}
+    try:
+        fitting.fit_log(**given)
+    except fitting.UnreadableLogError as error:
+        raise ValueError(f"{error}\n{_SPELLING}") from error
+    export = command("export", out, "controller.h", *named_again(agent=agent))
+    say(f"Saved in {out}. To deploy it:\n  {export}")
 
 
 def _names(given: list[str]) -> list[str]:
@@ -165,6 +147,7 @@ def _names(given: list[str]) -> list[str]:
 
 
 def compare(
+    context: Context,
     env_id: options.EnvId,
     agents: Annotated[
         list[str],
@@ -199,26 +182,15 @@ def compare(
       slstd compare CartPole-v1 fitted-q slstd-q ppo --seeds 10 --steps 10000
       slstd compare Acrobot-v1 slstd-q 'slstd-q(model=Fourier(order=1), gamma=0.98)'
     """
-    from slstd_agents.harness import comparison, studies
+    from slstd_agents.harness import studies
 
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
-    out = out or folders.default_folder("compare", env_id.rpartition(":")[2], steps)
+    out = out or default_folder("compare", env_id.rpartition(":")[2], steps)
+    given = keywords(context, out=out, seeds=range(seed, seed + seeds))
+    del given["seed"], given["resume"]
     try:
-        results = studies.compare(
-            env_id,
-            agents,
-            steps=steps,
-            out=out,
-            seeds=range(seed, seed + seeds),
-            settings=parse_assignments(settings or ()),
-            env_args=parse_assignments(env_args or ()),
-            eval_every=eval_every,
-            eval_episodes=eval_episodes,
-            jobs=jobs,
-            scheduler=scheduler,
-            overwrite=overwrite,
-        )
+        results = studies.compare(**given)
     except KeyboardInterrupt:
         again = "the same command" + " without --overwrite" * overwrite
         say(f"Stopped. The finished runs are in {out}. To go on, run {again}.", err=True)
@@ -227,12 +199,14 @@ def compare(
     if results.curves:
         say(f"Saved in {out}.")
     if results.failures:
-        say(f"See {out / comparison.FAILURES}. Failed runs are tried again next time.", err=True)
+        say(f"See {out / studies.FAILURES}. Failed runs are tried again next time.", err=True)
         raise typer.Exit(1)
 
 
 def settings(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="An agent or a model.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="An agent, module:Class or a model.")
+    ] = None,
     env: Annotated[
         str, Option(metavar="ENV_ID", help="Defaults may depend on this env's spaces.")
     ] = "CartPole-v1",

@@ -5,9 +5,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
-AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q or q-learning"
+from slstd_agents.harness.assignments import parse_assignments
+from slstd_agents.harness.folders import safe_name
+
+AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q, q-learning, or module:Class"
 _WHOLE = re.compile(r"-?(\d{1,3}([,_]\d{3})+|\d+(\.\d+)?([eE]\d\d?)?)")
 
 
@@ -35,6 +38,17 @@ def folder(default: str) -> Any:
     return option("DIR", "The folder for the results.", default)
 
 
+def default_folder(*words: object) -> Path:
+    return Path("runs", "_".join(map(safe_name, words)))
+
+
+def keywords(context: Context, **changes: Any) -> dict[str, Any]:
+    """A command's options, which have the names of its harness function's keywords."""
+    assigned = context.params.keys() & {"settings", "env_args"}
+    parsed = {key: parse_assignments(context.params[key] or ()) for key in assigned}
+    return context.params | parsed | changes
+
+
 EnvId = Annotated[
     str,
     Argument(
@@ -44,6 +58,9 @@ EnvId = Annotated[
 ]
 Saved = Annotated[
     Path, Argument(metavar="AGENT", help="A saved agent or policy, or the folder of a run.")
+]
+OwnAgent = Annotated[
+    str | None, Option(metavar="MODULE:CLASS", help="The agent's class, if it is your own.")
 ]
 OtherEnv = Annotated[
     str | None,

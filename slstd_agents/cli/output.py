@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import typer
 
-from slstd_agents.harness.folders import is_users_code
+from slstd_agents.harness.user_code import is_users_code
 
 _MISTAKES = (ValueError, TypeError, OSError, ImportError, NotImplementedError, gym.error.Error)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -27,8 +27,15 @@ def command(*words: object) -> str:
     return shlex.join(["slstd", *map(str, words)])
 
 
+def named_again(**options: str | None) -> list[str]:
+    """Those options that name a user's module, which a saved file cannot import by itself."""
+    own = {name: value for name, value in options.items() if value and ":" in value}
+    return [word for name, value in own.items() for word in (f"--{name}", value)]
+
+
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"Warning: {str(message).replace('WARN: ', '')}", err=True)
+    text = _COLOUR.sub("", str(message)).removeprefix("WARN: ")  # Gymnasium's own heading
+    say(f"Warning: {text}", err=True)
 
 
 def explain(error: Exception) -> str:
@@ -45,15 +52,7 @@ def explain(error: Exception) -> str:
         return f"Error: {error.filename}: {error.strerror}"
     # A plain LookupError is an unknown encoding; a KeyError would be a fault of ours.
     if (isinstance(error, _MISTAKES) or type(error) is LookupError) and not frames:
-        # The log reader names its options as Python spells them.
-        return "Error: " + re.sub(r"`([a-z_]+)(=False)?`", _as_option, str(error))
+        return f"Error: {error}"
     last = (frames or traceback.extract_tb(error.__traceback__))[-1]
     place = f"\n  at {last.filename}, line {last.lineno}: {last.line}"
     return f"Error: {type(error).__name__}: {error}{place}\nSLSTD_TRACEBACK=1 shows the traceback."
-
-
-def _as_option(match: re.Match[str]) -> str:
-    from slstd_agents.logs import ColumnOptions
-
-    is_option = match[1] in (*ColumnOptions.__annotations__, "decimal", "encoding")
-    return f"--{match[1].replace('_', '-')}" + " none" * bool(match[2]) if is_option else match[0]

@@ -16,13 +16,14 @@ VIDEO_SECONDS = 20
 
 
 def play(
-    agent: options.Saved,
+    path: options.Saved,
     video: Annotated[
         Path | None, Option(metavar="FILE", help="Write a .gif or .mp4. Needs no display.")
     ] = None,
     episodes: Annotated[int | None, number("Stop after this many episodes.")] = None,
     steps: Annotated[int | None, number("Stop after this many steps.")] = None,
     seed: options.Seed = 0,
+    agent: options.OwnAgent = None,
     env: options.OtherEnv = None,
     env_args: options.EnvArgs = None,
     overwrite: options.Overwrite = False,
@@ -33,16 +34,16 @@ def play(
     right arrow keys shove the cart. A video is one episode, and at most 20 seconds, unless you
     say otherwise.
     """
-    from slstd_agents.harness import playing
+    from slstd_agents.harness import playing, saved_agents
     from slstd_agents.harness.tables import rounded
     from slstd_agents.harness.video import frame_rate, record
 
     if video is not None:
         folders.refuse_existing(video, overwrite=overwrite)
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL hunts for a display, noisily
-    saved = playing.open_saved(agent)
+    saved = saved_agents.open_saved(path, agent)
     mode = "human" if video is None else "rgb_array"
-    with playing.env_for(saved, env, parse_assignments(env_args or ()), mode) as made:
+    with saved_agents.env_for(saved, env, parse_assignments(env_args or ()), mode) as made:
         if video is not None:
             if episodes is None and steps is None:
                 episodes, steps = 1, round(VIDEO_SECONDS * frame_rate(made))
@@ -59,23 +60,24 @@ def play(
 
 
 def evaluate(
-    agent: options.Saved,
+    path: options.Saved,
     episodes: Annotated[int, number("Episodes to run.")] = 100,
     seed: options.Seed = 0,
+    agent: options.OwnAgent = None,
     env: options.OtherEnv = None,
     env_args: options.EnvArgs = None,
 ) -> None:
     """Measure a saved agent's return on fresh episodes."""
-    from slstd_agents.harness import playing
+    from slstd_agents.harness import saved_agents
     from slstd_agents.rollout import evaluation
 
-    saved = playing.open_saved(agent)
-    with playing.env_for(saved, env, parse_assignments(env_args or ())) as made:
+    saved = saved_agents.open_saved(path, agent)
+    with saved_agents.env_for(saved, env, parse_assignments(env_args or ())) as made:
         say(evaluation.evaluate(saved, made, episodes=episodes, seed=seed))
 
 
 def plot(
-    agent: options.Saved,
+    path: options.Saved,
     file: Annotated[
         Path | None,
         Argument(metavar="[FILE]", help="A .png, .pdf or .svg; by default values.png by AGENT."),
@@ -93,6 +95,7 @@ def plot(
         str | None,
         Option(metavar="A,B,...", help="The observation at which other dimensions are held."),
     ] = None,
+    agent: options.OwnAgent = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw what a saved agent has learned.
@@ -100,11 +103,11 @@ def plot(
     Shows the value, the greedy action and its uncertainty over two dimensions of the observation:
     the first two, or those of --x and --y. With --x alone, it draws curves.
     """
-    from slstd_agents.harness import playing
+    from slstd_agents.harness import saved_agents
     from slstd_agents.harness.picture import draw_values
 
-    saved = playing.open_saved(agent)
-    file = file or playing.saved_file(agent).with_name("values.png")
+    saved = saved_agents.open_saved(path, agent)
+    file = file or saved_agents.saved_file(path).with_name("values.png")
     folders.refuse_existing(file, overwrite=overwrite)
     if x is None and y is not None:
         raise ValueError("--y needs --x")
@@ -120,18 +123,19 @@ def plot(
 
 
 def export(
-    agent: options.Saved,
+    path: options.Saved,
     file: Annotated[Path, Argument(metavar="FILE", help="A C99 header (.h) or Python file (.py).")],
     name: Annotated[str | None, option("WORD", "Names the code.", "the file's name")] = None,
+    agent: options.OwnAgent = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a controller that depends on nothing."""
-    from slstd_agents.harness import playing
+    from slstd_agents.harness import saved_agents
 
     folders.refuse_existing(file, overwrite=overwrite)
-    saved: Any = playing.open_saved(agent)
+    saved: Any = saved_agents.open_saved(path, agent)
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
     policy.export(file, name=name)
     say(f"Wrote {file}. The comment at its top says how to call it.")
-    if meanings := playing.action_meanings(saved):
+    if meanings := saved_agents.action_meanings(saved):
         say(f"It returns codes for the log's actions: {meanings}")

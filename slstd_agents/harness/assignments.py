@@ -3,8 +3,10 @@
 import ast
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
+
+from slstd_agents.settings import suggest
 
 LONGEST = 20_000  # characters
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
@@ -29,6 +31,14 @@ def parse_assignments(texts: Iterable[str]) -> dict[str, Any]:
             raise ValueError(f"{key} is given twice")
         values[key] = parse_value(value)
     return values
+
+
+def require_known(keys: Iterable[str], known: Collection[str], complaint: str) -> None:
+    """Refuse an unknown key, after a `complaint` such as "Fourier has no setting"."""
+    for key in keys:
+        if key not in known:
+            hint = suggest(key, known) if known else "It has none."
+            raise TypeError(f"{complaint} {key!r}. {hint}")
 
 
 def parse_value(text: str) -> Any:

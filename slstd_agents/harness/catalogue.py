@@ -2,23 +2,32 @@
 
 import dataclasses
 import inspect
+import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium as gym
 
 from slstd_agents import models
 from slstd_agents.agents import AGENTS, Agent
-from slstd_agents.harness.assignments import Call, parse_value
+from slstd_agents.harness.assignments import Call, parse_value, require_known
 from slstd_agents.harness.peers import PEERS
 from slstd_agents.harness.tables import aligned
+from slstd_agents.harness.user_code import split_reference
 from slstd_agents.models.bases import Basis
 from slstd_agents.settings import suggest
 
-_MODELS = (
-    *("RandomFeatures", "Nystroem", "RBFGrid", "Fourier", "TileCoding", "Raw"),
-    *("MLP", "Table"),
-)
+DEFAULT_AGENT = "fitted-q"
+AgentChoice = str | type[Agent]  # a built-in agent's name, `module:Class`, or the class itself
+
+# The dataclasses that the value of a setting may call.
+_CALLABLE: dict[str, Any] = {
+    name: getattr(models, name)
+    for name in (
+        *("RandomFeatures", "Nystroem", "RBFGrid", "Fourier", "TileCoding", "Raw"),
+        *("MLP", "Table"),
+    )
+}
 # The meanings of the models' settings that are lists.
 _UNRANGED = {
     "low": "the grid's lower corner; by default the space's, or the data's",
@@ -28,35 +37,59 @@ _UNRANGED = {
 }
 
 
-def agent_name(name: str, *, others: Iterable[str] = ()) -> str:
-    """The command-line name for `name`, which may also be written as the class's."""
-    known = [*AGENTS, *others]
-    if found := _match(name, known):
-        return found
-    if name.lower() in PEERS:
-        raise ValueError(f"{name} is Stable-Baselines3's, and runs only in a comparison")
-    raise ValueError(f"there is no agent {name!r}. {suggest(name, known)}")
+def agent_class(agent: AgentChoice, *, others: Iterable[str] = ()) -> type[Agent]:
+    """The class that `agent` stands for. An error also offers `others`, the caller's own names."""
+    found: object = agent
+    if isinstance(agent, str):
+        module, name = split_reference(agent)
+        if module is None:
+            if match(name, PEERS):
+                raise ValueError(f"{name} is Stable-Baselines3's, and runs only in a comparison")
+            found, known = AGENTS.get(match(name, AGENTS) or name), [*AGENTS, *others]
+        else:
+            found = getattr(module, name, None)
+            known = [key for key, _ in inspect.getmembers(module, is_agent_class)]
+        if found is None:
+            hint = suggest(name, known) if known else "That module has none."
+            raise ValueError(f"there is no agent {agent!r}. {hint}")
+    if not is_agent_class(found):
+        raise TypeError(f"{agent!r} is not a subclass of slstd_agents.Agent")
+    return found
+
+
+def is_agent_class(value: object) -> TypeGuard[type[Agent]]:
+    return isinstance(value, type) and issubclass(value, Agent)
 
 
 def build_agent(
-    name: str,
+    agent: AgentChoice,
     observation_space: gym.Space[Any],
     action_space: gym.Space[Any],
     settings: Mapping[str, Any],
     seed: int,
 ) -> Agent:
-    """`settings` are the agent's own, `gamma` and `model`."""
-    name, settings = agent_name(name), dict(settings)
-    fields = dataclasses.fields(AGENTS[name].settings_type)
-    known = ["gamma", "model", *(field.name for field in fields)]
-    for key in settings:
-        if key == "seed":
-            raise TypeError("the seed is not a setting: it has an option of its own")
-        if key not in known:
-            raise TypeError(f"{name} has no setting {key!r}. {suggest(key, known)}")
-    if "model" in settings:
-        settings["model"] = build_model(settings["model"])
-    return AGENTS[name](observation_space, action_space, seed=seed, **settings)
+    """`settings` are the agent's own, `gamma` and `model`, as objects or as they were parsed."""
+    kind = agent_class(agent)
+    if "seed" in settings:
+        raise TypeError("the seed is not a setting: it has an option of its own")
+    require_known(settings, list_settings(kind), f"{kind.__name__} has no setting")
+    built = {
+        key: build_model(value) if key == "model" else build_object(value)
+        for key, value in settings.items()
+    }
+    return kind(observation_space, action_space, seed=seed, **built)
+
+
+def build_object(value: Any) -> Any:
+    """The object that a `Call` describes. Any other value stands for itself."""
+    if not isinstance(value, Call):
+        return value
+    name = match(value.name, _CALLABLE)
+    if name is None:
+        raise ValueError(f"there is no model {value.name!r}. {suggest(value.name, _CALLABLE)}")
+    require_known(value.keywords, list_settings(_CALLABLE[name]), f"{name} has no setting")
+    keywords = {key: build_object(each) for key, each in value.keywords.items()}
+    return _CALLABLE[name](*map(build_object, value.arguments), **keywords)
 
 
 def build_model(value: Any) -> Any:
@@ -66,66 +99,65 @@ def build_model(value: Any) -> Any:
         if "(" in value and not isinstance(parsed, Call):
             raise ValueError(f"cannot read the model {value!r}: write it as Fourier(order=5)")
         value = parsed if isinstance(parsed, Call) else Call(value, (), {})
-    if not isinstance(value, Call):
-        return value
-    name = _match(value.name, ["Linear", *_MODELS])
-    if name is None:
-        raise ValueError(f"there is no model {value.name!r}. {suggest(value.name, _MODELS)}")
-    if name == "Linear":
+    if isinstance(value, Call) and match(value.name, ["Linear"]):
         bases = [*value.arguments, *value.keywords.values()]
-        model = build_model(bases[0]) if len(bases) == 1 else None
-        if not isinstance(model, models.Linear):
+        if len(bases) != 1 or not isinstance(model := build_model(bases[0]), models.Linear):
             raise ValueError("Linear takes one basis, as in Linear(Fourier(order=5))")
         return model
-    kind = getattr(models, name)
-    known = [field.name for field in dataclasses.fields(kind)]
-    for key in value.keywords:
-        if key not in known:
-            hint = suggest(key, known) if known else "It has none."
-            raise TypeError(f"{name} has no setting {key!r}. {hint}")
-    model = kind(*value.arguments, **value.keywords)
+    model = build_object(value)
     return models.Linear(model) if isinstance(model, Basis) else model
 
 
+def list_settings(kind: Any) -> dict[str, str]:
+    """The meaning of each setting of an agent's or a model's class."""
+    meanings = {}
+    if issubclass(kind, Agent):
+        meanings = {"gamma": "the discount", "model": "the model of the values"}
+        kind = kind.settings_type
+    for field in dataclasses.fields(kind):
+        meanings[field.name] = field.metadata.get("doc") or _UNRANGED.get(field.name, "")
+        if choices := field.metadata.get("rules", {}).get("choices"):
+            meanings[field.name] += f": {', '.join(choices)}"
+    return meanings
+
+
 def settings_of(agent: Agent) -> dict[str, Any]:
-    """Every setting in use, defaults included, as JSON values."""
-    return {"gamma": agent.gamma, "model": repr(agent.model), **dataclasses.asdict(agent.settings)}
+    """Every setting in use, defaults included, as JSON values. An object becomes its `repr`."""
+    settings = {"gamma": agent.gamma, "model": agent.model, **dataclasses.asdict(agent.settings)}
+    return json.loads(json.dumps(settings, default=repr))
 
 
 def describe_choices() -> str:
-    agents = [(name, _summary(kind)) for name, kind in AGENTS.items()]
-    kinds = [(name, _summary(getattr(models, name))) for name in _MODELS]
-    return f"{aligned([('Agent', ''), *agents])}\n\n{aligned([('Model', ''), *kinds])}"
+    return "\n\n".join(
+        aligned([(title, ""), *((name, _summary(kind)) for name, kind in kinds.items())])
+        for title, kinds in (("Agent", AGENTS), ("Model", _CALLABLE))
+    )
 
 
 def describe_settings(name: str, env: gym.Env) -> str:
     """The settings of an agent or a model, with their meanings and their defaults on `env`."""
-    header = ("Setting", "Default", "Meaning")
-    if model := _match(name, _MODELS):
-        kind = getattr(models, model)
-        return f"{inspect.getdoc(kind)}\n\n{aligned([header, *_field_rows(kind())])}"
-    name = agent_name(name, others=_MODELS)
-    agent = build_agent(name, env.observation_space, env.action_space, {}, 0)
-    rows = [header, ("gamma", agent.gamma, "the discount"), *_field_rows(agent.settings)]
-    return f"{_summary(type(agent))}\n\n{aligned(rows)}\n\nmodel={agent.model}"
+    if model := match(name, _CALLABLE):
+        kind = _CALLABLE[model]
+        return f"{inspect.getdoc(kind)}\n\n{_settings_table(kind, vars(kind()))}"
+    kind = agent_class(name, others=_CALLABLE)
+    defaults = settings_of(build_agent(kind, env.observation_space, env.action_space, {}, 0))
+    model = defaults.pop("model")  # too long for a column
+    return f"{_summary(kind)}\n\n{_settings_table(kind, defaults)}\n\nmodel={model}"
 
 
-def _field_rows(settings: Any) -> list[tuple[str, Any, str]]:
-    rows = []
-    for field in dataclasses.fields(settings):
-        value, meaning = getattr(settings, field.name), field.metadata.get("doc")
-        meaning = meaning or _UNRANGED.get(field.name, "")
-        if choices := field.metadata.get("rules", {}).get("choices"):
-            meaning += f": {', '.join(choices)}"
-        rows.append((field.name, f"{value:g}" if isinstance(value, float) else value, meaning))
-    return rows
+def _settings_table(kind: type, defaults: Mapping[str, Any]) -> str:
+    shown = {key: f"{x:g}" if isinstance(x, float) else x for key, x in defaults.items()}
+    rows = [(key, shown[key], doc) for key, doc in list_settings(kind).items() if key in shown]
+    return aligned([("Setting", "Default", "Meaning"), *rows])
 
 
 def _summary(kind: type) -> str:
     return str(inspect.getdoc(kind)).partition("\n")[0]
 
 
-def _match(name: str, known: Iterable[str]) -> str | None:
+def match(name: str, known: Iterable[str]) -> str | None:
+    """The known name that differs from `name` at most in case, hyphens and underscores."""
+
     def letters(word: str) -> str:
         return word.lower().replace("-", "").replace("_", "")
 

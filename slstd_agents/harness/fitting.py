@@ -4,7 +4,6 @@ import dataclasses
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ from pandas.util import hash_pandas_object
 
 from slstd_agents.agents import Agent
 from slstd_agents.harness import folders
-from slstd_agents.harness.catalogue import agent_name, build_agent, settings_of
+from slstd_agents.harness.catalogue import DEFAULT_AGENT, AgentChoice, build_agent
+from slstd_agents.harness.saved_agents import saveable_class, write_settings
 from slstd_agents.harness.tables import aligned, rounded
 from slstd_agents.harness.tasks import Task
 from slstd_agents.logs import LoggedTask, Transitions
@@ -30,9 +30,13 @@ SHOWN_ACTIONS = 25
 FEW_ROWS, SMALL_SHARE = 30, 0.2
 
 
+class UnreadableLogError(ValueError):
+    """The file cannot be read as a log with the options that were given."""
+
+
 def fit_log(
     path: folders.PathLike,
-    agent: str = "fitted-q",
+    agent: AgentChoice = DEFAULT_AGENT,
     *,
     out: folders.PathLike,
     settings: Mapping[str, Any] | None = None,
@@ -47,22 +51,28 @@ def fit_log(
     """Fit an agent to a CSV log, and save it in the folder `out`.
 
     Args:
+        agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`.
+        settings: The agent's, `gamma` and `model` included.
         env_id: Gives the true spaces and a measured return. Otherwise the log implies the spaces.
+        states: Whether whole numbers are codes of states ("discrete") or readings ("continuous").
         report: Called with each part of the report as it is ready.
         reading: The options of `Transitions.from_csv`.
     """
-    agent, out = agent_name(agent), Path(out).expanduser()
+    kind, out = saveable_class(agent), Path(out).expanduser()
     if env_args and env_id is None:
         raise ValueError("there are env arguments but no env: name it with --env")
     earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
     task = None if env_id is None else Task(env_id, env_args)
-    log = Transitions.from_csv(path, **reading)
+    try:
+        log = Transitions.from_csv(path, **reading)
+    except ValueError as error:
+        raise UnreadableLogError(error) from error
     if task is None:
         logged = log.infer_task(states)
     else:
         with task.make() as env:
             logged = _on_spaces_of(env, log)
-    fitted = build_agent(agent, logged.observation_space, logged.action_space, settings or {}, seed)
+    fitted = build_agent(kind, logged.observation_space, logged.action_space, settings or {}, seed)
     fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
     if not isinstance(logged.observation_space, gym.spaces.Dict):  # whose keys name its parts
         fitted.notes["observation_names"] = list(log.observation_names)
@@ -80,15 +90,11 @@ def fit_log(
     for stale in earlier:
         if stale.name != folders.AGENT:
             stale.unlink()
-    record = {"agent": agent, "seed": seed, **fitted.notes, "settings": settings_of(fitted)}
-    options = {key: value for key, value in reading.items() if value is not None}
-    folders.write_json(
-        out / folders.SETTINGS, record | {"reading": options, "version": version("slstd")}
-    )
+    write_settings(out, fitted, reading={k: v for k, v in reading.items() if v is not None})
 
     values = _judged_values(fitted, logged.transitions)
     report(f"\n{_describe_actions(fitted, logged, values)}\n")
-    lines = [("fit", f"{agent} in {seconds:.1f} s: {_describe_convergence(fitted)}")]
+    lines = [("fit", f"{kind.kind} in {seconds:.1f} s: {_describe_convergence(fitted)}")]
     if len(values):
         estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
         if (starts := _episode_starts(fitted, logged.transitions)) is not None:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,6 @@ PathLike = str | os.PathLike[str]
 AGENT, BEST_POLICY, SETTINGS = "agent.npz", "best_policy.npz", "settings.json"
 CURVE, EPISODES, FIGURE = "curve.csv", "episodes.csv", "curve.png"
 RUN_FILES = (AGENT, BEST_POLICY, SETTINGS, CURVE, EPISODES, FIGURE)
-
-
-def default_folder(*words: object) -> Path:
-    return Path("runs", "_".join(map(safe_name, words)))
 
 
 def safe_name(word: object) -> str:
@@ -66,11 +61,3 @@ def require_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any], adv
             raise ValueError(
                 f"{folder} was run with {key} {earlier.get(key)!r}, not {value!r}. {advice}"
             )
-
-
-def is_users_code(file: str | None) -> bool:
-    """Whether this is a source file of neither Python, an installed package nor this project."""
-    if not file or not file.endswith(".py") or file.startswith(sysconfig.get_path("stdlib")):
-        return False
-    libraries = {"site-packages", "dist-packages", "slstd_agents", "slstd_envs"}
-    return libraries.isdisjoint(Path(file).parts) and Path(file).is_file()

@@ -12,18 +12,18 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import resource_tracker
-from types import ModuleType
 from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import threadpool_limits
 
-from slstd_agents.harness.folders import is_users_code
+from slstd_agents.harness.user_code import pickle_with_users_code
 from slstd_agents.rollout.progress import progress_bar
 from slstd_agents.settings import checked
 
 Task = TypeVar("Task")
 Outcomes = Generator[tuple[int, Any], None, None]  # a task's place, and its result or Failure
+WarmUp = Callable[[], object] | None
 
 CONNECT_SECONDS = 10
 # Thread limits and Stable-Baselines3's seeds belong to a whole process, which a Dask worker's
@@ -33,7 +33,12 @@ _one_task_at_a_time = threading.RLock()
 
 @dataclass(frozen=True)
 class Failure:
-    """Stands for the result of a task that raised an error, or whose process died."""
+    """Stands for the result of a task that raised an error, or whose process died.
+
+    Attributes:
+        message: The error's type and text.
+        details: Its traceback.
+    """
 
     message: str
     details: str = ""
@@ -50,7 +55,7 @@ def run_all(
     jobs: int | None = None,
     scheduler: str | None = None,
     description: str = "Running",
-    warm_up: Callable[[], object] | None = None,
+    warm_up: WarmUp = None,
     keep_going: bool = False,
     progress: bool = True,
 ) -> Iterator[tuple[Task, Any]]:
@@ -100,7 +105,7 @@ def _attempt(function: Callable[[Any], Any], place: int, task: Any) -> tuple[int
 
 
 def _in_workers(
-    function: Callable[[Any], Any], tasks: list[Any], jobs: int, warm_up: Any
+    function: Callable[[Any], Any], tasks: list[Any], jobs: int, warm_up: WarmUp
 ) -> Outcomes:
     waiting = dict(enumerate(tasks))
 
@@ -163,7 +168,7 @@ def _cancel(outcomes: Outcomes) -> None:
 
 
 def _on_cluster(
-    function: Callable[[Any], Any], tasks: list[Any], address: str, warm_up: Any
+    function: Callable[[Any], Any], tasks: list[Any], address: str, warm_up: WarmUp
 ) -> Outcomes:
     try:
         from distributed import Client, as_completed
@@ -179,10 +184,12 @@ def _on_cluster(
         raise ConnectionError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with closing(client):  # which cancels the tasks that have not started
         if warm_up is not None:
-            client.submit(_call_packed, *_packed([warm_up]), pure=False).result()
-        calls = _packed([partial(_attempt, function, *numbered) for numbered in enumerate(tasks)])
+            client.submit(_call_pickled, *pickle_with_users_code([warm_up]), pure=False).result()
+        calls = pickle_with_users_code(
+            partial(_attempt, function, *pair) for pair in enumerate(tasks)
+        )
         places = {
-            client.submit(_call_packed, call, pure=False, priority=-place): place
+            client.submit(_call_pickled, call, pure=False, priority=-place): place
             for place, call in enumerate(calls)
         }
         for future in as_completed(places, loop=client.loop):
@@ -193,27 +200,5 @@ def _on_cluster(
             yield outcome
 
 
-def _packed(calls: list[Callable[[], Any]]) -> list[bytes]:
-    """The calls as bytes, with the user's own code in them, since a cluster lacks their folder."""
-    import cloudpickle
-
-    registered = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType)
-        and is_users_code(vars(module).get("__file__"))
-        and name == module.__name__
-        and name not in registered
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return list(map(cloudpickle.dumps, calls))
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def _call_packed(call: bytes) -> Any:
+def _call_pickled(call: bytes) -> Any:
     return pickle.loads(call)()

@@ -1,7 +1,6 @@
 """Stable-Baselines3's DQN and PPO, set up as RL Zoo tunes them, to compare our agents with."""
 
-from __future__ import annotations
-
+import importlib.util
 import json
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +24,16 @@ def zoo_settings(name: str, env_id: str | None) -> dict[str, Any]:
     return settings[name].get(env_id, {})
 
 
+def require_able(name: str, actions: gym.Space[Any], *, runs_here: bool = True) -> None:
+    """Refuse a peer that cannot take these actions, or that is not installed where it runs."""
+    if name == "dqn" and not isinstance(actions, gym.spaces.Discrete):
+        raise ValueError(f"dqn needs Discrete actions, but the env has {actions}. Use ppo.")
+    if runs_here and importlib.util.find_spec("stable_baselines3") is None:
+        raise ImportError(
+            f"{name} needs Stable-Baselines3: install this project with its 'sb3' extra."
+        )
+
+
 class Peer:
     """SB3's `dqn` or `ppo` on an env, given as an id, an `EnvSpec` or a function that makes one.
 
@@ -38,18 +47,11 @@ class Peer:
         make_env = env if callable(env) else partial(gym.make, env)
         with make_env() as probe:
             settings = zoo_settings(name, probe.spec.id if probe.spec else None)
-            actions = probe.action_space
+            require_able(name, probe.action_space)
             has_dict_observations = isinstance(probe.observation_space, gym.spaces.Dict)
-        if name == "dqn" and not isinstance(actions, gym.spaces.Discrete):
-            raise ValueError(f"dqn needs Discrete actions, but the env has {actions}. Use ppo.")
-        try:
-            from stable_baselines3 import DQN, PPO
-            from stable_baselines3.common.env_util import make_vec_env
-            from stable_baselines3.common.vec_env import VecNormalize
-        except ImportError as error:
-            raise ImportError(
-                f"{name} needs Stable-Baselines3: install this project with its 'sb3' extra."
-            ) from error
+        from stable_baselines3 import DQN, PPO
+        from stable_baselines3.common.env_util import make_vec_env
+        from stable_baselines3.common.vec_env import VecNormalize
 
         self.tuned = bool(settings)
         self.zoo_steps: int | None = settings.pop("n_timesteps", None)

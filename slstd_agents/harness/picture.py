@@ -1,6 +1,5 @@
 """A picture of what was learned: value, greedy action and uncertainty."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,9 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from slstd_agents.agents import Agent
 from slstd_agents.arrays import Floats
+from slstd_agents.harness.figures import PLAIN_TEXT, drawing
+from slstd_agents.harness.folders import PathLike
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.labels import action_labels, column_labels
-from slstd_agents.persistence.files import replacing
 from slstd_agents.settings import checked, suggest
 from slstd_agents.spaces.numbers import as_floats
 
@@ -24,11 +24,9 @@ _MOST_ACTION_LABELS = 12
 _GREEDY = "Greedy action"
 
 
-# A $ in a user's label is text, not the start of a formula.
-@mpl.rc_context({"text.parse_math": False})
 def draw_values(
     source: ActionValued,
-    path: str | os.PathLike[str] | None = None,
+    path: PathLike | None = None,
     *,
     dimensions: Sequence[int | str] | None = None,
     ranges: Sequence[tuple[float, float] | None] | None = None,
@@ -45,6 +43,7 @@ def draw_values(
         ranges: (low, high) or None for each dimension. By default the range of `observations`,
             or else of what the model has seen, or else the space's bounds.
         at: The observation at which the other numbers are held. By default a typical one.
+        observations: A batch from which to take the ranges and the typical observation.
         names: What to call each number of the observation.
         resolution: Points along a continuous dimension.
     """
@@ -74,20 +73,18 @@ def draw_values(
     rows[:, columns] = np.stack([grid.ravel() for grid in grids], axis=1)
 
     panels = _panels(source, rows)
-    figure = Figure(figsize=(4.4 * len(panels), 3.9), layout="constrained")
-    for axes, (title, shown) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        actions = action_labels(source) if title == _GREEDY else None
-        _draw_panel(axes, ticks, shown.reshape(grids[0].shape), title, actions)
-        for axis, column in zip((axes.xaxis, axes.yaxis), columns, strict=False):
-            axis.set_label_text(labels[column])
-            axis.set_major_locator(MaxNLocator(6, integer=codec.discrete[column], min_n_ticks=1))
     others = [f"{labels[k]} = {held[k]:.3g}" for k in range(codec.size) if k not in columns]
     slice_text = ", ".join(others[:6] + ["…"] * (len(others) > 6))
     heading = [str(source.notes.get("env_id", "")), f"at {slice_text}" if others else ""]
-    figure.suptitle(" ".join(heading).strip(), fontsize="medium")
-    if path is not None:
-        with replacing(path) as temporary:
-            figure.savefig(temporary, format=temporary.suffix[1:] or "png", dpi=110)
+    with drawing(path, (4.4 * len(panels), 3.9), PLAIN_TEXT) as figure:
+        figure.suptitle(" ".join(heading).strip(), fontsize="medium")
+        for axes, title in zip(figure.subplots(1, len(panels)), panels, strict=True):
+            actions = action_labels(source) if title == _GREEDY else None
+            _draw_panel(axes, ticks, panels[title].reshape(grids[0].shape), title, actions)
+            for axis, column in zip((axes.xaxis, axes.yaxis), columns, strict=False):
+                axis.set_label_text(labels[column])
+                locator = MaxNLocator(6, integer=codec.discrete[column], min_n_ticks=1)
+                axis.set_major_locator(locator)
     return figure
 
 

@@ -2,19 +2,18 @@
 
 import dataclasses
 import difflib
-import importlib
 import inspect
 import sys
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from slstd_agents.harness.assignments import parse_assignments
-from slstd_agents.settings import suggest
+from slstd_agents.harness.assignments import parse_assignments, parse_value, require_known
+from slstd_agents.harness.user_code import split_reference
 
 
 class Task:
@@ -36,25 +35,23 @@ class Task:
             creator: Any = load_env_creator(spec.entry_point)
             spec = dataclasses.replace(spec, entry_point=creator)
         self.spec = spec
-        _require_known(self.arguments, spec)
+        _check_arguments(self.arguments, spec)
+
+    def can_draw(self, render_mode: str) -> bool:
+        """False only where the env's class says so. Gymnasium can show any frames in a window."""
+        metadata = getattr(self.spec.entry_point, "metadata", None)
+        modes = metadata.get("render_modes", []) if isinstance(metadata, dict) else [render_mode]
+        return render_mode in modes or "rgb_array" in modes
 
     def make(self, render_mode: str | None = None) -> gym.Env:
-        modes = getattr(self.spec.entry_point, "metadata", None)
-        modes = modes.get("render_modes", []) if isinstance(modes, dict) else [render_mode]
-        if render_mode and not {render_mode, "rgb_array"} & set(modes):
+        if render_mode and not self.can_draw(render_mode):
             raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
         drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         return gym.make(self.spec, **self.arguments | drawing)
 
     def notes(self) -> dict[str, Any]:
         """The task as JSON. Arguments are kept as they are typed, so a tuple stays a tuple."""
-        texts = [f"{key}={value!r}" for key, value in sorted(self.arguments.items())]
-        for (key, value), text in zip(sorted(self.arguments.items()), texts, strict=True):
-            if not _is_plain(value) or parse_assignments([text]) != {key: value}:
-                raise TypeError(
-                    f"the env argument {key} cannot be saved with the results. Give numbers, "
-                    "quoted strings, lists or dicts, and others as the kwargs of gym.register."
-                )
+        texts = [_as_typed(key, value) for key, value in sorted(self.arguments.items())]
         return {"env_id": self.env_id, "env_args": texts}
 
     @classmethod
@@ -76,7 +73,7 @@ class Task:
         return cls(env_id, {**parse_assignments(map(str, texts if is_same else [])), **arguments})
 
 
-def _require_known(arguments: Mapping[str, Any], spec: EnvSpec) -> None:
+def _check_arguments(arguments: Mapping[str, Any], spec: EnvSpec) -> None:
     if arguments.get("render_mode") == "human":  # it would be saved, and slow every later test
         raise ValueError("leave out render_mode=human: `slstd play` shows a trained agent")
     if not arguments or not callable(spec.entry_point):
@@ -84,20 +81,22 @@ def _require_known(arguments: Mapping[str, Any], spec: EnvSpec) -> None:
     parameters = inspect.signature(spec.entry_point).parameters
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return
-    known = [*parameters, "max_episode_steps"]
-    for key in arguments.keys() - {*known, "disable_env_checker"}:
-        raise TypeError(f"{spec.id} has no argument {key!r}. {suggest(key, known)}")
+    known = [*parameters, "max_episode_steps", "disable_env_checker"]
+    require_known(arguments, known, f"{spec.id} has no argument")
 
 
-def _is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple, dict):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    return value is None or type(value) in (bool, int, float, str)
+def _as_typed(key: str, value: Any) -> str:
+    with suppress(ValueError):
+        if repr(parse_value(repr(value))) == repr(value):
+            return f"{key}={value!r}"
+    raise TypeError(
+        f"the env argument {key} cannot be saved with the results. Give numbers, "
+        "quoted strings, lists or dicts, and others as the kwargs of gym.register."
+    )
 
 
 def _find_spec(env_id: str) -> EnvSpec:
-    source, _, name = env_id.rpartition(":")
-    module = _import(source) if source else None
+    module, name = split_reference(env_id)
     if name in gym.registry:
         return gym.registry[name]
     if callable(creator := getattr(module, name, None)):
@@ -107,26 +106,5 @@ def _find_spec(env_id: str) -> EnvSpec:
     known |= {key.lower(): key for key, kind in classes if issubclass(kind, gym.Env)}
     nearest = difflib.get_close_matches(name.rpartition("/")[2].lower(), known, n=1)
     guess = f"Did you mean {known[nearest[0]]}? " if nearest else ""
-    advice = "" if source else "Name one of your own as module:Env-v0."
+    advice = "" if module else "Name one of your own as module:Env-v0."
     raise ValueError(f"no environment {name!r} is registered. {guess}{advice}".strip())
-
-
-def _import(source: str) -> Any:
-    path = Path(source).expanduser()
-    is_path = path.suffix == ".py" or len(path.parts) > 1
-    folder, name = (path.parent, path.stem) if is_path else (Path(), source)
-    # Last, so that a user's file cannot stand in for a library that is imported later.
-    if str(folder.resolve()) not in sys.path:
-        sys.path.append(str(folder.resolve()))
-    try:
-        module = importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise
-        raise ModuleNotFoundError(
-            f"there is no module {name!r} in {folder.resolve()} or among the installed packages"
-        ) from None
-    own = folder / f"{name}.py"
-    if own.exists() and not own.samefile(getattr(module, "__file__", None) or folder):
-        raise ImportError(f"{own} has the name of an installed module: rename it")
-    return module

@@ -6,24 +6,25 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from slstd_agents.agents import Agent
-from slstd_agents.harness import folders
-from slstd_agents.harness.catalogue import agent_name, build_agent, settings_of
-from slstd_agents.harness.playing import open_saved
+from slstd_agents.harness import figures, folders
+from slstd_agents.harness.catalogue import DEFAULT_AGENT, AgentChoice, build_agent, settings_of
+from slstd_agents.harness.saved_agents import open_saved, saveable_class, write_settings
 from slstd_agents.harness.tables import aligned, rounded, write_rows
 from slstd_agents.harness.tasks import Task
 from slstd_agents.settings import checked
 
-STEPS = 20_000
+DEFAULT_PLAN: dict[str, Any] = {"steps": 20_000, "eval_every": None, "eval_episodes": 10}
 CHECKPOINT_SECONDS = 30.0
 # Unless `eval_every` says otherwise, a run has this many evaluations, at most this far apart.
 EVALUATIONS, LONGEST_GAP = 20, 10_000
+MOST_DOTS = 3_000  # training episodes in the figure
 _CURVE_COLUMNS = ("steps", "mean_return", "std_return", "mean_length")
 _EPISODE_COLUMNS = ("steps", "return", "length")
 _ADVICE = "Resume with the same options, or start a new run with another --out."
@@ -37,11 +38,11 @@ class Run:
 
     folder: Path
     agent: Agent
-    threshold: float | None = None
-    limited: bool = True  # whether the env has a time limit
+    task: Task
     earlier_curve: list[Row] = field(default_factory=list)  # from before it was resumed
     earlier_episodes: list[Row] = field(default_factory=list)
     best: dict[str, Any] | None = None  # the saved best policy's `steps` and `mean_return`
+    limited: bool = True  # whether the env has a time limit
 
     @property
     def curve(self) -> list[Row]:
@@ -71,10 +72,17 @@ class Run:
         self.agent.save(self.folder / folders.AGENT)
 
     def draw(self) -> None:
-        from slstd_agents.harness.charts import draw_run
-
-        title = f"{self.agent.kind} on {self.agent.notes['env_id']}, seed {self.agent.seed}"
-        draw_run(self.folder / folders.FIGURE, title, self.threshold, self.curve, self.episodes)
+        title = f"{self.agent.kind} on {self.task.env_id}, seed {self.agent.seed}"
+        path, threshold = self.folder / folders.FIGURE, self.task.spec.reward_threshold
+        with figures.learning_curves(path, title, "Return", threshold) as axes:
+            if episodes := self.episodes:
+                steps, returns, _ = np.array(episodes[:: len(episodes) // MOST_DOTS + 1]).T
+                axes.plot(steps, returns, ".", color="#9aa5b1", ms=4, label="Training episode")
+            if self.curve:
+                steps, mean, spread, _ = np.array(self.curve).T
+                style = {"color": figures.COLOURS[0], "label": "Greedy policy, mean ± sd"}
+                band = mean - spread, mean + spread
+                figures.draw_band(axes, steps, mean, *band, marker="o", ms=4, **style)
 
     def __str__(self) -> str:
         lines = [("steps", f"{self.agent.steps:,}, with {len(self.episodes):,} whole episodes")]
@@ -82,7 +90,8 @@ class Run:
             lines.append(("last episode's return", rounded(self.episodes[-1][1])))
         if self.curve:
             _, mean, spread, length = self.curve[-1]
-            goal = "" if self.threshold is None else f" (threshold {rounded(self.threshold)})"
+            threshold = self.task.spec.reward_threshold
+            goal = "" if threshold is None else f" (threshold {rounded(threshold)})"
             lines.append(("greedy return", f"{rounded(mean)} ± {rounded(spread)}{goal}"))
             lines.append(("episode length", rounded(length)))
         if self.best is not None:
@@ -100,7 +109,7 @@ class Run:
 
 def train(
     env_id: str,
-    agent: str | None = None,
+    agent: AgentChoice | None = None,
     *,
     out: folders.PathLike,
     steps: int | None = None,
@@ -119,41 +128,37 @@ def train(
     None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
     and there are 20,000 steps with 20 evaluations (more past 200,000 steps) of 10 episodes.
     With `eval_episodes=0` there are none, and the env is made only once.
+
+    Args:
+        env_id: A Gymnasium id, `module:Env-v0` or `module:EnvClass`.
+        agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`.
+        settings: The agent's, `gamma` and `model` included.
+        env_args: Keywords of `gym.make`.
     """
     out = Path(out).expanduser()
-    agent = None if agent is None else agent_name(agent)
+    kind = saveable_class(agent or DEFAULT_AGENT)
     asked = ("steps", steps, 1), ("eval_every", eval_every, 1), ("eval_episodes", eval_episodes, 0)
     given = {key: checked(key, n, int, least) for key, n, least in asked if n is not None}
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
     if resume:
-        run = _reopen(out)
-        task = Task.from_notes(run.agent.notes, env_id, env_args or {})
+        run = _reopen(out, agent, env_id, env_args or {})
+        task, notes = run.task, run.agent.notes
     else:
         stale = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
-        task = Task(env_id, env_args)
+        task, notes = Task(env_id, env_args), {}
+    plan = {key: notes.get(key, default) for key, default in DEFAULT_PLAN.items()} | given
 
-    plan: dict[str, Any] = {"steps": STEPS, "eval_every": None, "eval_episodes": 10}
-    if resume:
-        plan = {key: run.agent.notes.get(key, default) for key, default in plan.items()}
-    plan |= given
     with task.make() as env, task.make() if plan["eval_episodes"] else nullcontext() as eval_env:
-        spaces = env.observation_space, env.action_space
         if resume:
-            _require_same_run(run, task, env, agent, seed, settings or {})
-            if plan["steps"] < run.agent.steps:
-                raise ValueError(
-                    f"{out} is already at {run.agent.steps:,} steps. --steps is the total, "
-                    "so give a larger number to go on."
-                )
+            _require_same_run(run, env, plan["steps"], seed, settings or {})
         else:
-            learner = build_agent(agent or "fitted-q", *spaces, settings or {}, seed or 0)
-            run = Run(out, learner)
-            learner.notes = task.notes()
+            spaces = env.observation_space, env.action_space
+            run = Run(out, build_agent(kind, *spaces, settings or {}, seed or 0), task)
+            run.agent.notes = task.notes()
             for path in stale:
                 path.unlink()
         run.agent.notes |= plan
-        run.threshold = task.spec.reward_threshold
         run.limited = bool(env.spec and env.spec.max_episode_steps)
         _learn(run, env, eval_env, progress)
     return run
@@ -162,9 +167,7 @@ def train(
 def _learn(run: Run, env: gym.Env, eval_env: gym.Env | None, progress: bool) -> None:
     agent, steps = run.agent, run.agent.notes["steps"]
     every = agent.notes["eval_every"] or min(math.ceil(steps / EVALUATIONS), LONGEST_GAP)
-    record = {"agent": agent.kind, "seed": agent.seed, **agent.notes}
-    record |= {"eval_every": every, "settings": settings_of(agent), "version": version("slstd")}
-    folders.write_json(run.folder / folders.SETTINGS, record)
+    write_settings(run.folder, agent, eval_every=every)
     due = 0.0
 
     def checkpoint(_: Agent) -> None:
@@ -192,20 +195,23 @@ def _learn(run: Run, env: gym.Env, eval_env: gym.Env | None, progress: bool) -> 
             (run.folder / folders.SETTINGS).unlink()
 
 
-def _reopen(folder: Path) -> Run:
+def _reopen(
+    folder: Path, kind: AgentChoice | None, env_id: str, env_args: Mapping[str, Any]
+) -> Run:
     if not (folder / folders.AGENT).exists():
         raise FileNotFoundError(
             f"there is no run to resume in {folder}. Name its folder with --out, "
             "or leave out --resume to start one."
         )
-    agent = open_saved(folder / folders.AGENT)
+    agent = open_saved(folder, kind)
     if not isinstance(agent, Agent) or "eval_every" not in agent.notes:
         raise ValueError(f"{folder / folders.AGENT} was not saved by a training run")
     curve = _read_rows(folder / folders.CURVE, (int, float, float, float), agent.steps)
     episodes = _read_rows(folder / folders.EPISODES, (int, float, int), agent.steps)
     best = folder / folders.BEST_POLICY
     found = open_saved(best).notes.get("best") if best.exists() else None
-    return Run(folder, agent, earlier_curve=curve, earlier_episodes=episodes, best=found)
+    task = Task.from_notes(agent.notes, env_id, env_args)
+    return Run(folder, agent, task, curve, episodes, found)
 
 
 def _read_rows(path: Path, kinds: tuple[type, ...], last_step: int) -> list[Row]:
@@ -223,18 +229,18 @@ def _read_rows(path: Path, kinds: tuple[type, ...], last_step: int) -> list[Row]
 
 
 def _require_same_run(
-    run: Run,
-    task: Task,
-    env: gym.Env,
-    name: str | None,
-    seed: int | None,
-    settings: Mapping[str, Any],
+    run: Run, env: gym.Env, steps: int, seed: int | None, settings: Mapping[str, Any]
 ) -> None:
     saved = run.agent
-    earlier = {"agent": saved.kind, "seed": saved.seed, **saved.notes, **settings_of(saved)}
-    asked = {"agent": name or saved.kind, "seed": saved.seed if seed is None else seed}
-    folders.require_same(run.folder, earlier, asked | task.notes(), _ADVICE)
+    earlier = {"seed": saved.seed, **saved.notes, **settings_of(saved)}
+    asked = {"seed": saved.seed if seed is None else seed, **run.task.notes()}
+    folders.require_same(run.folder, earlier, asked, _ADVICE)
     if settings:
-        twin = build_agent(saved.kind, env.observation_space, env.action_space, settings, 0)
+        twin = build_agent(type(saved), env.observation_space, env.action_space, settings, 0)
         asked = {key: value for key, value in settings_of(twin).items() if key in settings}
         folders.require_same(run.folder, earlier, asked, _ADVICE)
+    if steps < saved.steps:
+        raise ValueError(
+            f"{run.folder} is already at {saved.steps:,} steps. --steps is the total, "
+            "so give a larger number to go on."
+        )

@@ -1,10 +1,8 @@
 """A policy at work, as a GIF or an MP4. Frames go straight to ffmpeg, and no display is needed."""
 
-import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,7 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 
+from slstd_agents.harness.folders import PathLike
 from slstd_agents.logs import Transitions
 from slstd_agents.persistence.files import replacing
 
@@ -28,7 +27,7 @@ _LOSSLESS = {"codec": "qtrle", "pix_fmt_out": "rgb24"}
 def record(
     policy: Any,
     env: gym.Env,
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     steps: int | None = None,
     seed: int | None = None,
@@ -46,7 +45,7 @@ def record(
         raise ValueError('to be filmed, the env must be made with render_mode="rgb_array"')
     with replacing(path) as target, tempfile.TemporaryDirectory() as scratch:
         film = Path(scratch, "film.mov")
-        with _filming(env, film, _MP4 if suffix == ".mp4" else _LOSSLESS) as camera:
+        with closing(_Camera(env, film, _MP4 if suffix == ".mp4" else _LOSSLESS)) as camera:
             played = Transitions.collect(camera, policy, steps=steps, episodes=episodes, seed=seed)
         if suffix == ".mp4":  # which also shows up a film that a full disk cut short
             _convert(film, "-c", "copy", "-movflags", "+faststart", target)
@@ -68,7 +67,7 @@ class _Camera(gym.Wrapper):
         super().__init__(env)
         self._path, self._encoding = path, encoding
         self._shape: tuple[int, ...] = ()
-        self.writer: Any = None
+        self._writer: Any = None
 
     def reset(self, **options: Any) -> Any:
         result = self.env.reset(**options)
@@ -80,6 +79,11 @@ class _Camera(gym.Wrapper):
         self._shoot()
         return result
 
+    def close(self) -> None:
+        """Finish the film. The env is the caller's, and stays open."""
+        if self._writer is not None:
+            self._writer.close()
+
     def _shoot(self) -> None:
         frame = np.asarray(self.env.render())
         if frame.ndim == 3 and frame.shape[2] == 4:  # as Matplotlib's canvas gives it
@@ -89,9 +93,9 @@ class _Camera(gym.Wrapper):
                 f"the env rendered {frame.dtype} of shape {frame.shape}; "
                 f"expected uint8 of shape {self._shape or '(height, width, 3)'}"
             )
-        if self.writer is None:
+        if self._writer is None:
             self._shape = frame.shape
-            self.writer = imageio_ffmpeg.write_frames(
+            self._writer = imageio_ffmpeg.write_frames(
                 str(self._path),
                 (frame.shape[1], frame.shape[0]),
                 fps=frame_rate(self.env),
@@ -100,18 +104,8 @@ class _Camera(gym.Wrapper):
                 ffmpeg_log_level="error",
                 **self._encoding,
             )
-            self.writer.send(None)
-        self.writer.send(np.ascontiguousarray(frame))
-
-
-@contextmanager
-def _filming(env: gym.Env, path: Path, encoding: dict[str, Any]) -> Iterator[_Camera]:
-    camera = _Camera(env, path, encoding)
-    try:
-        yield camera
-    finally:
-        if camera.writer is not None:
-            camera.writer.close()
+            self._writer.send(None)
+        self._writer.send(np.ascontiguousarray(frame))
 
 
 def _convert(film: Path, *arguments: str | Path) -> None:

@@ -13,11 +13,11 @@ import numpy as np
 
 from slstd_agents import limits, prediction
 from slstd_agents.arrays import Floats
-from slstd_agents.estimators.sigma import TRANSFORMS
-from slstd_agents.harness.tables import aligned, write_rows
+from slstd_agents.harness.figures import draw_band, drawing
+from slstd_agents.harness.tables import aligned
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Spiral
-from slstd_agents.persistence.files import replacing
+from slstd_agents.papers.report import Report
 from slstd_agents.rollout.progress import progress_bar
 from slstd_agents.settings import checked
 
@@ -29,9 +29,16 @@ CONVERGED = 0.1
 OVERFLOW = limits.MAGNITUDE  # the error of a run whose values are no longer finite
 
 Method = Callable[..., prediction.ValueEstimator]
-# The paper's settings. It gives none for GTD2, which takes TDC's.
+# The paper's settings. It gives none for GTD2, which takes TDC's, and leaves the guard open.
 METHODS: dict[str, Method] = {
-    "slstd": partial(prediction.SLSTD, prior=1e4, guard="floor"),
+    "slstd": partial(
+        prediction.SLSTD,
+        prior=1e4,
+        value_prior=1.0,
+        next_prior=1.0,
+        transform="scaled",
+        guard="floor",
+    ),
     "tdc": partial(prediction.TDC, learning_rate=0.1, helper_rate=0.01),
     "gtd2": partial(prediction.GTD2, learning_rate=0.1, helper_rate=0.01),
     "td": partial(prediction.TD, learning_rate=2e-3),
@@ -44,12 +51,11 @@ _LOOKS = {
 }
 
 
-def reproduce(out: Path, *, trials: int = 100, seed: int = 0) -> str:
-    """Write `results.csv` and `chain.png` into `out`, and return the table."""
+def run(*, trials: int = 100, seed: int = 0) -> Report:
     trials, seed = checked("trials", trials, int, 1), checked("seed", seed, int)
     variants = {
         f"slstd, {transform}": partial(METHODS["slstd"], transform=transform)
-        for transform in TRANSFORMS[1:]
+        for transform in ("plain", "stirling")
     }
     errors = run_trials(METHODS | variants, trials, seed)
     rows = [
@@ -58,10 +64,8 @@ def reproduce(out: Path, *, trials: int = 100, seed: int = 0) -> str:
         for trial, curve in enumerate(errors[name].tolist())
         for transitions, error in zip(CHECKPOINTS, curve, strict=True)
     ]
-    write_rows(out / "results.csv", ("agent", "trial", "transitions", "error"), rows)
-    with replacing(out / "chain.png") as path:
-        draw(errors).savefig(path, dpi=110)
-    return tabulate(errors)
+    header = ("agent", "trial", "transitions", "error")
+    return Report(tabulate(errors), header, rows, {"chain.png": partial(draw, errors)})
 
 
 def run_trials(methods: dict[str, Method], trials: int, seed: int) -> dict[str, Floats]:
@@ -114,27 +118,22 @@ def tabulate(errors: dict[str, Floats]) -> str:
     )
 
 
-def draw(errors: dict[str, Floats]) -> Any:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9.5, 4), layout="constrained")
-    sizes, shares = figure.subplots(1, 2, width_ratios=(3, 2))
-    for name, (label, colour) in _LOOKS.items():
-        # An error can underflow to 0, which a logarithmic axis cannot show.
-        low, median, high = np.quantile(errors[name], [0.25, 0.5, 0.75], axis=0).clip(1e-12)
-        sizes.plot(CHECKPOINTS, median, color=colour, label=label, linewidth=2)
-        sizes.fill_between(CHECKPOINTS, low, high, color=colour, alpha=0.12, linewidth=0)
-        converged = 100 * np.mean(errors[name] < CONVERGED, axis=0)
-        shares.plot(CHECKPOINTS, converged, color=colour, linewidth=2)
-    sizes.axhline(errors["td"][0, 0], color="black", linestyle=":", linewidth=1)
-    title = f"Median of {len(errors['td'])} trials, with their quartiles"
-    sizes.set(yscale="log", ylim=(1e-3, 1e2), ylabel="Error ‖V − V*‖", title=title)
-    shares.set(ylim=(-2, 100), ylabel="Per cent", title=f"Trials with an error under {CONVERGED}")
-    sizes.legend(frameon=False, loc="lower left")
-    for axes in (sizes, shares):
-        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-        axes.set_xticks((0, 1, 10, 100), ("0", "1", "10", "100"))
-        axes.set(xlabel="Transitions", xlim=(0, 1.2 * CHECKPOINTS[-1]))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.2)
-    return figure
+def draw(errors: dict[str, Floats], path: Path) -> None:
+    with drawing(path, (9.5, 4)) as figure:
+        sizes, shares = figure.subplots(1, 2, width_ratios=(3, 2))
+        for name, (label, colour) in _LOOKS.items():
+            # An error can underflow to 0, which a logarithmic axis cannot show.
+            band = np.quantile(errors[name], [0.5, 0.25, 0.75], axis=0).clip(1e-12)
+            draw_band(sizes, CHECKPOINTS, *band, color=colour, label=label, linewidth=2)
+            converged = 100 * np.mean(errors[name] < CONVERGED, axis=0)
+            shares.plot(CHECKPOINTS, converged, color=colour, linewidth=2)
+        sizes.axhline(errors["td"][0, 0], color="black", linestyle=":", linewidth=1)
+        title = f"Median of {len(errors['td'])} trials, with their quartiles"
+        sizes.set(yscale="log", ylim=(1e-3, 1e2), ylabel="Error ‖V − V*‖", title=title)
+        title = f"Trials with an error under {CONVERGED}"
+        shares.set(ylim=(-2, 100), ylabel="Per cent", title=title)
+        sizes.legend(loc="lower left")
+        for axes in (sizes, shares):
+            axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+            axes.set_xticks((0, 1, 10, 100), ("0", "1", "10", "100"))
+            axes.set(xlabel="Transitions", xlim=(0, 1.2 * CHECKPOINTS[-1]))

@@ -2,17 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import pandas as pd
 
 from slstd_agents import presets
-from slstd_agents.agents import Policy
 from slstd_agents.harness import balancing
+from slstd_agents.harness.figures import draw_band, drawing
 from slstd_agents.harness.tables import aligned
 from slstd_agents.harness.video import record
-from slstd_agents.persistence.files import replacing
+from slstd_agents.papers.report import Report
 
 # Per cent of successes, by the number of random episodes. NFQ's are from Riedmiller (2005).
 TABLE_I_EPISODES = (50, 100, 150, 200, 300, 400)
@@ -21,35 +20,24 @@ FILM_STEPS = 150
 _COLOURS = ("#0072b2", "#009e73", "#777777", "#cc79a7", "#d55e00")
 
 
-def reproduce(
-    out: Path,
-    *,
-    trials: int = 100,
-    seed: int = 0,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-) -> str:
-    """Write `results.csv`, `pendulum.png` and `pendulum.gif` into `out`, and return the tables."""
+def run(
+    *, trials: int = 100, seed: int = 0, jobs: int | None = None, scheduler: str | None = None
+) -> Report:
     agents = {name: partial(presets.pendulum, name) for name in presets.PENDULUM_NAMES}
-    results = pd.DataFrame(
-        balancing.run_protocol(agents, trials=trials, seed=seed, jobs=jobs, scheduler=scheduler)
-    )
-    with replacing(out / "results.csv") as path:
-        results.to_csv(path, index=False)
-    with replacing(out / "pendulum.png") as path:
-        draw(results).savefig(path, dpi=130)
-    with gym.make(presets.PENDULUM_ID, render_mode="rgb_array") as env:
-        record(first_controller(seed), env, out / "pendulum.gif", steps=FILM_STEPS, seed=seed)
-    return tabulate(results)
+    rows = balancing.run_protocol(agents, trials=trials, seed=seed, jobs=jobs, scheduler=scheduler)
+    results = pd.DataFrame(rows)
+    pictures = {"pendulum.png": partial(draw, results), "pendulum.gif": partial(film, seed)}
+    return Report(tabulate(results), balancing.Result._fields, rows, pictures)
 
 
-def first_controller(seed: int) -> Policy:
+def film(seed: int, path: Path) -> None:
     """What `slstd-q` has learned at the end of the first trial."""
     agent_seed, rounds = balancing.trial_plan(seed, 0)
     agent = presets.pendulum("slstd-q", seed=agent_seed)
     for _, episodes, _ in rounds:
         agent.fit(episodes)
-    return agent.greedy_policy()
+    with gym.make(presets.PENDULUM_ID, render_mode="rgb_array") as env:
+        record(agent.greedy_policy(), env, path, steps=FILM_STEPS, seed=seed)
 
 
 def tabulate(results: pd.DataFrame) -> str:
@@ -75,27 +63,22 @@ def tabulate(results: pd.DataFrame) -> str:
     return "\n\n".join(blocks)
 
 
-def draw(results: pd.DataFrame) -> Any:
+def draw(results: pd.DataFrame, path: Path) -> None:
     """Figure 3: each agent's mean over trials, in a band that holds the middle 80 % of them."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
-    axes = figure.subplots()
-    for colour, (name, runs) in zip(_COLOURS, results.groupby("agent", sort=False), strict=True):
-        steps = runs.groupby("episodes").mean_steps
-        mean = steps.mean()
-        axes.plot(mean.index, mean, "o-", color=colour, label=name, markersize=4)
-        low, high = steps.quantile(0.1), steps.quantile(0.9)
-        axes.fill_between(mean.index, low, high, color=colour, alpha=0.12, linewidth=0)
-    axes.set(
-        xlabel="Random training episodes",
-        ylabel=f"Steps balanced, of {balancing.TEST_STEPS:,}",
-        yscale="log",
-        title=f"Mean of {results.trial.nunique()} trials, with their 10th to 90th percentiles",
-    )
-    ticks = (10, 30, 100, 300, 1000, 3000)
-    axes.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.2)
-    axes.legend(frameon=False, loc="center right")
-    return figure
+    with drawing(path, (7.5, 4.4)) as figure:
+        axes = figure.subplots()
+        for colour, (name, runs) in zip(
+            _COLOURS, results.groupby("agent", sort=False), strict=True
+        ):
+            steps = runs.groupby("episodes").mean_steps
+            band = steps.mean(), steps.quantile(0.1), steps.quantile(0.9)
+            draw_band(axes, band[0].index, *band, color=colour, label=name, marker="o", ms=4)
+        axes.set(
+            xlabel="Random training episodes",
+            ylabel=f"Steps balanced, of {balancing.TEST_STEPS:,}",
+            yscale="log",
+            title=f"Mean of {results.trial.nunique()} trials, with their 10th to 90th percentiles",
+        )
+        ticks = (10, 30, 100, 300, 1000, 3000)
+        axes.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.legend(loc="center right")

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from slstd_agents import analysis, prediction
 from slstd_agents.arrays import Floats
-from slstd_agents.harness.tables import aligned, write_rows
+from slstd_agents.harness.figures import drawing
+from slstd_agents.harness.tables import aligned
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Linear
-from slstd_agents.persistence.files import replacing
+from slstd_agents.papers.report import Report
 from slstd_agents.settings import checked
 from slstd_envs.chains import BairdStar, BoyanChain, Chain, ChainModel
 
@@ -29,6 +31,24 @@ METHODS: dict[str, tuple[Callable[..., prediction.ValueEstimator], str]] = {
     TWO_SAMPLES: (prediction.ResidualGradient, "residual"),
     ONE_SAMPLE: (prediction.ResidualGradient, "single_sample"),
     "KTD": (prediction.KTDV, "single_sample"),
+}
+_LOOKS: dict[str, dict[str, Any]] = {
+    "TD(1)": {"color": "#009e73"},
+    "TD(0)": {"color": "#0072b2"},
+    "LSTD": {"color": "black", "linestyle": "--"},
+    "sLSTD": {"color": "#bbbbbb", "linewidth": 4, "zorder": 1},  # it lies under LSTD
+    "TDC": {"color": "#56b4e9"},
+    "GTD2": {"color": "#e69f00"},
+    TWO_SAMPLES: {"color": "#cc79a7"},
+    ONE_SAMPLE: {"color": "#d55e00"},
+    "KTD": {"color": "#d55e00", "linestyle": "--"},
+}
+# A method for each exact solution, its name, and where to write that, in points.
+_SOLUTIONS = {
+    "TD(1)": ("supervised", (0, 22)),
+    "TD(0)": ("TD fixed point", (15, -40)),
+    TWO_SAMPLES: ("least Bellman error", (-20, -15)),
+    ONE_SAMPLE: ("one-sample limit", (80, 0)),
 }
 
 
@@ -48,10 +68,7 @@ class Run(NamedTuple):
         )
 
 
-def reproduce(out: Path, *, seed: int = 0) -> str:
-    """Write `results.csv` and `projections.png` into `out`, and return the tables."""
-    from slstd_agents.papers.projections_figure import draw
-
+def run(*, seed: int = 0) -> Report:
     rng = np.random.default_rng(checked("seed", seed, int))
     runs = {
         "ring": sample(ring(), list(METHODS), 100_000, rng),
@@ -67,9 +84,6 @@ def reproduce(out: Path, *, seed: int = 0) -> str:
         )
     ]
     header = ("example", "method", "transitions", "value_error", "distance_to_limit")
-    write_rows(out / "results.csv", header, rows)
-    with replacing(out / "projections.png") as path:
-        draw(runs).savefig(path, dpi=100)
 
     model = ring().model
     examples = {
@@ -82,7 +96,8 @@ def reproduce(out: Path, *, seed: int = 0) -> str:
         "Baird's star, off policy": BairdStar().model,
     }
     tables = [f"{title}\n{table_one(example)}" for title, example in examples.items()]
-    return "\n\n".join([_KEY, *tables, final_errors(runs)])
+    text = "\n\n".join([_KEY, *tables, final_errors(runs)])
+    return Report(text, header, rows, {"projections.png": partial(draw, runs)})
 
 
 def ring() -> Chain:
@@ -174,3 +189,43 @@ def final_errors(runs: dict[str, Run]) -> str:
 
 def _shown(number: float) -> str:
     return f"{round(number, 8) + 0.0:.4g}"
+
+
+def draw(runs: dict[str, Run], path: Path) -> None:
+    with drawing(path, (10, 7.6)) as figure:
+        (plane, distances), (bias, star) = figure.subplots(2, 2)
+        _draw_plane(plane, runs["ring"])
+        title = "The ring: each nears its own solution"
+        _draw_errors(distances, runs["ring"], title, from_limit=True)
+        boyan = runs["boyan"]
+        _draw_errors(bias, boyan, "Boyan's chain: one next state leaves a bias")
+        level = boyan.exact.single_sample.value_error
+        bias.axhline(level, color="black", linewidth=0.8, zorder=0)
+        bias.text(boyan.transitions[-1], 1.15 * level, f"exact bias {level:.2f}", ha="right")
+        _draw_errors(star, runs["baird"], "Baird's star: off policy, TD diverges")
+        star.set_yscale("symlog", linthresh=1)  # LSTD's error is zero
+        star.set_ylim(-0.1, None)
+        figure.legend(*distances.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+
+
+def _draw_plane(axes: Axes, run: Run) -> None:
+    for method, (name, offset) in _SOLUTIONS.items():
+        axes.plot(*run.weights[method].T, marker=".", ms=3, lw=0.9, **_LOOKS[method])
+        weights = getattr(run.exact, METHODS[method][1]).weights
+        axes.plot(*weights, "*", ms=15, markeredgecolor="black", zorder=3, **_LOOKS[method])
+        axes.annotate(name, weights, offset, textcoords="offset points", ha="center", va="center")
+    axes.margins(0.12)
+    axes.set(
+        title="A ring of three states: paths to four solutions",
+        xlabel="First weight",
+        ylabel="Second weight",
+    )
+
+
+def _draw_errors(axes: Axes, run: Run, title: str, *, from_limit: bool = False) -> None:
+    for method in run.weights:
+        errors = run.errors(method, from_limit=from_limit)
+        axes.plot(run.transitions, errors, label=method, **_LOOKS[method])
+    target = "the exact solution" if from_limit else "the true values"
+    axes.set(title=title, xlabel="Transitions", ylabel=f"Distance from {target}")
+    axes.set(xscale="log", yscale="log")

@@ -1,6 +1,5 @@
 import json
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
@@ -15,30 +14,13 @@ import pytest
 import tank
 
 from slstd_agents import AGENTS, Transitions, evaluate, load, models
-from slstd_agents.cli import main
 from slstd_agents.harness import playing, training
 from slstd_agents.harness.video import record
+from slstd_agents.papers import chain
 from slstd_agents.rollout import progress
 
 PENDULUM = "slstd/InvertedPendulum-v0"
 TRAIN = "train Tank-v0 --eval-episodes 2 --eval-every 200 --out run"
-
-
-@pytest.fixture
-def slstd(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and returns all that it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as exit:
-            main(shlex.split(line))
-        printed = "".join(capsys.readouterr())
-        assert exit.value.code == status, printed
-        return printed
-
-    return run
 
 
 def contents(folder):
@@ -87,12 +69,12 @@ def test_results_are_replaced_only_on_request(slstd):
         ("--resume --seed 1", "seed 0, not 1"),
         ("--resume --agent ktd-q", "agent 'fitted-q', not 'ktd-q'"),
         ("--resume --set gamma=0.5", "gamma 0.99, not 0.5"),
-        ("--resume --env-arg inflow=1", "inflow=1"),
+        ("--resume --env-arg inflow=1", "not ['inflow=1', 'size=(4, 4)']"),
         ("--resume --steps 100", "already at 200"),
     ]:
         assert cause in slstd(f"{TRAIN} {options}", 1)
     for line in ("export run", "plot run", "play run --video"):
-        assert "exists" in slstd(f"{line} run/curve.png", 1)
+        assert "curve.png exists" in slstd(f"{line} run/curve.png", 1)
     assert "already holds results" in slstd("reproduce chain --out run", 1)
     assert contents("run") == before
 
@@ -155,7 +137,7 @@ def test_an_error_in_the_env_shows_its_place_and_keeps_the_work(slstd):
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
-        ("trian Tank-v0", 2, "train"),
+        ("trian Tank-v0", 2, "No such command 'trian'"),
         ("train cartpole", 1, "Did you mean CartPole-v1"),
         ("train nowhere:Tank-v0", 1, "no module 'nowhere'"),
         ("train Tank-v0 --agent fited", 1, "Did you mean 'fitted-q'"),
@@ -196,7 +178,7 @@ def test_a_file_cannot_have_a_module_imported(slstd):
     agent.notes["env_id"] = "planted:Tank-v0"
     agent.save("shared.npz")
     for line in ("play shared.npz", "play shared.npz --video a.gif", "evaluate shared.npz"):
-        assert "--env" in slstd(line, 1)
+        assert "would import and run a module" in slstd(line, 1)
     assert not Path("imported").exists()
     slstd("evaluate shared.npz --episodes 1 --env planted:Tank-v0")
     assert Path("imported").exists()
@@ -217,13 +199,14 @@ def test_fit_report_and_exported_controller(slstd):
     table = pd.DataFrame({**states, "force": 50 * (log.actions - 1), "score": log.rewards})
     table.assign(fell=log.terminated).to_csv("rig.csv", sep=";", decimal=",", index=False)
 
-    assert "--action" in slstd("fit rig.csv", 1)
+    printed = slstd("fit rig.csv", 1)
+    assert "no action column" in printed and "--action" in printed
     columns = "--action force --reward score --terminated fell --observations angle,rate"
     assert "leave out --env" in slstd(f"fit rig.csv {columns} --env {PENDULUM}", 1)
     printed = slstd(f"fit rig.csv {columns} --out run")
     agent = load("run/agent.npz")
     assert "0 = -50, 1 = 0, 2 = 50" in printed and agent.notes["action_levels"] == [-50, 0, 50]
-    assert "converge" in printed and "little data" not in printed
+    assert ": converged at iteration" in printed and "little data" not in printed
     starts = log.observations[np.roll(log.terminated, 1)]
     assert f"{agent.q_values(starts).max(axis=1).mean():.4g} at the episodes' starts" in printed
     assert evaluate(agent, PENDULUM, episodes=2, seed=0).lengths.mean() > 500
@@ -241,9 +224,15 @@ def test_fit_minimises_the_cost_of_one_recording(slstd):
     pushes = np.random.default_rng(0).choice([-0.1, 0.1], 500)
     level = np.sin(np.cumsum(pushes))
     pd.DataFrame({"level": level, "u": pushes, "cost": pushes > 0}).to_csv("rig.csv", index=False)
-    assert "--episode none" in slstd("fit rig.csv --cost cost", 1)
+    printed = slstd("fit rig.csv --cost cost", 1)
+    assert "`episode=False`" in printed and "False as none: --episode none" in printed
     slstd("fit rig.csv --cost cost --episode none --step none --set gamma=0.5 --out run")
     assert not load("run/agent.npz").predict(level[:, None])[0].any()
+
+
+def test_an_error_leaves_a_logs_own_names_as_they_are(slstd):
+    Path("log.csv").write_text("x,next_x,`action`,reward\n0,1,0,0\n")
+    assert "'`cost`'" in slstd("fit log.csv --cost `cost`", 1)
 
 
 def test_fit_lists_only_the_most_taken_of_many_actions(slstd):
@@ -314,4 +303,6 @@ def test_arrow_keys_shove_and_escape_closes(monkeypatch):
 
 def test_reproduce_passes_its_options_on(slstd):
     slstd("reproduce chain --trials 2 --seed 5")
-    assert pd.read_csv("runs/chain/results.csv").trial.nunique() == 2
+    written = pd.read_csv("runs/chain/results.csv").query("agent == 'td'").error
+    expected = chain.run_trials({"td": chain.METHODS["td"]}, 2, 5)["td"]
+    assert written.tolist() == pytest.approx(expected.ravel())

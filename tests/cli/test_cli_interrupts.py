@@ -88,7 +88,7 @@ def test_workers_that_are_still_starting_stop_quietly(tmp_path, monkeypatch):
         "    open('starting', 'w').close()\n"
         "    time.sleep(60)\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     line = "compare tank:Tank-v0 fitted-q --steps 10 --jobs 2"
     status, printed = stopped(tmp_path, line, (tmp_path / "starting").exists, signal.SIGINT)
     assert status == 130 and "Stopped" in printed and "Traceback" not in printed

@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -9,17 +10,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import tank
-from scipy import stats
 from threadpoolctl import threadpool_info
 
 from slstd_agents import FittedQ
-from slstd_agents.harness.comparison import Comparison, estimate
 from slstd_agents.harness.parallel import Failure, run_all
 from slstd_agents.harness.studies import compare
+from slstd_agents.harness.studies.comparison import Comparison, estimate
 
 SMALL = {"steps": 300, "eval_every": 125, "eval_episodes": 2, "progress": False}
 
-# The env exists in this script alone, and one entrant in a module that only the script can import.
+# The env exists in this script alone, and two entrants in a module that only the script can import.
 SCRIPT = """
 import sys
 import gymnasium as gym
@@ -30,7 +30,7 @@ class Own(Base):
     pass
 
 gym.register("Own-v0", "__main__:Own", max_episode_steps=20)
-agents = {"fitted-q": "fitted-q", "myopic": myopic}
+agents = {"fitted-q": "fitted-q", "myopic": myopic, "own": "helpers:Myopic(horizon=2)"}
 options = dict(seeds=2, steps=300, eval_episodes=2, progress=False)
 places = dict(one=dict(jobs=1), two=dict(jobs=2), dask=dict(scheduler=sys.argv[1]))
 for out, where in places.items():
@@ -38,8 +38,19 @@ for out, where in places.items():
     assert not results.failures, results.failures
 """
 HELPERS = """
+from dataclasses import dataclass
 from slstd_agents import FittedQ
 Base = Tank
+
+@dataclass(frozen=True, kw_only=True)
+class MyopicSettings(FittedQ.settings_type):
+    horizon: int = 100
+
+class Myopic(FittedQ, kind="myopic"):
+    settings_type = MyopicSettings
+
+    def __init__(self, *spaces, horizon=100, **settings):
+        super().__init__(*spaces, gamma=1 - 1 / horizon, horizon=horizon, **settings)
 
 def myopic(*spaces, seed):
     return FittedQ(*spaces, gamma=0.5, seed=seed)
@@ -59,7 +70,9 @@ def test_same_results_in_one_process_in_workers_and_on_dask(tmp_path):
     for name in ("results.csv", "summary.csv"):
         assert len({(tmp_path / out / name).read_text() for out in ("one", "two", "dask")}) == 1
     results = pd.read_csv(tmp_path / "dask/results.csv")
-    assert len(results) == 2 * 2 * 10 and results.mean_return.nunique() > 4
+    assert len(results) == 3 * 2 * 10 and results.mean_return.nunique() > 4
+    returns = results.groupby("agent").mean_return.apply(list)
+    assert returns["own"] == returns["myopic"] != returns["fitted-q"]
 
 
 def test_a_crash_or_an_error_costs_only_its_own_task():
@@ -118,6 +131,12 @@ def test_a_study_is_not_mixed_with_another(tmp_path):
     assert again.curves["fitted-q"][0, -1, 0] == 200
 
 
+@pytest.mark.parametrize("value", [np.zeros(2), [np.float64(1)], float("nan"), print])
+def test_an_env_argument_that_the_record_would_change_is_refused(tmp_path, value):
+    with pytest.raises(TypeError, match="the env argument mark_at cannot be saved"):
+        compare("Tank-v0", ["fitted-q"], env_args={"mark_at": value}, out=tmp_path, **SMALL)
+
+
 def test_peers_face_the_same_checks(tmp_path):
     options = SMALL | {"steps": 130, "eval_every": 50, "seeds": 1, "jobs": 1}
     first, second = (
@@ -128,17 +147,19 @@ def test_peers_face_the_same_checks(tmp_path):
         assert np.array_equal(first.curves[peer][..., 1], second.curves[peer][..., 1])
 
 
-@pytest.mark.parametrize("count", [5, 12, 30])
-def test_estimate_against_scipy(count):
-    values = np.random.default_rng(count).normal(size=count)
+def test_the_estimate_drops_whole_quarters_and_one_value_has_no_interval():
+    assert estimate(np.array([100.0, 1, 2, 3, 4, 10, -50]))[0] == 4
+    assert estimate(np.array([1.0, 2, 9]))[0] == 4
+    assert estimate(np.array([3.0])) == pytest.approx((3, np.nan, np.nan), nan_ok=True)
+    assert estimate(np.full(5, 3.0)) == (3, 3, 3)
 
-    def trimmed(sample, axis=-1):
-        return stats.trim_mean(sample, 0.25, axis=axis)
 
-    interval = stats.bootstrap((values,), trimmed, method="percentile").confidence_interval
-    middle, *ends = estimate(values)
-    assert middle == pytest.approx(trimmed(values))
-    assert ends == pytest.approx(interval, abs=0.1 * (interval.high - interval.low))
+def test_the_interval_holds_95_per_cent_of_all_possible_resamples():
+    values = np.random.default_rng(0).normal(size=7)
+    resamples = values[list(itertools.product(range(7), repeat=7))]
+    means = np.sort(resamples)[:, 1:-1].mean(axis=1)
+    _, low, high = estimate(values)
+    assert (np.mean(means < low), np.mean(means > high)) == pytest.approx((0.025, 0.025), abs=0.01)
 
 
 def test_summary_and_labels_that_stay_text(tmp_path):

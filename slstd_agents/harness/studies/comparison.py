@@ -1,12 +1,15 @@
 """A study's results: the interquartile mean over seeds, with bootstrap intervals."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.harness import figures
 from slstd_agents.harness.parallel import Failure
 from slstd_agents.harness.tables import aligned, rounded, write_rows
 from slstd_agents.persistence.files import replacing
@@ -16,26 +19,29 @@ FAILURES = "failures.txt"
 REPORT_FILES = (RESULTS, SUMMARY, TIMINGS, FIGURE)
 RESAMPLES = 2_000
 _SHOWN_FAILURES = 5
-
-
-def interquartile_mean(values: Floats) -> Floats:
-    """Along the last axis, the mean without the lowest and the highest quarter (rounded down)."""
-    cut = values.shape[-1] // 4
-    return np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1)
+_DASHES = ("-", "--", ":", "-.")
 
 
 def estimate(values: Floats) -> tuple[float, float, float]:
     """The interquartile mean and its 95 % percentile bootstrap interval; none for one value."""
+    from scipy import stats  # slow to import, and no worker needs it
+
+    interquartile_mean = partial(stats.trim_mean, proportiontocut=0.25)
     middle = float(interquartile_mean(values))
     if len(values) < 2:
         return middle, np.nan, np.nan
-    resamples = np.random.default_rng(0).choice(values, (RESAMPLES, len(values)))
-    low, high = np.quantile(interquartile_mean(resamples), [0.025, 0.975])
+    low, high = stats.bootstrap(
+        (values,),
+        interquartile_mean,
+        n_resamples=RESAMPLES,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    ).confidence_interval
     return middle, float(low), float(high)
 
 
 class Comparison:
-    """Prints as a table.
+    """The results of a study. Prints as a table.
 
     Attributes:
         curves: For each agent, an array of seeds × checks × (steps, mean return, CPU seconds).
@@ -99,20 +105,20 @@ class Comparison:
         self._draw(folder / FIGURE)
 
     def _draw(self, path: Path) -> None:
-        from slstd_agents.harness.charts import draw_study
-
-        bands = {
-            label: (curves[0, :, 0], *zip(*map(estimate, curves[:, :, 1].T), strict=True))
-            for label, curves in self.curves.items()
-        }
-        draw_study(path, self.title, self.threshold, bands)
+        measure = "Greedy return (IQM, 95 % interval)"
+        styles = cycle(product(_DASHES, figures.COLOURS))
+        with figures.learning_curves(path, self.title, measure, self.threshold) as axes:
+            for (label, curves), (dashes, colour) in zip(self.curves.items(), styles, strict=False):
+                band = np.transpose([estimate(returns) for returns in curves[:, :, 1].T])
+                # Matplotlib leaves out of the legend a label that starts with an underscore.
+                style = {"label": f" {label[:60]}", "color": colour, "linestyle": dashes}
+                figures.draw_band(axes, curves[0, :, 0], *band, marker="o", ms=3, **style)
 
     def __str__(self) -> str:
-        lines = [self._table(), ""] if self.curves else []
-        if self.curves:
-            lines.append("Returns are interquartile means over seeds, with 95 % intervals.")
+        key = "Returns are interquartile means over seeds, with 95 % intervals."
+        lines = [self._table(), "", key] if self.curves else []
         if any(len(seeds) < 5 for seeds in self.seeds.values()):
-            lines.append("With under 5 seeds, an interval understates the doubt.")
+            lines.append("With under 5 seeds, an interval understates the uncertainty.")
         lines += self.notes
         failed = [f"{a}, seed {s}, failed: {f.message}" for (a, s), f in self.failures.items()]
         lines += failed[:_SHOWN_FAILURES]

@@ -1,7 +1,6 @@
 """Agents by seeds on one env. Each finished run is a file, so a study can always go on."""
 
 import hashlib
-import importlib.util
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,14 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from slstd_agents.harness import folders
-from slstd_agents.harness.comparison import FAILURES, REPORT_FILES, Comparison
 from slstd_agents.harness.parallel import Failure, run_all
-from slstd_agents.harness.peers import zoo_settings
+from slstd_agents.harness.peers import require_able, zoo_settings
+from slstd_agents.harness.studies.comparison import FAILURES, REPORT_FILES, Comparison
+from slstd_agents.harness.studies.trials import Entrant, Factory, Trial
 from slstd_agents.harness.tasks import Task
-from slstd_agents.harness.trials import Entrant, Factory, Trial
 from slstd_agents.settings import checked
 
 STUDY, RUNS = "study.json", "runs"
@@ -48,10 +45,13 @@ def compare(
     """Run each agent on each seed, unless the folder `out` has that run, and report on them all.
 
     Args:
-        agents: Names such as "fitted-q", "slstd-q(prior=10)" or "ppo", or functions
-            `(observation_space, action_space, seed=)` that make an agent. A dict gives labels.
+        agents: Names such as "fitted-q", "slstd-q(prior=10)", "module:Class(lam=0.9)" or "ppo";
+            subclasses of `Agent`; or functions `(observation_space, action_space, seed=)` that
+            make an agent. A dict gives labels.
         seeds: How many, from 0; or which.
-        settings: For each of our agents that is given by name.
+        settings: For each agent that is given by name or class, other than Stable-Baselines3's.
+        jobs: The number of processes; by default one for each core.
+        scheduler: The address of a Dask scheduler, whose workers then do the runs.
     """
     out, task = Path(out).expanduser(), Task(env_id, env_args)
     steps = checked("steps", steps, int, 1)
@@ -65,9 +65,12 @@ def compare(
         "eval_episodes": checked("eval_episodes", eval_episodes, int, 1),
     }
     entrants = _entrants(agents, settings or {})
-    with task.make() as env:
+    with task.make() as env:  # to find a mistake now, and not once in every run
         for entrant in entrants:
-            _require_able(entrant, env, here=scheduler is None)
+            if entrant.factory is None:
+                require_able(entrant.name, env.action_space, runs_here=scheduler is None)
+            else:
+                entrant.factory(env.observation_space, env.action_space, seed=0)
     study = _open_study(out, task.notes() | schedule, entrants, overwrite)
 
     trials = [Trial(task, entrant, seed, **schedule) for seed in seeds for entrant in entrants]
@@ -97,7 +100,7 @@ def compare(
             f"{entrant.label} ran with Stable-Baselines3's defaults: we hold no tuned settings "
             "for this env."
             for entrant in entrants
-            if entrant.is_peer and not zoo_settings(str(entrant.source), task.spec.id)
+            if entrant.factory is None and not zoo_settings(entrant.name, task.spec.id)
         ]
         comparison.write(out)
     return comparison
@@ -112,32 +115,14 @@ def _entrants(agents: Any, settings: Mapping[str, Any]) -> list[Entrant]:
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise ValueError(f"two agents are called {twice[0]!r}")
     if settings and not any(entrant.settings for entrant in entrants):
-        raise ValueError("settings apply to our own agents given by name, and there are none")
+        raise ValueError("settings apply to agents given by name or class, and there are none")
     return entrants
-
-
-def _require_able(entrant: Entrant, env: gym.Env, *, here: bool) -> None:
-    """Find a mistake now, and not once in every run."""
-    if not entrant.is_peer:
-        entrant.build(env, 0)
-    elif entrant.source == "dqn" and not isinstance(env.action_space, gym.spaces.Discrete):
-        raise ValueError(f"dqn needs Discrete actions, but the env has {env.action_space}")
-    elif here and importlib.util.find_spec("stable_baselines3") is None:
-        raise ImportError(
-            f"{entrant.source} needs Stable-Baselines3: install this project with its 'sb3' extra"
-        )
 
 
 def _open_study(
     out: Path, protocol: dict[str, Any], entrants: list[Entrant], overwrite: bool
 ) -> dict[str, Any]:
-    agents = {
-        entrant.label: " ".join(
-            [entrant.source if isinstance(entrant.source, str) else "a function"]
-            + [f"{key}={value!r}" for key, value in sorted(entrant.settings.items())]
-        )
-        for entrant in entrants
-    }
+    agents = {entrant.label: str(entrant) for entrant in entrants}
     if any(out.glob(_RUN_FILES)) and (out / STUDY).exists() and not overwrite:
         earlier = folders.read_json(out / STUDY)
         folders.require_same(out, earlier, protocol, _ADVICE)
@@ -162,7 +147,7 @@ def _run_path(out: Path, trial: Trial) -> Path:
 
 def _warm_up(trials: Mapping[str, Trial]) -> None:
     for trial in trials.values():
-        if not trial.entrant.is_peer:
+        if trial.entrant.factory is not None:
             steps = min(trial.steps, WARM_UP_STEPS)
             with suppress(Exception):  # the run itself will report it
                 replace(trial, steps=steps, eval_every=steps, eval_episodes=1).run()

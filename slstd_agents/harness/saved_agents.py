@@ -1,0 +1,89 @@
+"""The agent in a results folder: recording how it was made, and opening it with its env."""
+
+import warnings
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from slstd_agents.agents import Agent
+from slstd_agents.harness import folders
+from slstd_agents.harness.catalogue import AgentChoice, agent_class, settings_of
+from slstd_agents.harness.tasks import Task
+from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.descriptions import MissingFunctionError
+from slstd_agents.persistence.saving import load
+from slstd_agents.rollout import runner_for
+from slstd_agents.rollout.trainer import require_same_task
+
+
+def saveable_class(agent: AgentChoice) -> type[Agent]:
+    """The agent's class, unless its files would open as the class that it derives from."""
+    kind = agent_class(agent)
+    if "kind" not in vars(kind):
+        raise TypeError(
+            f"{kind.__name__} needs a name of its own to be saved under. Declare it as "
+            f'class {kind.__name__}({kind.__bases__[0].__name__}, kind="my-agent").'
+        )
+    return kind
+
+
+def write_settings(folder: Path, agent: Agent, **options: Any) -> None:
+    """Record the agent's notes and settings, and the `options` of the job that made it."""
+    record = {"agent": agent.kind, "seed": agent.seed, **agent.notes, **options}
+    record |= {"settings": settings_of(agent), "version": version("slstd")}
+    folders.write_json(folder / folders.SETTINGS, record)
+
+
+def saved_file(path: folders.PathLike) -> Path:
+    """`path`, or a run's agent. Where returns are noisy, its best policy may only be lucky."""
+    path = Path(path).expanduser()
+    return path / folders.AGENT if path.is_dir() else path
+
+
+def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> ActionValued:
+    """A saved agent or policy. A file imports nothing, so `agent` names a user's own class."""
+    kind = None if agent is None else agent_class(agent).kind
+    try:
+        saved = load(saved_file(path))
+    except MissingFunctionError as error:
+        raise ValueError(f"{error} That can be done only from Python.") from None
+    except ValueError as error:
+        advice = "If it holds an agent of your own, name its class with --agent module:Class."
+        raise ValueError(f"{error}\n{advice}") from error
+    if not isinstance(saved, ActionValued):
+        raise ValueError(f"{path} holds a value estimator, which chooses no actions")
+    if isinstance(saved, Agent) and kind not in (None, saved.kind):
+        raise ValueError(f"{path} holds the agent {saved.kind!r}, not {kind!r}. Leave out --agent.")
+    return saved
+
+
+def action_meanings(saved: ActionValued) -> str:
+    """What each code stands for, if a log's actions were names or levels; else empty."""
+    levels = saved.notes.get("action_levels")
+    pairs = enumerate(levels if isinstance(levels, list) else ())
+    return ", ".join(f"{code} = {level}" for code, level in pairs)
+
+
+def env_for(
+    saved: ActionValued,
+    env_id: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    render_mode: str | None = None,
+) -> gym.Env:
+    """The environment that `saved` was trained on, or the one named, if its spaces fit."""
+    task = Task.from_notes(saved.notes, env_id, arguments or {})
+    env = task.make(render_mode)
+    try:
+        require_same_task(saved, runner_for(env), task.env_id)  # type: ignore[arg-type]
+    except ValueError as error:
+        env.close()
+        hint = ". Give that env to `slstd fit` with --env." if "log" in saved.notes else ""
+        raise ValueError(f"{error}{hint}") from None
+    if meanings := action_meanings(saved):
+        warnings.warn(
+            f"the env must take these codes for the log's actions: {meanings}", stacklevel=2
+        )
+    return env
