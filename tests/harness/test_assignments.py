@@ -1,4 +1,5 @@
 import math
+import re
 
 import gymnasium as gym
 import pytest
@@ -41,11 +42,19 @@ def test_values(text, value):
 
 
 @pytest.mark.parametrize(
-    "texts",
-    [["a"], ["=1"], ["a="], ["a=1", "a=2"], ["a=[1,"], ["a=" + "(" * 5000], ["a=" + "1" * 10**6]],
+    ("texts", "message"),
+    [
+        (["a"], "expected KEY=VALUE"),
+        (["=1"], "expected KEY=VALUE"),
+        (["a="], "expected KEY=VALUE"),
+        (["a=1", "a=2"], "a is given twice"),
+        (["a=[1,"], "check its brackets"),
+        (["a=" + "(" * 5000], "check its brackets"),
+        (["a=" + "1" * 10**6], "1,000,000 characters; the limit is 20,000"),
+    ],
 )
-def test_malformed_assignments_are_refused(texts):
-    with pytest.raises(ValueError):
+def test_malformed_assignments_are_refused(texts, message):
+    with pytest.raises(ValueError, match=message):
         parse_assignments(texts)
 
 
@@ -59,6 +68,25 @@ def test_malformed_assignments_are_refused(texts):
 )
 def test_models_by_name(text, model):
     assert build_model(parse_value(text)) == model
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("gamma=1.5", "gamma must be a number, at least 0 and at most 1; got 1.5"),
+        ("warmup=soon", "warmup must be a whole number, not 'soon'"),
+        ("seed=1", "the seed is not a setting"),
+        ("gama=1", "QLearning has no setting 'gama'. Did you mean 'gamma'?"),
+        ("model=Fourier(ordr=2)", "Fourier has no setting 'ordr'. Did you mean 'order'?"),
+        ("model=Fourier(MLP())", "order must be a whole number, not MLP("),
+        ("model=Fourier(2", "cannot read the model 'Fourier(2'"),
+        ("model=Table(size=2)", "Table has no setting 'size'. It has none."),
+        ("model=Linear(MLP)", "Linear takes one basis"),
+    ],
+)
+def test_a_wrong_setting_is_named(assignment, message):
+    with pytest.raises((TypeError, ValueError), match=re.escape(message)):
+        build_agent("q-learning", *SPACES, parse_assignments([assignment]), 0)
 
 
 def test_only_models_can_be_called():
@@ -80,6 +108,8 @@ def test_plain_data_comes_back(value):
     assert parse_value(repr(value)) == value
 
 
+UNREADABLE = "^expected KEY=VALUE|^cannot read"
+NO_MODEL = r"^there is no model .*Choose from: .*Fourier"
 PIECES = [*"()[]{},=-'\\#*.:013é\0", "1e999", "99999999999", "nan", "inf", "true", "lambda"]
 PIECES += ["MLP", "Fourier", "RBFGrid", "Table", "Linear", "order", "hidden", "low", "width"]
 TEXTS = st.text(max_size=20) | st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
@@ -94,19 +124,29 @@ CALLS = st.builds(
 @QUICK
 @given(st.sampled_from(["gamma", "learning_rate", "normalize", "warmup", "grid", "x"]), TEXTS)
 def test_any_setting_gives_an_agent_or_a_message(key, text):
-    builds_or_explains(f"{key}={text}")
+    builds_or_explains(key, text, rf"{key} (must|cannot) be|has no setting '{key}'|{NO_MODEL}")
 
 
 @QUICK
 @given(TEXTS | CALLS)
 def test_any_model_gives_an_agent_or_a_message(text):
-    builds_or_explains(f"model={text}")
+    setting = "(model|hidden|a hidden layer's width|low|high|width|order|points|tiles|count)"
+    messages = [
+        NO_MODEL,
+        rf"^{setting} (must|has \d+ numbers; expected)",
+        r"^\w+ has no setting '\w+'",
+        r"^\w+\.__init__\(\) (takes|got multiple values)",
+        "is past the limit of",
+        "^Linear takes one basis",
+        "^a table needs discrete observations",
+    ]
+    builds_or_explains("model", text, "|".join(messages))
 
 
-def builds_or_explains(assignment):
+def builds_or_explains(key, text, message):
     try:
-        agent = build_agent("q-learning", *SPACES, parse_assignments([assignment]), 0)
+        agent = build_agent("q-learning", *SPACES, parse_assignments([f"{key}={text}"]), 0)
     except (ValueError, TypeError) as error:
-        assert len(str(error)) > 10
+        assert re.search(f"{UNREADABLE}|{message}", str(error), re.DOTALL)
     else:
         assert isinstance(agent, AGENTS["q-learning"])
