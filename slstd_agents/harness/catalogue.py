@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 import gymnasium as gym
 
-from slstd_agents import models
+from slstd_agents import exploration, models
 from slstd_agents.agents import AGENTS, Agent
 from slstd_agents.harness.assignments import Call, parse_value, require_known
 from slstd_agents.harness.peers import PEERS
@@ -20,14 +20,14 @@ from slstd_agents.settings import suggest
 DEFAULT_AGENT = "fitted-q"
 AgentChoice = str | type[Agent]  # a built-in agent's name, `module:Class`, or the class itself
 
-# The dataclasses that the value of a setting may call.
-_CALLABLE: dict[str, Any] = {
+_MODELS: dict[str, Any] = {
     name: getattr(models, name)
     for name in (
         *("RandomFeatures", "Nystroem", "RBFGrid", "Fourier", "TileCoding", "Raw"),
         *("MLP", "Table"),
     )
 }
+_CALLABLE = _MODELS | {"LinearDecay": exploration.LinearDecay}  # in the value of a setting
 # The meanings of the models' settings that are lists.
 _UNRANGED = {
     "low": "the grid's lower corner; by default the space's, or the data's",
@@ -123,14 +123,15 @@ def list_settings(kind: Any) -> dict[str, str]:
 
 def settings_of(agent: Agent) -> dict[str, Any]:
     """Every setting in use, defaults included, as JSON values. An object becomes its `repr`."""
-    settings = {"gamma": agent.gamma, "model": agent.model, **dataclasses.asdict(agent.settings)}
+    settings = {"gamma": agent.gamma, "model": getattr(agent, "model", None)}
+    settings |= agent.settings.as_dict()
     return json.loads(json.dumps(settings, default=repr))
 
 
 def describe_choices() -> str:
     return "\n\n".join(
         aligned([(title, ""), *((name, _summary(kind)) for name, kind in kinds.items())])
-        for title, kinds in (("Agent", AGENTS), ("Model", _CALLABLE))
+        for title, kinds in (("Agent", AGENTS), ("Model", _MODELS))
     )
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from pandas import DataFrame
-from pandas.util import hash_pandas_object
 
-from slstd_agents.agents import Agent
+from slstd_agents.agents import QAgent
+from slstd_agents.experience.intake import read_transitions
+from slstd_agents.experience.trajectories import first_rows
 from slstd_agents.harness import folders
 from slstd_agents.harness.catalogue import DEFAULT_AGENT, AgentChoice, build_agent
 from slstd_agents.harness.saved_agents import saveable_class, write_settings
@@ -47,7 +47,7 @@ def fit_log(
     overwrite: bool = False,
     report: Callable[[str], object] = print,
     **reading: Any,
-) -> Agent:
+) -> QAgent:
     """Fit an agent to a CSV log, and save it in the folder `out`.
 
     Args:
@@ -73,6 +73,8 @@ def fit_log(
         with task.make() as env:
             logged = _on_spaces_of(env, log)
     fitted = build_agent(kind, logged.observation_space, logged.action_space, settings or {}, seed)
+    if not isinstance(fitted, QAgent):
+        raise TypeError(f"the report needs action values, which {kind.__name__} does not have")
     fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
     if not isinstance(logged.observation_space, gym.spaces.Dict):  # whose keys name its parts
         fitted.notes["observation_names"] = list(log.observation_names)
@@ -125,7 +127,7 @@ def _on_spaces_of(env: gym.Env, log: Transitions) -> LoggedTask:
     return LoggedTask(log, *spaces, None, {})
 
 
-def _judged_values(agent: Agent, log: Transitions) -> np.ndarray:
+def _judged_values(agent: QAgent, log: Transitions) -> np.ndarray:
     """Action values at a sample of the logged states, with -inf where a mask forbids one."""
     if log.next_masks is not None:  # only the next state has its mask in the row
         log = log[~log.terminated]
@@ -138,20 +140,17 @@ def _judged_values(agent: Agent, log: Transitions) -> np.ndarray:
     return np.where(log.next_masks, agent.q_values(log.next_observations), -np.inf)
 
 
-def _episode_starts(agent: Agent, log: Transitions) -> np.ndarray | None:
-    """The states that no row leads to; None if the log does not show its episodes in that way."""
-    if agent.observation_codec.states is not None or log.next_masks is not None:
+def _episode_starts(agent: QAgent, log: Transitions) -> np.ndarray | None:
+    """The first states; None if masks hide their values, or the log does not show its episodes."""
+    codec = agent.observation_codec
+    if log.next_masks is not None or (log.steps is None and codec.states is not None):
         return None
-    before, after = (
-        agent.observation_codec.read(states, "observations", len(log))[0]
-        for states in (log.observations, log.next_observations)
-    )
-    keys, reached = (hash_pandas_object(DataFrame(rows), index=False) for rows in (before, after))
-    starts = before[~keys.isin(reached).to_numpy()]
+    rows = read_transitions(log, codec, None)
+    starts = rows.observations[first_rows(rows)]
     return starts[:JUDGED_ROWS] if 0 < len(starts) <= len(log) / 2 else None
 
 
-def _describe_actions(agent: Agent, logged: LoggedTask, values: np.ndarray) -> str:
+def _describe_actions(agent: QAgent, logged: LoggedTask, values: np.ndarray) -> str:
     count = agent.action_codec.n
     taken = agent.action_codec.indices(logged.transitions.actions, "actions")
     rows = np.bincount(taken, minlength=count)
@@ -171,7 +170,7 @@ def _describe_actions(agent: Agent, logged: LoggedTask, values: np.ndarray) -> s
     return text
 
 
-def _describe_convergence(agent: Agent) -> str:
+def _describe_convergence(agent: QAgent) -> str:
     facts = agent.diagnostics
     if "converged" not in facts:
         return "one pass over the rows"

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from slstd_agents.agents import Agent
+from slstd_agents.agents import QAgent
 from slstd_agents.arrays import Floats
 from slstd_agents.harness.figures import PLAIN_TEXT, drawing
 from slstd_agents.harness.folders import PathLike
@@ -135,7 +135,7 @@ def _panels(source: ActionValued, rows: Floats) -> dict[str, np.ndarray]:
     values = source.solution().values(rows)
     best = values.argmax(axis=1)
     panels = {"Value": values.max(axis=1), _GREEDY: best}
-    if isinstance(source, Agent):
+    if isinstance(source, QAgent):
         with suppress(NotImplementedError):  # not every method keeps a covariance
             panels["Uncertainty"] = source.learner.deviations(rows)[np.arange(len(rows)), best]
     return panels

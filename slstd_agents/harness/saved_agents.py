@@ -13,7 +13,7 @@ from slstd_agents.harness import folders
 from slstd_agents.harness.catalogue import AgentChoice, agent_class, settings_of
 from slstd_agents.harness.tasks import Task
 from slstd_agents.models.action_values import ActionValued
-from slstd_agents.models.descriptions import MissingFunctionError
+from slstd_agents.persistence.descriptions import MissingFunctionError, UnknownKindError
 from slstd_agents.persistence.saving import load
 from slstd_agents.rollout import runner_for
 from slstd_agents.rollout.trainer import require_same_task
@@ -50,7 +50,7 @@ def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acti
         saved = load(saved_file(path))
     except MissingFunctionError as error:
         raise ValueError(f"{error} That can be done only from Python.") from None
-    except ValueError as error:
+    except UnknownKindError as error:
         advice = "If it holds an agent of your own, name its class with --agent module:Class."
         raise ValueError(f"{error}\n{advice}") from error
     if not isinstance(saved, ActionValued):

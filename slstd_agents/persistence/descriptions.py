@@ -15,6 +15,10 @@ class MissingFunctionError(ValueError):
     """A saved agent was built on a user's function, which was not passed again."""
 
 
+class UnknownKindError(ValueError):
+    """A file names a class that has not been imported."""
+
+
 def describe_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: describe_space(value) if name in _SPACES else _describe(value)
@@ -54,7 +58,7 @@ def _rebuild(description: Any, argument: str, given: Any) -> Any:
             )
         return given
     if kind not in Component.types:
-        raise ValueError(
+        raise UnknownKindError(
             f"its {argument} is an unknown {kind!r}. Import that class, if it is yours"
         )
     fields = {name: _rebuild(value, argument, given) for name, value in fields.items()}

@@ -16,6 +16,7 @@ from slstd_agents.persistence import version_1
 from slstd_agents.persistence.archives import Archive
 from slstd_agents.persistence.descriptions import (
     MissingFunctionError,
+    UnknownKindError,
     describe_arguments,
     rebuild_arguments,
 )
@@ -117,8 +118,8 @@ def load(path: str | os.PathLike[str], **functions: Any) -> Any:
                 raise ValueError("it is cut off, or is not a file saved by slstd")
             with zipfile.ZipFile(file) as archive:
                 return _read(Archive(archive, size), functions)
-        except MissingFunctionError as error:
-            raise MissingFunctionError(f"cannot load {path}: {error}") from None
+        except (MissingFunctionError, UnknownKindError) as error:
+            raise type(error)(f"cannot load {path}: {error}") from None
         except ValueError as error:
             raise ValueError(f"cannot load {path}: {error}") from error
         except Exception as error:  # a damaged file can upset any library on the way
@@ -136,7 +137,7 @@ def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveab
     is_estimator = str(header["kind"]).startswith("prediction.")
     importlib.import_module("slstd_agents." + ("prediction" if is_estimator else "agents"))
     if header["kind"] not in Saveable.kinds:
-        raise ValueError(
+        raise UnknownKindError(
             f"it holds a {header['kind']!r}, which this release does not have. "
             "Import its class first, if it is yours"
         )

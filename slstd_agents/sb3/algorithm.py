@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import get_system_info
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage, unwrap_vec_normalize
 
-from slstd_agents.agents import Agent, Policy
+from slstd_agents.agents import Policy, QAgent
 from slstd_agents.rollout import VecEnvRunner, training_in
 from slstd_agents.rollout.trainer import Trainer
 from slstd_agents.sb3 import files
@@ -35,7 +35,7 @@ class Algorithm(BaseAlgorithm):
         agent: The agent itself, with `q_values`, `q_std`, `history` and `fit`.
     """
 
-    agent_type: ClassVar[type[Agent]]
+    agent_type: ClassVar[type[QAgent]]
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Algorithm(BaseAlgorithm):
         verbose: int = 0,
         seed: int | None = None,
         device: Any = "cpu",
-        _agent: Agent | None = None,
+        _agent: QAgent | None = None,
         **settings: Any,
     ) -> None:
         checked("policy", policy, str, choices=_POLICIES)
@@ -74,7 +74,7 @@ class Algorithm(BaseAlgorithm):
         self._adopt(_agent, self.env)
         self._setup_model()
 
-    def _adopt(self, agent: Agent, env: VecEnv | None) -> None:
+    def _adopt(self, agent: QAgent, env: VecEnv | None) -> None:
         self._trainer = None if env is None else Trainer(agent, VecEnvRunner(env))
         self.agent, self.gamma = agent, agent.gamma
         self.observation_space, self.action_space = agent.observation_space, agent.action_space

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from slstd_agents.agents import Agent
+from slstd_agents.agents import QAgent
 from slstd_agents.models import MLP
 from slstd_agents.settings import suggest
 
@@ -20,7 +20,7 @@ def agent_arguments(policy_kwargs: dict[str, Any] | None, given: dict[str, Any])
     return arguments | {"model": MLP(policy_kwargs["net_arch"])}
 
 
-def require_unchanged(agent: Agent, arguments: dict[str, Any]) -> None:
+def require_unchanged(agent: QAgent, arguments: dict[str, Any]) -> None:
     """RL Zoo repeats the settings when it loads. What was learned depends on them."""
     saved = {"gamma": agent.gamma, "model": agent.model, **agent.settings.as_dict()}
     for name, value in arguments.items():

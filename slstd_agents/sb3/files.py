@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from slstd_agents.agents import Agent
+from slstd_agents.agents import QAgent
 from slstd_agents.persistence.saving import load
 
 
-def write(target: Any, agent: Agent) -> None:
+def write(target: Any, agent: QAgent) -> None:
     if isinstance(target, io.IOBase):
         with TemporaryDirectory() as folder:
             agent.save(path := Path(folder, "buffer"))
@@ -18,7 +18,7 @@ def write(target: Any, agent: Agent) -> None:
         agent.save(target if Path(target).suffix else f"{target}.zip")
 
 
-def read(source: Any, agent_type: type[Agent], model: Any) -> Agent:
+def read(source: Any, agent_type: type[QAgent], model: Any) -> QAgent:
     if isinstance(source, io.IOBase):
         with TemporaryDirectory() as folder:
             source.seek(0)

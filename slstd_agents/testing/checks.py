@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents.agents import Agent, Policy
+from slstd_agents.agents import Policy, QAgent
 from slstd_agents.logs import Transitions
 from slstd_agents.logs.nested import map_arrays
 from slstd_agents.persistence.saving import load
@@ -229,6 +229,6 @@ def saving(case: Case) -> None:
 
 
 def _loaded(agent: Any, path: Path) -> Any:
-    if isinstance(agent, Agent):
+    if isinstance(agent, QAgent):
         return load(path, model=agent.model)
     return type(agent).load(path) if hasattr(type(agent), "load") else load(path)
