@@ -253,7 +253,7 @@ def test_forgetting_does_not_wind_up_an_unused_action(name):
     agent = AGENTS[name](spaces.Discrete(4), TWO, model=model, forgetting=0.01, seed=0)
     covariances = {k: v.copy() for k, v in agent._snapshot().items() if np.ndim(v) == 2}
     agent.fit(random_log(100_000, 1))
-    compared = [key for key in covariances if key.endswith(("root", "inverse"))]
+    compared = [key for key in covariances if key.endswith(("root", ".M"))]
     assert compared
     for key in compared:
         assert np.linalg.norm(agent._snapshot()[key]) <= 1.01 * np.linalg.norm(covariances[key])

@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 
 from slstd_agents import FittedQ, Transitions, evaluate, models
 from slstd_agents.estimators.least_squares import SharedRidge, add_grams
+from slstd_agents.experience.batch import blank_batch
 from slstd_agents.learners.batch import fitted_q as fitted
 from slstd_agents.learners.batch import regression as fitted_regression
-from slstd_agents.learners.batch.store import Store, successors
-from slstd_agents.learners.learner import empty_batch
+from slstd_agents.learners.batch.store import Store
 from slstd_agents.spaces import ObservationCodec
 
 quick = settings(derandomize=True, deadline=None, max_examples=25)
@@ -58,6 +58,7 @@ def test_the_shared_ridge_is_the_dense_posterior(actions, width, shared, seed):
     ridge = SharedRidge(grams, penalty, shared)
     assert ridge.solve(right).ravel() == pytest.approx(posterior @ right.ravel(), rel=1e-5)
     assert ridge.shrinkage(right).ravel() == pytest.approx(prior @ right.ravel(), abs=1e-8)
+    assert ridge.covariance() == pytest.approx(posterior, rel=1e-5, abs=1e-9)
     variances = ridge.variances(features)[np.arange(9), taken]
     assert variances == pytest.approx(np.diag(design @ posterior @ design.T), rel=1e-5)
 
@@ -65,7 +66,7 @@ def test_the_shared_ridge_is_the_dense_posterior(actions, width, shared, seed):
 @quick
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=6))
 def test_a_store_keeps_its_first_and_latest_rows_however_they_arrive(sizes):
-    rows = empty_batch(sum(sizes), 1, 2)
+    rows = blank_batch(sum(sizes), 1)
     rows.rewards[:] = np.arange(sum(sizes))
     in_pieces, singly = (Store(ObservationCodec(LINE), 2, 100) for _ in range(2))
     for piece in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]):
@@ -77,15 +78,6 @@ def test_a_store_keeps_its_first_and_latest_rows_however_they_arrive(sizes):
     assert min(sum(sizes), 91) <= len(kept) <= 100
     total = sum(sizes)
     assert kept == [*range(min(total, 25)), *range(total - len(kept) + 25, total)]
-
-
-def test_rows_link_only_to_their_true_continuation():
-    rows = empty_batch(7, 1, 2)
-    # Two environments in turn; a reset with no flag; an ending of each kind.
-    rows.observations[:, 0] = [1, 11, 2, 12, 50, 13, 51]
-    rows.next_observations[:, 0] = [2, 12, 3, 13, 51, 14, 52]
-    rows.terminated[3] = rows.truncated[4] = True
-    assert successors(rows).tolist() == [2, 3, -1, -1, -1, -1, -1]
 
 
 @pytest.mark.parametrize(("gamma", "reward"), [(0.9, 1.0), (0.99, -1.0), (0.99, -1e-6)])

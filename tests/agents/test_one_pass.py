@@ -140,11 +140,16 @@ def test_runaway_values_start_again():
     assert abs(value) < 500 and restarts > 0
 
 
-@every_agent
+@second_order
 @pytest.mark.parametrize(("inputs", "actions"), [(2, 256), (1_000, 2), (50, 50), (24, 81)])
 def test_default_models_fit_large_spaces(kind, inputs, actions):
     agent = kind(box(inputs), spaces.Discrete(actions), seed=0)
-    assert kind is QLearning or agent.diagnostics["parameters"] <= 3_100
+    assert agent.diagnostics["parameters"] <= 3_100
+
+
+@pytest.mark.parametrize(("inputs", "features"), [(2, 96 + 1 + 2), (1_000, 96 + 1)])
+def test_q_learning_weighs_the_inputs_themselves_only_if_they_are_few(inputs, features):
+    assert QLearning(box(inputs), TWO, seed=0).diagnostics["parameters"] == 2 * features
 
 
 def test_even_centres_cover_a_sensor_that_has_not_moved():
@@ -152,7 +157,7 @@ def test_even_centres_cover_a_sensor_that_has_not_moved():
     agent = SLSTDQ(box(2), TWO, model=Linear(basis), seed=0)
     seen = np.column_stack([np.linspace(0, 1, 400), np.zeros(400)])
     agent.fit(bandit_log(seen, [0, 1] * 200, np.ones(400)))
-    centers = agent.solution().function.form.matrix
+    centers = agent.solution().function.compiled.matrix
     assert (centers.std(axis=1) > 0.7).all() and abs(np.corrcoef(centers)[0, 1]) < 0.2
 
 

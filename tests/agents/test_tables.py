@@ -229,7 +229,7 @@ def test_a_saved_run_goes_on_bit_for_bit(cls, gamma, tmp_path):
 
 
 def test_memory_stops_growing_at_the_limit_on_links(monkeypatch):
-    monkeypatch.setattr(limits, "TABLE_LINKS", 100)
+    monkeypatch.setattr(limits, "TABLE_TRANSITIONS", 100)
     log = random_log(3, rows=9000)
     agent = feed(agent_for(FittedQ, 6, 3, gamma=0.5), log[:1000])
     size = len(pickle.dumps(agent))

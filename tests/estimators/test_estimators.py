@@ -1,7 +1,5 @@
 """The compiled updates against a literal Algorithm 1, batch LSTD and filterpy."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from filterpy.kalman import MerweScaledSigmaPoints, UnscentedKalmanFilter
@@ -13,9 +11,10 @@ from literal import Algorithm1, network_q, pendulum_q
 from slstd_agents import KTDQ, SLSTDQ, models, presets
 from slstd_agents.estimators.cholesky import downdate, solve_slope
 from slstd_agents.estimators.sigma import curvature, sigma_rule, split_image
+from slstd_agents.experience.batch import blank_batch
 from slstd_agents.harness.balancing import random_episodes
-from slstd_agents.learners.learner import empty_batch
-from slstd_agents.learners.online.second_order import SlstdLearner, SlstdSettings
+from slstd_agents.learners.online.one_pass import OnePassLearner
+from slstd_agents.learners.online.second_order import SLSTDRule
 from slstd_agents.spaces import ObservationCodec
 
 PLANE = spaces.Box(-np.inf, np.inf, (2,), np.float64)
@@ -29,22 +28,22 @@ def rows(episodes, seed=0):
 
 
 def as_published(agent_type, observation_space=PLANE, actions=3, **changes):
-    chosen = dataclasses.asdict(agent_type.settings_type()) | changes
+    chosen = agent_type.settings_type().as_dict() | changes
     return agent_type(observation_space, spaces.Discrete(actions), seed=0, **chosen)
 
 
 def oracle_for(agent, q, **options):
-    state = agent.learner.estimator
-    P, Sigma = (root.T @ root for root in (state.value_root, state.next_root))
-    return Algorithm1(q, state.theta, state.inverse, P, Sigma, agent.gamma, **options)
+    state = agent.learner.rule.estimator
+    P, Sigma = (root.T @ root for root in (state.value.root, state.next_value.root))
+    return Algorithm1(q, state.theta, state.M, P, Sigma, agent.gamma, **options)
 
 
 def assert_same_state(state, oracle):
     for ours, theirs in [
         (state.theta, oracle.theta),
-        (state.inverse, oracle.M),
-        (state.value_root.T @ state.value_root, oracle.P),
-        (state.next_root.T @ state.next_root, oracle.Sigma),
+        (state.M, oracle.M),
+        (state.value.root.T @ state.value.root, oracle.P),
+        (state.next_value.root.T @ state.next_value.root, oracle.Sigma),
     ]:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6 * np.abs(theirs).max())
 
@@ -55,7 +54,7 @@ def assert_follows(agent, oracle, episodes):
         agent.observe(*row)
         oracle.observe(*row)
     assert np.abs(oracle.theta - start).max() > 0.05
-    assert_same_state(agent.learner.estimator, oracle)
+    assert_same_state(agent.learner.rule.estimator, oracle)
 
 
 def network(hidden, **options):
@@ -86,8 +85,8 @@ def test_the_presets_are_algorithm_1(name, q):
 )
 def test_networks_of_any_depth_follow_algorithm_1_from_a_prior_that_is_not_diagonal(model, q):
     agent = as_published(SLSTDQ, model=model, gamma=0.9, **NETWORK_PRIORS)
-    state, rng = agent.learner.estimator, np.random.default_rng(0)
-    for root in (state.value_root, state.next_root):
+    state, rng = agent.learner.rule.estimator, np.random.default_rng(0)
+    for root in (state.value.root, state.next_value.root):
         root += np.triu(rng.uniform(-0.02, 0.02, root.shape), 1)
     assert_follows(agent, oracle_for(agent, q), episodes=5)
 
@@ -109,22 +108,22 @@ def test_the_plain_transform_is_the_papers_weights():
 
 def evaluating(model, space, actions, gamma, **changes):
     function = model.bind(ObservationCodec(space), actions, np.random.default_rng(0))
-    return SlstdLearner(function, SlstdSettings(**changes), gamma=gamma, maximize=False, seed=0)
+    return OnePassLearner(SLSTDRule(function, SLSTDRule.Settings(**changes), gamma), seed=0)
 
 
 def test_the_evaluation_operator_follows_algorithm_1():
     learner = evaluating(network((4,)), PLANE, 3, 0.9, **NETWORK_PRIORS)
     identity, probabilities = np.eye(learner.function.size), np.array([0.2, 0.3, 0.5])
     priors = identity, 0.01 * identity, 0.01 * identity
-    oracle = Algorithm1(network_q((2, 4, 3)), learner.estimator.theta, *priors, 0.9)
-    batch = empty_batch(1, 2, 3)
-    batch.next_choices[0] = probabilities
+    oracle = Algorithm1(network_q((2, 4, 3)), learner.rule.estimator.theta, *priors, 0.9)
+    batch = blank_batch(1, 2, 3, "next_policy")
+    batch.next_policy[0] = probabilities
     for row in rows(5):
         for field, value in zip(batch, row, strict=False):
             field[0] = value
         learner.learn(batch)
         oracle.observe(*row, probabilities)
-    assert_same_state(learner.estimator, oracle)
+    assert_same_state(learner.rule.estimator, oracle)
 
 
 @quick
@@ -138,7 +137,7 @@ def test_the_evaluation_operator_follows_algorithm_1():
 def test_theorem_1_a_linear_model_and_the_evaluation_operator_give_lstd(
     seed, size, gamma, prior, transform
 ):
-    rng, batch = np.random.default_rng(seed), empty_batch(150, size, 1)
+    rng, batch = np.random.default_rng(seed), blank_batch(150, size, 1, "next_policy")
     for field in (batch.observations, batch.rewards, batch.next_observations):
         field[:] = rng.standard_normal(field.shape)
     batch.terminated[:] = rng.random(150) < 0.1
@@ -149,7 +148,7 @@ def test_theorem_1_a_linear_model_and_the_evaluation_operator_give_lstd(
     features, following = batch.observations, batch.next_observations * ~batch.terminated[:, None]
     A = np.eye(size) / prior + features.T @ (features - gamma * following)
     expected = np.linalg.solve(A, features.T @ batch.rewards)
-    np.testing.assert_allclose(learner.estimator.theta, expected, atol=1e-7)
+    np.testing.assert_allclose(learner.rule.estimator.theta, expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +157,7 @@ def test_theorem_1_a_linear_model_and_the_evaluation_operator_give_lstd(
 )
 def test_ktd_is_filterpys_unscented_filter(model, q, prior):
     agent = as_published(KTDQ, model=model, gamma=0.95, prior=prior)
-    state = agent.learner.estimator
+    state = agent.learner.rule.estimator
     size = len(state.theta)
     points = MerweScaledSigmaPoints(size, alpha=0.1, beta=2.0, kappa=0.0)
     ukf = UnscentedKalmanFilter(size, 1, 1.0, hx=None, fx=lambda x, dt: x, points=points)

@@ -122,7 +122,7 @@ def test_saving_keeps_permissions_and_links_and_replaces_only_files(saved, monke
 def test_numpy_alone_reads_the_file(saved):
     with np.load(saved, allow_pickle=False) as file:
         header, arrays = json.loads(file["header"].tobytes()), dict(file)
-    assert (header["format"], header["version"], header["kind"]) == ("slstd", 1, "slstd-q")
+    assert (header["format"], header["version"], header["kind"]) == ("slstd", 2, "slstd-q")
     assert arrays["steps"] == 5
 
 
@@ -141,7 +141,7 @@ def zip_of_text(path):
 
 def flip_a_bit(path):
     content = bytearray(path.read_bytes())
-    content[content.index(load(path).learner.function.form.phases.tobytes())] ^= 1
+    content[content.index(load(path).learner.function.compiled.phases.tobytes())] ^= 1
     path.write_bytes(content)
 
 
@@ -163,7 +163,7 @@ DAMAGE = {
     "other arrays": (lambda p: np.savez(p, header=[1, 2]), "not a file saved by slstd"),
     "other zip": (zip_of_text, "not a file saved by slstd"),
     "compressed": (lambda p: np.savez_compressed(p, header=np.zeros(9)), "compressed"),
-    "newer": (lambda p: rewrite(p, lambda h: h.update(version=2)), "version 2.*newer slstd"),
+    "newer": (lambda p: rewrite(p, lambda h: h.update(version=3)), "version 3.*newer slstd"),
     "new kind": (lambda p: rewrite(p, lambda h: h.update(kind="os.system")), "does not have"),
     "no notes": (lambda p: rewrite(p, lambda h: h.pop("notes")), "damaged.*notes"),
     "one bit": (flip_a_bit, "CRC"),

@@ -119,7 +119,7 @@ def test_features_that_are_not_finite_change_nothing(method):
         (lambda: TD(Discrete(10**6)), "limit of 200,000"),
         (lambda: TD(PLANE, lamda=1), "Did you mean 'lam'"),
         (lambda: TD(PLANE, lam=2), "at most 1"),
-        (lambda: TD(PLANE, action_gap=0.5), "for control agents"),
+        (lambda: TD(PLANE, action_gap=0.5), "no setting 'action_gap'"),
         (lambda: TD(Discrete(3), theta=[1, 2]), "2 numbers; expected 3"),
         (lambda: SLSTD(PLANE, transform="sterling"), "Did you mean 'stirling'"),
     ],
