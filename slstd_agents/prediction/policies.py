@@ -8,7 +8,7 @@ import numpy as np
 from slstd_agents.arrays import Floats
 from slstd_agents.rollout.policies import as_function
 from slstd_agents.spaces import ActionCodec, ObservationCodec
-from slstd_agents.spaces.numbers import as_floats
+from slstd_agents.spaces.numbers import as_floats, as_probabilities
 
 _OUTPUT = "the policy's output"
 
@@ -32,14 +32,7 @@ class PolicyReader:
                 f"{_OUTPUT} has shape {outputs.shape[1:]}; expected an action in {actions.space}, "
                 f"or {actions.n} probabilities"
             )
-        totals = outputs.sum(axis=1, keepdims=True)
-        wrong = (outputs < 0).any(axis=1) | (np.abs(totals[:, 0] - 1) > 1e-5)
-        if wrong.any():
-            raise ValueError(
-                "the policy's probabilities must be zero or more and add up to 1; "
-                f"got {outputs[wrong][0].tolist()}"
-            )
-        return outputs / totals
+        return as_probabilities(outputs, "the policy's probabilities")
 
     def _outputs(self, policy: Any, rows: Floats, masks: Floats | None) -> Any:
         codec = self._observations

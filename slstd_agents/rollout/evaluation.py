@@ -8,27 +8,25 @@ import gymnasium as gym
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, Integers
-from slstd_agents.rollout import (
-    Chooser,
-    Runner,
-    apart_from_training,
-    as_function,
-    episode_cap,
-    own_seed,
-    runner_for,
-)
+from slstd_agents.rollout.claims import apart_from_training
+from slstd_agents.rollout.policies import as_function, own_seed
+from slstd_agents.rollout.runners import Chooser, Runner, episode_cap
+from slstd_agents.rollout.vectors import runner_for
 from slstd_agents.settings import checked
-from slstd_agents.spaces import ActionCodec
-from slstd_agents.spaces.observations import value_range
+from slstd_agents.spaces import ActionCodec, value_range
 
-_EVALUATION = 2
+_EVALUATION = 2  # the purpose for `own_seed`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """The undiscounted return and the length of each episode.
+    """The episodes that `evaluate` played. It prints as a one-line summary.
 
-    `capped` marks the episodes that the env had not ended after `max_steps` steps.
+    Attributes:
+        returns: The undiscounted return of each episode.
+        lengths: The number of steps in each episode.
+        capped: Whether each episode was cut off because it reached `max_steps`.
+        max_steps: The cap that was in force.
     """
 
     returns: Floats
@@ -38,10 +36,12 @@ class Evaluation:
 
     @property
     def mean(self) -> float:
+        """The mean of the returns."""
         return float(self.returns.mean())
 
     @property
     def std(self) -> float:
+        """The standard deviation of the returns."""
         return float(self.returns.std())
 
     def __repr__(self) -> str:
@@ -60,23 +60,29 @@ class Evaluation:
 
 
 def evaluate(
-    policy: Any,
+    policy: object,
     env: Any,
     *,
     episodes: int = 10,
     seed: int | None = None,
     max_steps: int | None = None,
 ) -> Evaluation:
-    """Run `policy` for whole episodes, with no learning.
+    """Run a policy for whole episodes, with no learning, and measure its return.
 
     Args:
-        policy: A function of the observation, an agent (its greedy policy is used, and it is left
-            as it was), an object with SB3's `predict`, or None for random play. Ours keep to
-            `info["action_mask"]`, as does anything with a `mask` or `action_masks` argument.
+        policy: A function of the observation, an agent, an object with SB3's `predict`, or None
+            for random play. An agent acts greedily and is left as it was. Agents keep to
+            `info["action_mask"]`, which also goes to any `mask` or `action_masks` argument.
         env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset, unless an
             agent is training in it: then a copy is used.
-        seed: Seeds the env and its action space.
-        max_steps: Cuts each episode off. The default is 10,000, or a longer time limit.
+        episodes: How many episodes to play. A vector env plays rounds of one episode in each of
+            its envs, so that short episodes are not favoured.
+        seed: Seeds the first reset and the env's action space.
+        max_steps: The length at which an episode is cut off. The default is 10,000, or the env's
+            time limit if that is longer.
+
+    Returns:
+        The return and the length of each episode.
     """
     if isinstance(env, str):
         with gym.make(env) as made:
@@ -106,14 +112,15 @@ def evaluation_seed(run_seed: int) -> int:
 def _play(
     runner: Runner, choose: Chooser, num_envs: int, cap: int
 ) -> list[tuple[float, int, bool]]:
-    """One episode in each of the first envs. Taking those that end first would favour them."""
+    """(return, length, capped) for one episode in each of the first `num_envs` envs."""
     choosers = [copy.copy(choose) for _ in range(runner.num_envs)]
     returns, lengths, playing = [0.0] * num_envs, [cap] * num_envs, set(range(num_envs))
     for length in range(1, cap + 1):
-        for index, _, _, reward, _, terminated, truncated, _ in runner.step(choosers):
+        for step in runner.step(choosers):
+            index = step.env_index
             if index in playing:
-                returns[index] += reward
-                if terminated or truncated:
+                returns[index] += step.reward
+                if step.terminated or step.truncated:
                     lengths[index] = length
                     playing.remove(index)
         if not playing:
@@ -123,7 +130,7 @@ def _play(
     return [(returns[index], lengths[index], index in playing) for index in range(num_envs)]
 
 
-def _require_possible_actions(policy: Any, space: gym.Space[Any]) -> None:
+def _require_possible_actions(policy: object, space: gym.Space[Any]) -> None:
     codec = getattr(policy, "action_codec", None)
     if not isinstance(codec, ActionCodec) or codec.space == space:
         return

@@ -3,5 +3,13 @@
 from slstd_agents.spaces.actions import ActionCodec
 from slstd_agents.spaces.descriptions import describe_space, rebuild_space
 from slstd_agents.spaces.observations import ObservationCodec
+from slstd_agents.spaces.parts import Part, value_range
 
-__all__ = ["ActionCodec", "ObservationCodec", "describe_space", "rebuild_space"]
+__all__ = [
+    "ActionCodec",
+    "ObservationCodec",
+    "Part",
+    "describe_space",
+    "rebuild_space",
+    "value_range",
+]

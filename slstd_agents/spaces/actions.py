@@ -9,20 +9,25 @@ import numpy as np
 from gymnasium import spaces
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, Integers
+from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.settings import checked
 from slstd_agents.spaces.numbers import as_floats, first_outside
-from slstd_agents.spaces.observations import value_range
+from slstd_agents.spaces.parts import ARRAY_SPACES, value_range
 
-_SUPPORTED = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
 _FEWER_ACTIONS = "Use fewer actions or a coarser `grid`, or an actor-critic method such as SAC."
 
 
 class ActionCodec:
-    """Numbers every action, the last dimension fastest. A Box is cut into an even grid."""
+    """Numbers every action, the last dimension fastest. A Box is cut into an even grid.
+
+    Attributes:
+        n: The number of actions.
+        table: Every action, in the order of their indices.
+        grid: The number of points along each dimension of a Box.
+    """
 
     def __init__(self, space: spaces.Space[Any], grid: int | None = None) -> None:
-        if not isinstance(space, _SUPPORTED) or 0 in (space.shape or ()):
+        if not isinstance(space, ARRAY_SPACES) or 0 in (space.shape or ()):
             raise TypeError(
                 f"actions in {space!r} are not supported. Pass env.action_space: a Discrete, "
                 "MultiDiscrete, MultiBinary or low-dimensional Box. "
@@ -39,22 +44,21 @@ class ActionCodec:
             raise ValueError(f"a grid of actions needs finite bounds; got {space}")
         usual_grid = 5 if len(self._low) == 1 else 3
         self.grid = usual_grid if grid is None else checked("grid", grid, int, 2, limits.ACTIONS)
-        self._levels = [
-            self._count_levels(float(width), np.dtype(space.dtype).kind == "f")
-            for width in self._high - self._low
-        ]
+        is_continuous = np.dtype(space.dtype).kind == "f"
+        widths = (self._high - self._low).tolist()
+        self._levels = [self._count_levels(width, is_continuous) for width in widths]
         self.n = math.prod(self._levels)
         limits.require_within("distinct actions", self.n, limits.ACTIONS, _FEWER_ACTIONS)
         axes = map(np.linspace, self._low, self._high, self._levels)
         points = np.array(list(itertools.product(*axes)))
-        if np.dtype(space.dtype).kind != "f":
+        if not is_continuous:
             points = np.rint(points)
         self.table = points.astype(space.dtype).reshape(self.n, *self._shape)
         self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
         self._axes = list(zip(self._low.tolist(), self._high.tolist(), self._levels, strict=True))
 
-    def _count_levels(self, width: float, continuous: bool) -> int:
-        if continuous:
+    def _count_levels(self, width: float, is_continuous: bool) -> int:
+        if is_continuous:
             return self.grid if width else 1
         return min(self.grid, int(width) + 1) if self._is_box else int(width) + 1
 
@@ -117,8 +121,8 @@ class ActionCodec:
             raise ValueError(f"{name} has shape {array.shape}; expected ({self.n},)")
         return self.masks(array[None], name, may_be_empty=may_be_empty)[0]
 
-    def masks(self, masks: Any, name: str, *, may_be_empty: Any = False) -> Floats:
-        """`mask` for a batch. `may_be_empty` marks the rows, after which nothing is chosen."""
+    def masks(self, masks: Any, name: str, *, may_be_empty: bool | Flags = False) -> Floats:
+        """`mask` for a batch. `may_be_empty` marks the rows after which no action is chosen."""
         array = np.array(as_floats(masks, name), order="C")
         if array.shape[1:] != (self.n,):
             raise ValueError(f"{name} has shape {array.shape}; expected {self.n} in each row")

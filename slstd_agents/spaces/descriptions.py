@@ -11,6 +11,7 @@ _DTYPES = [str(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np
 
 
 def describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
+    """`space` as JSON values, from which `rebuild_space` makes an equal one."""
     if isinstance(space, spaces.Box):
         low, high = _as_text(space.low), _as_text(space.high)
         return {"type": "Box", "low": low, "high": high, "dtype": str(space.dtype)}
@@ -48,6 +49,7 @@ def plain_key(key: Any) -> Any:
 
 
 def rebuild_space(description: dict[str, Any]) -> spaces.Space[Any]:
+    """The space of `describe_space`. The description may come from a damaged file."""
     match description:
         case {"dtype": dtype} if dtype not in _DTYPES:
             raise ValueError(f"a space cannot have the dtype {reprlib.repr(dtype)}")

@@ -8,6 +8,9 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.arrays import Flags, Floats
 
+# Probabilities may miss a sum of 1 by this much, as float32 or six decimals do.
+SUM_TOLERANCE = 1e-5
+
 
 def as_floats(value: Any, name: str) -> Floats:
     """`value` as an array of finite float64, or an error that names it."""
@@ -45,6 +48,20 @@ def as_flag(value: Any, name: str) -> bool:
     if number not in (0, 1):
         raise ValueError(f"{name} must be True or False; got {value!r}")
     return bool(number)
+
+
+def as_probabilities(rows: Floats, name: str, advice: str = "") -> Floats:
+    """A matrix whose rows must be probability distributions, scaled to add up to exactly 1."""
+    if (rows < 0).any():
+        raise ValueError(f"{name} must not be negative; got {first_outside(rows, rows >= 0)}")
+    totals = rows.sum(axis=1)
+    worst = np.abs(totals - 1).argmax()
+    if abs(totals[worst] - 1) > SUM_TOLERANCE:
+        raise ValueError(
+            f"each row of {name} must add up to 1; row {worst} is "
+            f"{reprlib.repr(rows[worst].tolist())}, which adds up to {totals[worst]:.8g}{advice}"
+        )
+    return rows / totals[:, None]
 
 
 def first_outside(array: Floats, inside: Flags) -> str:

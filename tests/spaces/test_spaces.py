@@ -59,6 +59,23 @@ def test_every_way_of_giving_observations_gives_the_same_rows(space):
         assert np.array_equal(codec.read(batch, "obs")[0], rows)
 
 
+@pytest.mark.parametrize(
+    ("obs", "message"),
+    [
+        ({"b": (0, 0)}, "obs must be a dict with keys ['a']; got ['b']"),
+        ({"a": (0,)}, "obs['a'] must be a tuple of 2 parts; got 1 parts"),
+        ({"a": 0}, "obs['a'] must be a tuple of 2 parts; got int"),
+        ({"a": (0, 2)}, "obs['a'][1] must be in Discrete(2); got 2"),
+    ],
+)
+def test_an_error_names_the_part_of_a_nested_observation(obs, message):
+    codec = ObservationCodec(spaces.Dict(a=spaces.Tuple([spaces.Discrete(2)] * 2)))
+    for take in (codec.writer(np.zeros(2), "obs"), lambda obs: codec.read(obs, "obs")):
+        with pytest.raises(ValueError) as error:
+            take(obs)
+        assert str(error.value) == message
+
+
 @seeded
 @given(observation_spaces)
 def test_a_space_comes_back_from_json(space):
