@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import gymnasium as gym
-
+from slstd_agents.rollout.runners import inner_envs, runs_in_subprocesses
 from slstd_agents.rollout.vectors import runner_for
 
-_in_training: list[set[int]] = []
+_in_training: list[set[int]] = []  # the `_simulators` of each run under way
 
 
 @contextmanager
 def training_in(env: Any) -> Iterator[None]:
-    _in_training.append(claim := _simulators(env))
+    """Mark `env` as in use for training, for `apart_from_training` to see."""
+    simulators = _simulators(env)
+    _in_training.append(simulators)
     try:
         yield
     finally:
-        _in_training.remove(claim)
+        _in_training.remove(simulators)
 
 
 def apart_from_training(env: Any) -> Any:
@@ -26,7 +27,7 @@ def apart_from_training(env: Any) -> Any:
     if _simulators(env).isdisjoint(set().union(*_in_training)):
         return env
     advice = "Evaluation needs an env of its own: pass a second one as eval_env."
-    if hasattr(env.unwrapped, "processes"):
+    if runs_in_subprocesses(env):
         raise ValueError(f"a training env in other processes cannot be copied. {advice}")
     try:
         return _copied(env)
@@ -39,15 +40,17 @@ def _copied(env: Any) -> Any:
         return copy.deepcopy(env)
     # An SB3 wrapper holds its class's members, which `deepcopy` cannot take, and VecNormalize
     # would leave its env behind.
-    twin, state = object.__new__(type(env)), vars(env)
-    done = {id(env): twin, id(env.venv): _copied(env.venv)}
-    done[id(env.class_attributes)] = env.class_attributes
-    vars(twin).update(copy.deepcopy(state, done))
+    twin = object.__new__(type(env))
+    memo = {
+        id(env): twin,
+        id(env.venv): _copied(env.venv),
+        id(env.class_attributes): env.class_attributes,
+    }
+    vars(twin).update(copy.deepcopy(vars(env), memo))
     return twin
 
 
 def _simulators(env: Any) -> set[int]:
-    base = runner_for(env).env.unwrapped
-    if isinstance(base, gym.Env) or not hasattr(base, "envs"):
-        return {id(base)}
-    return {id(inner.unwrapped) for inner in base.envs}
+    """The identities of the innermost envs, which other wrappers may share."""
+    runner_for(env)  # refuses what is not an env
+    return {id(each.unwrapped) for each in inner_envs(env) or [env]}

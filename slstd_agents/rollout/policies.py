@@ -11,7 +11,7 @@ import numpy as np
 from slstd_agents.rollout.runners import Chooser
 
 
-def as_function(policy: Any, action_space: gym.Space[Any], seed: int | None = None) -> Chooser:
+def as_function(policy: object, action_space: gym.Space[Any], seed: int | None = None) -> Chooser:
     """`choose(obs, mask)` for a function, an agent or an object with SB3's `predict`.
 
     An agent is frozen first. None plays at random from `seed`. The mask reaches whatever has a
@@ -27,11 +27,11 @@ def as_function(policy: Any, action_space: gym.Space[Any], seed: int | None = No
     if callable(policy) and "mask" in _parameters(policy):
         return lambda obs, mask: policy(obs, mask=mask)
     if hasattr(policy, "predict"):
-        return _Predictor(policy.predict, action_space)
+        return _PredictChooser(policy.predict, action_space)
     if not callable(policy):
         raise TypeError(f"policy must be None, a function or have `predict`, got {policy!r}.")
     if getattr(policy, "__name__", None) == "predict" and "deterministic" in _parameters(policy):
-        return _Predictor(policy, action_space)
+        return _PredictChooser(policy, action_space)
     return lambda obs, _: policy(obs)
 
 
@@ -40,7 +40,9 @@ def own_seed(seed: int | None, *purpose: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=purpose or (0,)).generate_state(1)[0])
 
 
-class _Predictor:
+class _PredictChooser:
+    """Calls SB3's `predict` with the options that it takes, and carries its recurrent state."""
+
     def __init__(self, predict: Callable[..., Any], action_space: gym.Space[Any]) -> None:
         self._predict, self._parameters = predict, _parameters(predict)
         self._is_discrete = isinstance(action_space, gym.spaces.Discrete)

@@ -57,6 +57,8 @@ class Runner(ABC):
 
 
 class EnvRunner(Runner):
+    """One Gymnasium Env."""
+
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env, 1, env.observation_space, env.action_space)
         self._ended = True
@@ -78,6 +80,15 @@ class EnvRunner(Runner):
         return [EnvStep(0, obs, action, reward, self._obs, terminated, truncated, self._mask)]
 
 
+def inner_envs(env: Any) -> list[gym.Env[Any, Any]]:
+    """The single envs that a vector env steps in this process, if it has any."""
+    return [] if isinstance(env, gym.Env) else getattr(env.unwrapped, "envs", [])
+
+
+def runs_in_subprocesses(env: Any) -> bool:
+    return hasattr(env.unwrapped, "processes")
+
+
 def episode_cap(env: Any) -> int:
     """The length at which to cut episodes, so that a policy that never finishes is no hang.
 
@@ -87,7 +98,7 @@ def episode_cap(env: Any) -> int:
     for spec in base.get_attr("spec") if hasattr(base, "get_attr") else [env.spec]:
         if spec is not None:
             time_limits += spec.max_episode_steps, spec.kwargs.get("max_episode_steps")
-    for each in getattr(base, "envs", [env]):
+    for each in inner_envs(env) or [env]:
         if isinstance(each, gym.Env) and each.has_wrapper_attr("_max_episode_steps"):
             time_limits.append(each.get_wrapper_attr("_max_episode_steps"))
     return int(max(filter(None, time_limits)))

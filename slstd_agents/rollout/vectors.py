@@ -8,10 +8,22 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from slstd_agents.rollout.runners import MASK, Chooser, EnvRunner, EnvStep, Runner, snapshot
+from slstd_agents.rollout.runners import (
+    MASK,
+    Chooser,
+    EnvRunner,
+    EnvStep,
+    Runner,
+    inner_envs,
+    runs_in_subprocesses,
+    snapshot,
+)
+
+_Info = dict[str, Any] | list[dict[str, Any]]  # a list under the wrapper `DictInfoToList`
 
 
-def runner_for(env: Any) -> Runner:
+def runner_for(env: object) -> Runner:
+    """The runner for a Gymnasium Env, a Gymnasium vector env or an SB3 VecEnv."""
     if isinstance(env, gym.Env):
         return EnvRunner(env)
     if isinstance(env, VectorEnv):
@@ -34,8 +46,8 @@ class _ResettingRunner(Runner):
     def __init__(self, env: Any, *spaces: gym.Space[Any]) -> None:
         super().__init__(env, env.num_envs, *spaces)
         self._base = env.unwrapped
-        self._copying = [_CopyAtEnd(inner) for inner in getattr(self._base, "envs", ())]
-        self._is_remote = hasattr(self._base, "processes")
+        self._copying = [_CopyAtEnd(inner) for inner in inner_envs(env)]
+        self._is_remote = runs_in_subprocesses(env)
 
     def _step_and_reset(self, actions: np.ndarray) -> Any:
         if not self._copying:
@@ -46,15 +58,15 @@ class _ResettingRunner(Runner):
         finally:
             self._base.envs = envs
 
-    def _ending(self, step: EnvStep, last_obs: Any, last_mask: Any) -> EnvStep:
-        """`step`, which leads to the next episode's start, with its true end put back."""
+    def _with_true_end(self, step: EnvStep, last_obs: Any, last_mask: Any) -> EnvStep:
+        """`step`, which leads to the next episode's start, leading to its own end instead."""
         if self._is_remote and not step.terminated and not np.isscalar(last_obs):
             before, last, restart = (
                 np.asarray(gym.spaces.flatten(self.observation_space, obs))
                 for obs in (step.obs, last_obs, step.next_obs)
             )
             if np.array_equal(last, restart) and not np.array_equal(last, before):
-                last_obs = None
+                last_obs = None  # the reset may have overwritten it
         return step._replace(next_obs=last_obs, next_mask=last_mask)
 
 
@@ -71,11 +83,11 @@ class VectorEnvRunner(_ResettingRunner):
         obs, info = self.env.reset(seed=seed)
         self._obs, self._masks = _rows(obs), self._by_env(info, MASK)
         self._actions: list[Any] = [None] * self.num_envs
-        self._live: Sequence[int] = range(self.num_envs)
+        self._running: Sequence[int] = range(self.num_envs)
 
     def step(self, choosers: Sequence[Chooser]) -> list[EnvStep]:
-        before, actions, live = self._obs, self._actions, self._live
-        for index in live:
+        before, actions, running = self._obs, self._actions, self._running
+        for index in running:
             actions[index] = choosers[index](before[index], self._masks[index])
         same_step = self._mode is AutoresetMode.SAME_STEP
         step_env = self._step_and_reset if same_step else self.env.step
@@ -93,23 +105,24 @@ class VectorEnvRunner(_ResettingRunner):
                 truncated[i],
                 masks[i],
             )
-            for i in live
+            for i in running
         ]
-        ended = [index for index in live if terminated[index] or truncated[index]]
+        ended = [index for index in running if terminated[index] or truncated[index]]
         if self._mode is AutoresetMode.NEXT_STEP:
-            # These envs spend the next call on a reset, and ignore their action.
-            self._live = sorted(set(range(self.num_envs)).difference(ended))
+            # An env that has ended spends the next call on a reset, and ignores its action.
+            self._running = sorted(set(range(self.num_envs)).difference(ended))
         elif ended and same_step:
-            if isinstance(info, list):
-                last_info = [each.get("final_info", {}) for each in info]
-            else:
-                last_info = info.get("final_info", {})
-            last_obs, last_masks = self._by_env(info, "final_obs"), self._by_env(last_info, MASK)
+            last_obs, last_masks = self._by_env(info, "final_obs"), self._final_masks(info)
             for index in ended:
-                steps[index] = self._ending(steps[index], last_obs[index], last_masks[index])
+                steps[index] = self._with_true_end(steps[index], last_obs[index], last_masks[index])
         elif ended:
             self._reset_envs(ended)
         return steps
+
+    def _final_masks(self, info: _Info) -> list[Any]:
+        if isinstance(info, list):
+            return self._by_env([each.get("final_info", {}) for each in info], MASK)
+        return self._by_env(info.get("final_info", {}), MASK)
 
     def _reset_envs(self, indices: list[int]) -> None:
         chosen = np.zeros(self.num_envs, np.bool_)
@@ -119,8 +132,8 @@ class VectorEnvRunner(_ResettingRunner):
         for index in indices:
             self._obs[index], self._masks[index] = rows[index], masks[index]
 
-    def _by_env(self, info: Any, key: str) -> list[Any]:
-        """A copy of each env's `info[key]`, or None. `DictInfoToList` makes `info` a list."""
+    def _by_env(self, info: _Info, key: str) -> list[Any]:
+        """A copy of each env's `info[key]`, or None."""
         if isinstance(info, list):
             return [snapshot(each.get(key)) for each in info]
         if key not in info:
@@ -178,14 +191,14 @@ class VecEnvRunner(_ResettingRunner):
             if dones[index]:
                 truncated = bool(info.get("TimeLimit.truncated"))
                 step = step._replace(terminated=not truncated, truncated=truncated)
-                step = self._ending(step, info["terminal_observation"], mask)
+                step = self._with_true_end(step, info["terminal_observation"], mask)
                 masks[index] = self._base.reset_infos[index].get(MASK)
             steps.append(step)
         return steps
 
 
 class _CopyAtEnd:
-    """Stands in for one env of a vector env, during a step."""
+    """Stands in for one env of a vector env, and copies the last observation of an episode."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self._env = env
