@@ -4,8 +4,8 @@
 `optimal` and `expected_return` are yardsticks for agents on environments that give their model.
 """
 
-from slstd_agents.analysis.projections import solve
-from slstd_agents.analysis.results import Analysis, Solution
-from slstd_agents.analysis.toy_text import Optimum, expected_return, optimal, solve_env
+from slstd_agents.analysis.chains import solve
+from slstd_agents.analysis.results import Analysis, Optimum, Solution
+from slstd_agents.analysis.toy_text import expected_return, optimal, solve_env
 
 __all__ = ["Analysis", "Optimum", "Solution", "expected_return", "optimal", "solve", "solve_env"]

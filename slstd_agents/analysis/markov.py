@@ -1,39 +1,38 @@
 """A Markov reward process: its true values, and where it spends its time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from slstd_agents.arrays import Flags, Floats, Integers
 
 
-class Process(NamedTuple):
+class RewardProcess(NamedTuple):
     """A chain whose episodes may end. A transition that ends one has no next value."""
 
-    moves: np.ndarray  # (states, states) chance of each transition that goes on
-    ends: np.ndarray  # (states,) chance that the episode ends instead
-    rewards: np.ndarray  # (states,) expected
-    move_rewards: np.ndarray  # (states, states) `moves` times the mean reward of each
-    start: np.ndarray  # (states,) distribution of an episode's first state
+    moves: Floats  # (states, states) chance of each transition that goes on
+    ends: Floats  # (states,) chance that the episode ends instead
+    rewards: Floats  # (states,) expected
+    move_rewards: Floats  # (states, states) `moves` times the mean reward of each
+    start: Floats  # (states,) distribution of an episode's first state
 
 
-def reachable(edges: Any, sources: np.ndarray) -> np.ndarray:
+def reachable(edges: Floats | csr_array, sources: Flags) -> Flags:
     """Which states some path of `edges`, dense or sparse, leads to from the mask `sources`."""
-    from scipy.sparse import csgraph, csr_array
-
     origins = np.flatnonzero(sources)
     return np.isfinite(csgraph.dijkstra(csr_array(edges > 0), indices=origins, min_only=True))
 
 
-def closed_classes(moves: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
+def closed_classes(moves: Floats, ends: Floats) -> list[Integers]:
     """The sets of states that reach each other, and that the chain never leaves."""
-    from scipy.sparse import csgraph, csr_array
-
     edges = moves > 0
     count, labels = csgraph.connected_components(csr_array(edges), connection="strong")
     leaks = (ends > 0) | (edges & (labels[:, None] != labels)).any(axis=1)
     return [np.flatnonzero(labels == label) for label in np.setdiff1d(range(count), labels[leaks])]
 
 
-def true_values(process: Process, gamma: float) -> np.ndarray:
+def true_values(process: RewardProcess, gamma: float) -> Floats:
     """V* = (I − γP)⁻¹R (3). With γ = 1, a class that is never left must pay nothing."""
     solved = np.ones(len(process.rewards), bool)
     if gamma == 1:
@@ -52,7 +51,7 @@ def true_values(process: Process, gamma: float) -> np.ndarray:
     return values
 
 
-def stationary(chain: np.ndarray, block: int = 64) -> np.ndarray:
+def stationary(chain: Floats, block: int = 64) -> Floats:
     """The stationary distribution of an irreducible chain, periodic or not.
 
     This is Grassmann, Taksar and Heyman's elimination, in blocks. It never subtracts, so a rare
@@ -75,13 +74,13 @@ def stationary(chain: np.ndarray, block: int = 64) -> np.ndarray:
     return weights
 
 
-def long_run_distribution(process: Process) -> np.ndarray:
+def long_run_distribution(process: RewardProcess) -> Floats:
     """The expected share of time in each state, when each episode's end leads to a new start."""
     chain = process.moves + np.outer(process.ends, process.start)
     visited = reachable(chain, process.start > 0)
     chain, arrivals = chain[np.ix_(visited, visited)], process.start[visited]
     classes = closed_classes(chain, np.zeros(len(chain)))
-    masses = [1.0]
+    masses = [1.0]  # the chance of settling in each class
     if len(classes) > 1:
         transient = np.setdiff1d(range(len(chain)), np.concatenate(classes))
         staying = chain[np.ix_(transient, transient)]

@@ -4,195 +4,144 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from slstd_agents.analysis import inputs
-from slstd_agents.analysis.markov import Process, long_run_distribution, true_values
+from slstd_agents.analysis.markov import RewardProcess, long_run_distribution, true_values
 from slstd_agents.analysis.results import Analysis, Solution
-from slstd_agents.analysis.span import Span, column_sizes
-
-
-def solve(
-    P: ArrayLike,
-    R: ArrayLike,
-    features: ArrayLike,
-    gamma: float,
-    distribution: ArrayLike | None = None,
-    *,
-    start: ArrayLike | None = None,
-    terminal: ArrayLike | None = None,
-) -> Analysis:
-    """The true values of a Markov chain, and what each linear method makes of them.
-
-    Args:
-        P: `P[s, t]` is the chance of moving from state s to t.
-        R: The expected reward on leaving each state, or a matrix with one for each transition.
-        features: One row for each state.
-        gamma: The discount, from 0 to 1.
-        distribution: How often each state is sampled, as shares or counts. The default is the
-            stationary distribution that the chain settles into from `start`, to which it
-            returns whenever an episode ends.
-        start: The distribution of first states; by default uniform over those not terminal.
-        terminal: The states at which episodes end, whose next value counts as 0. By default the
-            absorbing states with no reward. With gamma < 1 and a given `distribution` there are
-            none by default, so that the paper's equations apply to `P` as it stands.
-    """
-    gamma = inputs.checked_gamma(gamma)
-    chain = inputs.transition_matrix(P)
-    states = len(chain)
-    given = inputs.finite("R", R, (states,), (states, states), (states, 1))
-    paid = chain * given.reshape(states, -1)
-    rewards = paid.sum(axis=1)
-
-    absorbing = (np.count_nonzero(chain, axis=1) == 1) & (chain.diagonal() > 0) & (rewards == 0)
-    if terminal is not None:
-        final = checked_terminal(terminal, absorbing)
-    else:
-        final = absorbing & (gamma == 1 or distribution is None)
-    if start is None:
-        start = final if final.all() else ~final
-    process = Process(
-        moves=chain * ~final,
-        ends=chain @ final,
-        rewards=rewards,
-        move_rewards=paid * ~final,
-        start=inputs.shares("start", start, states),
-    )
-    return analyse(process, inputs.feature_matrix(features, states), gamma, distribution)
-
-
-def checked_terminal(terminal: ArrayLike, absorbing: np.ndarray) -> np.ndarray:
-    final = np.zeros_like(absorbing)
-    try:
-        if np.size(terminal):
-            final[np.asarray(terminal)] = True
-    except IndexError as error:
-        raise ValueError(f"terminal must list states below {len(final)}: {error}") from error
-    if (final & ~absorbing).any():
-        state = (final & ~absorbing).argmax()
-        raise ValueError(f"terminal state {state} must lead only to itself, with no reward")
-    return final
+from slstd_agents.analysis.span import Fit, Span, column_sizes
+from slstd_agents.arrays import Flags, Floats
 
 
 def analyse(
-    process: Process, features: np.ndarray, gamma: float, distribution: ArrayLike | None
+    process: RewardProcess, features: Floats, gamma: float, distribution: ArrayLike | None
 ) -> Analysis:
-    exact = true_values(process, gamma)
-    if distribution is None:
-        distribution = long_run_distribution(process)
-    shares = inputs.shares("distribution", distribution, len(exact))
-    span = Span(features, shares)
-    differences = features - gamma * process.moves @ features  # (I − γP)Φ
-    magnitude = np.abs(features) + gamma * process.moves @ np.abs(features)
-
-    td = span.fixed_point(differences, process.rewards)  # (12)
-    if td is None:
-        raise ValueError(
-            "TD and LSTD have no solution: their matrix A = -Φ'D(I - gamma P)Φ is singular, and "
-            "no weights that they can reach solve Aw + b = 0. Change the features or gamma, or "
-            "leave out `distribution` to sample the states as the chain visits them"
-        )
-    nullity = td[1].shape[1] - span.unseen.shape[1]
-    eigenvalues, converges = td_stability(
-        process, features, differences, gamma, shares, span, nullity
-    )
-
-    biased = single_sample_limit(process, features, gamma, shares)
-
-    def size(errors: np.ndarray) -> float:
-        return float(np.sqrt(shares @ errors**2))
-
-    def solution(
-        weights: np.ndarray, free: np.ndarray, weighting: Callable[[], np.ndarray] | None
-    ) -> Solution:
-        values = features @ weights
-        residuals = differences @ weights - process.rewards
-        return Solution(
-            weights=weights,
-            values=values,
-            determined=unmoved_states(features, free),
-            value_error=size(values - exact),
-            bellman_error=size(residuals),
-            projected_bellman_error=size(features @ span.least_squares(residuals)[0]),
-            max_error=float(np.abs(values - exact).max()),
-            _weighting=weighting,
-        )
-
+    problem = _Problem(process, features, gamma, distribution)
+    td = problem.td_fit()
+    eigenvalues, converges = problem.td_stability(td)
     return Analysis(
-        exact=exact,
-        supervised=solution(*span.least_squares(exact), partial(np.diag, shares)),  # (4)
-        td=solution(*td, partial(td_weighting, process.moves, gamma, shares, features)),
-        residual=solution(
-            *Span(differences, shares, magnitude).least_squares(process.rewards),  # (18)
-            partial(residual_weighting, process.moves, gamma, shares),
-        ),
-        _single_sample=None if biased is None else solution(*biased, None),
+        exact=problem.exact,
+        supervised=problem.supervised(),
+        td=problem.td(td),
+        residual=problem.residual(),
+        _single_sample=problem.single_sample(),
         eigenvalues=eigenvalues,
         td_converges=converges,
-        distribution=shares,
-        rank=span.rank,
+        distribution=problem.distribution,
+        rank=problem.span.rank,
         gamma=gamma,
     )
 
 
-def td_weighting(
-    moves: np.ndarray, gamma: float, shares: np.ndarray, features: np.ndarray
-) -> np.ndarray:
+class _Problem:
+    """A process with features Φ and a sampling distribution D. Each method finds one limit."""
+
+    def __init__(
+        self, process: RewardProcess, features: Floats, gamma: float, distribution: ArrayLike | None
+    ) -> None:
+        self.process, self.features, self.gamma = process, features, gamma
+        self.exact = true_values(process, gamma)
+        if distribution is None:
+            distribution = long_run_distribution(process)
+        self.distribution = inputs.state_distribution("distribution", distribution, len(features))
+        self.span = Span(features, self.distribution)
+        self.differences = features - gamma * process.moves @ features  # (I − γP)Φ
+
+    def supervised(self) -> Solution:
+        fit = self.span.least_squares(self.exact)  # (4)
+        return self._solution(fit, partial(np.diag, self.distribution))
+
+    def td_fit(self) -> Fit:
+        fit = self.span.fixed_point(self.differences, self.process.rewards)  # (12)
+        if fit is None:
+            raise ValueError(
+                "TD and LSTD have no solution: their matrix A = -Φ'D(I - gamma P)Φ is singular, "
+                "and no weights that they can reach solve Aw + b = 0. Change the features or "
+                "gamma, or leave out `distribution` to sample the states as the chain visits them"
+            )
+        return fit
+
+    def td(self, fit: Fit) -> Solution:
+        arguments = self.process.moves, self.gamma, self.distribution, self.features
+        return self._solution(fit, partial(_td_weighting, *arguments))
+
+    def residual(self) -> Solution:
+        moves, sizes = self.process.moves, np.abs(self.features)
+        span = Span(self.differences, self.distribution, sizes + self.gamma * moves @ sizes)
+        fit = span.least_squares(self.process.rewards)  # (18)
+        weighting = partial(_residual_weighting, moves, self.gamma, self.distribution)
+        return self._solution(fit, weighting)
+
+    def single_sample(self) -> Solution | None:
+        """The minimum of E[(r + γV(s′) − V(s))²]: the Bellman error plus its target's variance.
+
+        The gradient is Φᵀ(HΦw − g). Each state's row is divided by how often that state takes
+        part in a transition, which makes the condition a projection with rows of like size. None
+        if rounding hides the minimum: H is conditioned as (1 − γ)⁻² where transitions are certain.
+        """
+        process, features, gamma = self.process, self.features, self.gamma
+        joint = self.distribution[:, None] * process.moves  # of a state and the next
+        frequency = self.distribution + gamma**2 * joint.sum(axis=0)
+        matrix = frequency[:, None] * features - gamma * (joint + joint.T) @ features  # HΦ
+        arrivals = gamma * self.distribution @ process.move_rewards
+        target = self.distribution * process.rewards - arrivals  # g
+        divisor = np.where(frequency > 0, frequency, 1)
+        fit = Span(features, frequency).fixed_point(matrix / divisor[:, None], target / divisor)
+        return None if fit is None else self._solution(fit, None)
+
+    def td_stability(self, fit: Fit) -> tuple[NDArray[np.complex128], bool]:
+        """The eigenvalues of A (10), and whether TD(0) converges with a decaying step size.
+
+        A weight that no visited state uses never moves. Its zero eigenvalue is no divergence, and
+        nor are the zeros of a system with many solutions.
+        """
+        features, distribution, basis = self.features, self.distribution, self.span.row_space
+        matrix = -((features @ basis).T * distribution) @ (self.differences @ basis)
+        eigenvalues = np.linalg.eigvals(matrix)
+        nullity = fit.free.shape[1] - self.span.null_space.shape[1]
+        nonzero = eigenvalues[np.argsort(np.abs(eigenvalues))][nullity:]
+        # Where no state is entered more often than it is sampled, A is negative definite, however
+        # small its eigenvalues. The stationary distribution is such a case.
+        entered = self.gamma * distribution @ self.process.moves
+        on_policy = np.all(entered <= distribution * (1 + 1e-12))
+        # With a table, −A is an M-matrix under any distribution.
+        is_table = np.count_nonzero(features, axis=0).max() <= 1
+        converges = bool(on_policy or is_table or np.all(nonzero.real < -1e-12 * np.abs(nonzero)))
+        zeros = np.zeros(features.shape[1] - len(nonzero))
+        return np.sort_complex(np.concatenate([nonzero, zeros]))[::-1], converges
+
+    def _solution(self, fit: Fit, weighting: Callable[[], Floats] | None) -> Solution:
+        values = self.features @ fit.weights
+        residuals = self.differences @ fit.weights - self.process.rewards
+        projected_residuals = self.features @ self.span.least_squares(residuals).weights
+        return Solution(
+            weights=fit.weights,
+            values=values,
+            determined=_unmoved_states(self.features, fit.free),
+            value_error=self._root_mean_square(values - self.exact),
+            bellman_error=self._root_mean_square(residuals),
+            projected_bellman_error=self._root_mean_square(projected_residuals),
+            max_error=float(np.abs(values - self.exact).max()),
+            _weighting=weighting,
+        )
+
+    def _root_mean_square(self, errors: Floats) -> float:
+        return float(np.sqrt(self.distribution @ errors**2))
+
+
+def _td_weighting(moves: Floats, gamma: float, distribution: Floats, features: Floats) -> Floats:
     """(I − γP)ᵀDΦΦᵀD(I − γP), from (13)."""
-    root = (features.T * shares) @ (np.eye(len(moves)) - gamma * moves)
+    root = (features.T * distribution) @ (np.eye(len(moves)) - gamma * moves)
     return root.T @ root
 
 
-def residual_weighting(moves: np.ndarray, gamma: float, shares: np.ndarray) -> np.ndarray:
+def _residual_weighting(moves: Floats, gamma: float, distribution: Floats) -> Floats:
     """(I − γP)ᵀD(I − γP), from Lemma 2."""
     bellman = np.eye(len(moves)) - gamma * moves
-    return (bellman.T * shares) @ bellman
+    return (bellman.T * distribution) @ bellman
 
 
-def single_sample_limit(
-    process: Process, features: np.ndarray, gamma: float, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The minimum of E[(r + γV(s′) − V(s))²]: the Bellman error plus the variance of its target.
-
-    The gradient is Φᵀ(HΦw − g). Each state's row is divided by how often that state takes part
-    in a transition, which makes the condition a projection with rows of like size. None if
-    rounding hides the minimum: H is conditioned as (1 − γ)⁻² where transitions are certain.
-    """
-    flow = shares[:, None] * process.moves
-    presence = shares + gamma**2 * flow.sum(axis=0)
-    images = presence[:, None] * features - gamma * (flow + flow.T) @ features
-    target = shares * process.rewards - gamma * shares @ process.move_rewards
-    divisor = np.where(presence > 0, presence, 1)
-    return Span(features, presence).fixed_point(images / divisor[:, None], target / divisor)
-
-
-def td_stability(
-    process: Process,
-    features: np.ndarray,
-    differences: np.ndarray,
-    gamma: float,
-    shares: np.ndarray,
-    span: Span,
-    nullity: int,
-) -> tuple[np.ndarray, bool]:
-    """The eigenvalues of A (10), and whether TD(0) converges with a decaying step size.
-
-    A weight that no visited state uses never moves. Its zero eigenvalue is no divergence, and nor
-    are the `nullity` zeros of a system with many solutions.
-    """
-    moving = np.linalg.eigvals(-((features @ span.seen).T * shares) @ (differences @ span.seen))
-    moving = moving[np.argsort(np.abs(moving))][nullity:]
-    # Where no state is entered more often than it is sampled, A is negative definite, however
-    # small its eigenvalues. The stationary distribution is such a case.
-    on_policy = np.all(gamma * shares @ process.moves <= shares * (1 + 1e-12))
-    # With a table, −A is an M-matrix under any distribution.
-    table = np.count_nonzero(features, axis=0).max() <= 1
-    converges = bool(on_policy or table or np.all(moving.real < -1e-12 * np.abs(moving)))
-    zeros = np.zeros(features.shape[1] - len(moving))
-    return np.sort_complex(np.concatenate([moving, zeros]))[::-1], converges
-
-
-def unmoved_states(features: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def _unmoved_states(features: Floats, directions: Floats) -> Flags:
     """The states whose values stay as they are when the weights move along `directions`."""
     sizes = column_sizes(features)
     bound = np.outer(

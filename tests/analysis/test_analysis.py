@@ -240,18 +240,21 @@ def test_undiscounted_values_exist_only_if_loops_pay_nothing():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"P": [[0.5, 0.4], [0, 1]]}, "row 0 sums to 0.9"),
-        ({"P": [[1.5, -0.5], [0, 1]]}, r"not stochastic.*P\[0, 1\]"),
+        ({"P": [[0.5, 0.4], [0, 1]]}, r"row 0 is \[0.5, 0.4\], which adds up to 0.9"),
+        ({"P": [[1.5, -0.5], [0, 1]]}, r"P must not be negative; got -0.5 at index \[0, 1\]"),
         ({"P": [[1, 0, 0], [0, 1, 0]]}, "P must have shape"),
-        ({"P": np.broadcast_to(0, (10**6, 10**6))}, "at most 5,000 states"),
-        ({"R": [0, np.nan]}, r"R\[1\] is nan"),
+        (
+            {"P": np.broadcast_to(0, (10**6, 10**6))},
+            "states .*: 1,000,000 is past the limit of 5,000",
+        ),
+        ({"R": [0, np.nan]}, r"R must be finite.*got nan at index \[1\]"),
         ({"R": [0, 1, 2]}, "R must have shape"),
         ({"features": np.ones((3, 2))}, "one row for each of the 2 states"),
         ({"features": [[1], [1, 2]]}, "features must be an array"),
-        ({"features": np.ones((2, 5001))}, "at most 5,000 features"),
+        ({"features": np.ones((2, 5001))}, "features .*: 5,001 is past the limit of 5,000"),
         ({"gamma": 1.1}, "gamma must be"),
         ({"distribution": [0, 0]}, "zero everywhere"),
-        ({"distribution": [2, -1]}, "must not be negative"),
+        ({"distribution": [2, -1]}, r"must not be negative; got -1 at index \[1\]"),
         ({"terminal": [0]}, "must lead only to itself"),
         ({"terminal": [7]}, "terminal must list states"),
     ],
@@ -274,6 +277,33 @@ def test_a_policy_may_be_actions_probabilities_or_a_function():
         result = solve_env(env, policy, gamma=0.95)
         close(result.exact, best.values)
         close(result.td.values[0], best.start_value)
+
+
+def test_functions_may_reuse_the_array_that_they_return():
+    best, chances, row = optimal("FrozenLake-v1"), np.zeros(4), np.zeros(16)
+
+    def policy(state):
+        chances[:] = np.arange(4) == best.policy[state]
+        return chances
+
+    def features(state):
+        row[:] = np.arange(16) == state
+        return row
+
+    close(solve_env("FrozenLake-v1", policy, features).td.values, best.values)
+
+
+def test_states_and_actions_may_be_counted_from_anywhere():
+    class Walk(gym.Env):
+        observation_space = gym.spaces.Discrete(2, start=5)
+        action_space = gym.spaces.Discrete(300, start=-1)  # more than an agent takes
+
+        def __init__(self):
+            self.P = {s: {a: [(1, 6, a, s == 6)] for a in range(-1, 299)} for s in (5, 6)}
+
+    best = optimal(Walk(), gamma=0.5)
+    assert (best.policy.tolist(), best.values.tolist()) == ([298, 298], [447, 298])
+    close(solve_env(Walk(), lambda state: state - 6, gamma=0.5).exact, [-1, 0])
 
 
 def test_exact_figures_match_play():
@@ -330,8 +360,10 @@ def test_an_agent_keeps_to_taxis_masks_as_in_evaluation():
     # Without masks, each step of this agent would be an illegal pickup, which costs 10.
     for state in range(500):
         agent.observe(state, 4, 1e3, state, True)
-    measured = evaluate(agent, env, episodes=50, seed=0)
-    assert expected_return("Taxi-v4", agent) == pytest.approx(measured.mean, abs=15)
+    policy, taxi = agent.greedy_policy(), env.unwrapped
+    actions = [policy(state, mask=taxi.action_mask(state)) for state in range(500)]
+    assert expected_return("Taxi-v4", agent) == expected_return(env, actions)
+    close(expected_return(env, actions), evaluate(agent, env, episodes=50, seed=0).mean)
 
 
 def test_a_wrapper_that_changes_the_task_is_refused():
@@ -340,5 +372,6 @@ def test_a_wrapper_that_changes_the_task_is_refused():
         optimal(gym.wrappers.RecordEpisodeStatistics(env))
 
 
-def test_a_sparse_chain_is_solved():
+def test_a_chain_may_be_sparse_or_made_of_fractions():
+    close(solve([[Fraction(1, 3), Fraction(2, 3)]] * 2, [3, 0], np.eye(2), 0.5).exact, [4, 1])
     assert_allclose(solve(csr_array([[0.0, 1], [1, 0]]), [3, 0], np.eye(2), 0.5).exact, [4, 2])
