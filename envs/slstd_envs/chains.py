@@ -11,21 +11,36 @@ from slstd_envs.checks import checked_action
 
 
 class ChainModel(NamedTuple):
-    """A chain under the policy to evaluate, in the order of `analysis.solve(*model)`."""
+    """A chain under the policy to evaluate, in the order of `analysis.solve(*model)`.
 
-    P: np.ndarray  # (states, states); a terminal state leads to itself
-    R: np.ndarray  # (states,) expected reward on leaving each state
-    features: np.ndarray  # (states, weights)
+    Attributes:
+        P: The chance of moving from each state to each other. A terminal state leads to itself.
+        R: The expected reward on leaving each state.
+        features: The chain's standard features, with one row for each state.
+        gamma: The discount.
+        distribution: The share of the sampled transitions that leave each state.
+    """
+
+    P: np.ndarray
+    R: np.ndarray
+    features: np.ndarray
     gamma: float
-    distribution: np.ndarray  # (states,) share of the transitions that leave each state
+    distribution: np.ndarray
 
 
 class Chain(gym.Env[Any, Any]):
     """A finite process that samples the arrays that describe it.
 
-    `transitions[state, action, next_state]` and `start[state]` are probabilities, as are
-    `behaviour_policy[state, action]`, which gathers data, and `target_policy`, which is
-    evaluated. Leaving a state pays `rewards[state]`; entering a `terminal` one ends the episode.
+    Attributes:
+        transitions: The chance of each `[state, action, next_state]`.
+        start: The chance that an episode starts in each state.
+        rewards: What leaving each state pays.
+        terminal: The states that end an episode when they are entered.
+        behaviour_policy: The chance of each `[state, action]` while data is gathered.
+        target_policy: The same for the policy that is evaluated.
+        features: The standard features, with one row for each state.
+        initial_weights: The weights from which the published experiment starts.
+        gamma: The discount.
     """
 
     def __init__(

@@ -18,16 +18,27 @@ if TYPE_CHECKING:
 
 
 class Physics(NamedTuple):
-    """The pendulum's constants, in SI units. Each is also an argument of the environment."""
+    """The pendulum's constants, in SI units. Each is also an argument of the environment.
+
+    Attributes:
+        gravity: The acceleration of gravity.
+        pole_mass: The mass of the pole.
+        cart_mass: The mass of the cart.
+        length: The distance from the pivot to the pole's centre of mass.
+        force: The size of the push of actions 0 and 2.
+        noise: A force uniform in ±noise is added to every action.
+        dt: The duration of a step.
+        start: The angle and the angular velocity start uniform in ±start.
+    """
 
     gravity: float = 9.8
     pole_mass: float = 2.0
     cart_mass: float = 8.0
-    length: float = 0.5  # from the pivot to the pole's centre of mass
-    force: float = 50.0  # of actions 0 and 2
-    noise: float = 10.0  # a force uniform in ±noise is added to every action
+    length: float = 0.5
+    force: float = 50.0
+    noise: float = 10.0
     dt: float = 0.1
-    start: float = 0.2  # angle and angular velocity start uniform in ±start
+    start: float = 0.2
 
 
 def advance(
@@ -65,13 +76,16 @@ def checked_physics(constants: dict[str, Any]) -> Physics:
 class InvertedPendulum(gym.Env[np.ndarray, Any]):
     """Balance a pole by pushing the cart that it stands on.
 
-    Observation: the angle from upright (rad, positive to the right) and its rate (rad/s).
-    Actions: 0, 1, 2 push with −50, 0, +50 N, plus noise uniform in ±10 N, for 0.1 s.
-    Reward: −1 when the pole passes the horizontal, which ends the episode; otherwise 0.
-    Start: both coordinates uniform in ±0.2. `gym.make` adds a limit of 3,000 steps.
-    Arguments: `render_mode`, and any field of `Physics`.
+    - Observation: the angle from upright (rad, positive to the right) and its rate (rad/s).
+    - Actions: 0, 1, 2 push with −50, 0, +50 N, plus noise uniform in ±10 N, for 0.1 s.
+    - Reward: −1 when the pole passes the horizontal, which ends the episode; otherwise 0.
+    - Start: both coordinates uniform in ±0.2. `gym.make` adds a limit of 3,000 steps.
 
     `reset` draws two uniform numbers from `np_random`, and `step` draws one.
+
+    Args:
+        render_mode: "human" for a window in real time, "rgb_array" for frames, or None.
+        **constants: Any field of `Physics`. The attribute `physics` holds them all.
     """
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012

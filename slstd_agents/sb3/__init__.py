@@ -13,26 +13,38 @@ from slstd_agents.sb3.algorithm import Algorithm
 
 
 class SLSTDQ(Algorithm):
+    """`slstd_agents.SLSTDQ` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
     agent_type = agents.SLSTDQ
 
 
 class NeuralLSTD(Algorithm):
+    """`slstd_agents.NeuralLSTD` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
     agent_type = agents.NeuralLSTD
 
 
 class KTDQ(Algorithm):
+    """`slstd_agents.KTDQ` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
     agent_type = agents.KTDQ
 
 
 class QLearning(Algorithm):
+    """`slstd_agents.QLearning` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
     agent_type = agents.QLearning
 
 
 class FittedQ(Algorithm):
+    """`slstd_agents.FittedQ` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
     agent_type = agents.FittedQ
 
 
 class LSPI(Algorithm):
+    """`slstd_agents.LSPI` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
     agent_type = agents.LSPI
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import get_system_info
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage, unwrap_vec_normalize
 
@@ -22,16 +22,26 @@ _POLICIES = ("MlpPolicy", "MultiInputPolicy")
 
 
 class Algorithm(BaseAlgorithm):
-    """Subclasses name their `agent_type`.
+    """An agent as a Stable-Baselines3 algorithm, which stands where `DQN` would.
+
+    To use an agent class of your own, name it in a subclass:
+
+        class MyAlgorithm(sb3.Algorithm):
+            agent_type = MyAgent
 
     Args:
         policy: "MlpPolicy" or "MultiInputPolicy". Both stand for the agent's default model.
         env: An Env, its id or a VecEnv.
         policy_kwargs: `dict(net_arch=[16])` stands for `model=MLP((16,))`.
+        stats_window_size: How many recent episodes the logged means cover.
+        tensorboard_log: A folder for TensorBoard's files.
+        verbose: 0 prints nothing, and 1 prints the logger's tables.
+        seed: Seeds the agent and the env.
         device: Accepted for RL Zoo's sake. The agents run on the CPU.
-        settings: The agent's own: `gamma`, `model` and the rest.
+        **settings: The agent's own: `gamma`, `model` and the rest.
 
     Attributes:
+        agent_type: The class of the agent.
         agent: The agent itself, with `q_values`, `q_std`, `history` and `fit`.
     """
 
@@ -40,7 +50,7 @@ class Algorithm(BaseAlgorithm):
     def __init__(
         self,
         policy: str,
-        env: Any,
+        env: GymEnv | str | None,
         *,
         policy_kwargs: dict[str, Any] | None = None,
         stats_window_size: int = 100,
@@ -51,6 +61,8 @@ class Algorithm(BaseAlgorithm):
         _agent: QAgent | None = None,
         **settings: Any,
     ) -> None:
+        if not hasattr(self, "agent_type"):
+            raise TypeError(f"{type(self).__name__} must set agent_type to an agent's class")
         checked("policy", policy, str, choices=_POLICIES)
         if env is None and _agent is None:
             raise ValueError(f"env is None. To open a saved model, use {type(self).__name__}.load")
@@ -90,13 +102,13 @@ class Algorithm(BaseAlgorithm):
         self.seed = seed
 
     @staticmethod
-    def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+    def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
         wrapped = BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper)
         # SB3 transposes what looks like an image, for its convolutions. `predict` would not.
         is_transposed = isinstance(wrapped, VecTransposeImage) and wrapped is not env
         return wrapped.venv if is_transposed else wrapped  # type: ignore[attr-defined]
 
-    def set_env(self, env: Any, force_reset: bool = True) -> None:
+    def set_env(self, env: GymEnv | str, force_reset: bool = True) -> None:
         """Learn in another env from now on, with any number of copies. It is always reset."""
         self._adopt(self.agent, self._wrap_env(maybe_make_env(env, self.verbose), self.verbose))
 
@@ -109,7 +121,11 @@ class Algorithm(BaseAlgorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """As DQN's. The logger writes after every `log_interval` episodes, and at the end."""
+        """Act and learn for `total_timesteps` transitions over all the envs, and return the model.
+
+        The arguments are those of DQN's `learn`. A callback's rollout ends whenever an episode
+        does. The logger writes after every `log_interval` episodes, and at the end.
+        """
         if self._trainer is None:
             raise ValueError("there is no env to learn in: pass one to load, or call set_env")
         trainer, runner = self._trainer, self._trainer.runner
@@ -127,8 +143,8 @@ class Algorithm(BaseAlgorithm):
             runner.begin(self._last_obs)
             trainer.begin()
 
-        shown = {"self": self, "env": self.env, "tb_log_name": tb_log_name}
-        callback.on_training_start(shown | {"total_timesteps": total_timesteps}, {})
+        visible = {"self": self, "env": self.env, "tb_log_name": tb_log_name}
+        callback.on_training_start(visible | {"total_timesteps": total_timesteps}, {})
         callback.on_rollout_start()
         with trainer, training_in(self.env):
             goes_on = True
@@ -186,14 +202,17 @@ class Algorithm(BaseAlgorithm):
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
+        """The actions and the state, as in SB3. It is greedy unless `deterministic` is False."""
         return self.agent.predict(
             observation, state, episode_start, deterministic, action_masks=action_masks
         )
 
     def greedy_policy(self) -> Policy:
+        """The agent's present greedy policy, which later learning does not change."""
         return self.agent.greedy_policy()
 
     def get_parameters(self) -> dict[str, Any]:
+        """A copy of the agent, for `set_parameters`."""
         return {"agent": copy.copy(self.agent)}
 
     def set_parameters(self, load_path_or_dict: Any, *_: Any, **__: Any) -> None:
@@ -203,7 +222,7 @@ class Algorithm(BaseAlgorithm):
         else:
             self._adopt(files.read(load_path_or_dict, self.agent_type, None), self.env)
 
-    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
+    def save(self, path: files.Location, exclude: Any = None, include: Any = None) -> None:
         """Write the agent's own file, with no pickle. A path with no suffix gains ".zip"."""
         self.agent.notes["sb3"] = {"timesteps": self.num_timesteps, "episodes": self._episode_num}
         files.write(path, self.agent)
@@ -211,8 +230,8 @@ class Algorithm(BaseAlgorithm):
     @classmethod
     def load(
         cls,
-        path: Any,
-        env: Any = None,
+        path: files.Location,
+        env: GymEnv | str | None = None,
         device: Any = "cpu",
         custom_objects: dict[str, Any] | None = None,
         print_system_info: bool = False,

@@ -3,13 +3,14 @@
 import io
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from slstd_agents.agents import QAgent
 from slstd_agents.persistence.saving import load
 
+Location = str | Path | io.BufferedIOBase
 
-def write(target: Any, agent: QAgent) -> None:
+
+def write(target: Location, agent: QAgent) -> None:
     if isinstance(target, io.IOBase):
         with TemporaryDirectory() as folder:
             agent.save(path := Path(folder, "buffer"))
@@ -18,7 +19,7 @@ def write(target: Any, agent: QAgent) -> None:
         agent.save(target if Path(target).suffix else f"{target}.zip")
 
 
-def read(source: Any, agent_type: type[QAgent], model: Any) -> QAgent:
+def read(source: Location, agent_type: type[QAgent], model: object) -> QAgent:
     if isinstance(source, io.IOBase):
         with TemporaryDirectory() as folder:
             source.seek(0)

@@ -25,13 +25,24 @@ def check_agent(
     observation_space: spaces.Space[Any] | None = None,
     action_space: spaces.Space[Any] | None = None,
 ) -> list[str]:
-    """Check `factory(observation_space, action_space, seed=...)`, such as an agent's class.
+    """Check that an agent keeps the contract that the built-in agents keep.
 
-    The agent needs `act`, `observe`, `greedy_policy` and `q_values`, and a discount of at least
-    0.5. `q_std`, `predict`, `fit`, `learn` and `save` are checked if it has them. Unless spaces
-    are given, three pairs are tried, and those that the factory refuses are left out.
+    The agent needs `act`, `observe`, `greedy_policy` and `q_values`. Its discount must be at
+    least 0.5, and it must learn a two-state bandit in 900 steps. `q_std`, `predict`, `fit`,
+    `learn` and `save` are checked if it has them. With no spaces given, `Box`, `Discrete` and
+    `Dict` observations are tried, and those for which the factory raises are left out.
 
-    Returns the checks that passed, or raises an AssertionError that lists those that failed.
+    Args:
+        factory: An agent's class, or any function of `(observation_space, action_space, seed=...)`
+            that makes an agent.
+        observation_space: The one space to check. A `Box` if only `action_space` is given.
+        action_space: The one space to check. `Discrete(3)` if only `observation_space` is given.
+
+    Returns:
+        The name and the spaces of each check that passed.
+
+    Raises:
+        AssertionError: If any check fails. Its message lists each failure and its cause.
     """
     cases = [Case(factory, *pair) for pair in _SPACES]
     if observation_space is not None or action_space is not None:
@@ -45,8 +56,8 @@ def check_agent(
         except Exception as error:
             refusals.append(error)
             continue
-        for check, member in CHECKS.items():
-            if hasattr(agent, member) or member == "act":
+        for check, method in CHECKS.items():
+            if method is None or hasattr(agent, method):
                 title = f"{check.__name__} on {case.observation_space}, {case.action_space}"
                 try:
                     check(case)

@@ -4,16 +4,27 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from slstd_agents.rollout import snapshot
 from slstd_agents.spaces import ActionCodec
 
 STEPS = 900  # well past any default warm-up
-Step = tuple[Any, ...]  # the arguments of `observe`
+
+
+class ObservedStep(NamedTuple):
+    """The arguments of one call of `observe`."""
+
+    obs: Any
+    action: Any
+    reward: float
+    next_obs: Any
+    terminated: bool
+    truncated: bool
 
 
 def sample(space: gym.Space[Any], count: int, seed: int = 0) -> list[Any]:
@@ -24,15 +35,17 @@ def sample(space: gym.Space[Any], count: int, seed: int = 0) -> list[Any]:
 
 @dataclass
 class Case:
+    """A way to make agents, and random data in the spaces that they are checked on."""
+
     factory: Callable[..., Any]
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
 
-    def agent(self, steps: Iterable[Step] = ()) -> Any:
+    def agent(self, steps: Iterable[ObservedStep] = ()) -> Any:
         """A new agent that has observed `steps`. All have the same seed."""
         agent = self.factory(self.observation_space, self.action_space, seed=0)
         for step in steps:
-            agent.observe(*copy.deepcopy(step))
+            agent.observe(*map(snapshot, step))
         return agent
 
     @cached_property
@@ -48,26 +61,28 @@ class Case:
         return sample(self.observation_space, 20)
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ObservedStep]:
         """Episodes of random observations, actions and rewards."""
         rng = np.random.default_rng(0)
         seen = sample(self.observation_space, STEPS + 1, 1)
         actions = [self.actions[i] for i in rng.integers(len(self.actions), size=STEPS)]
-        rewards, ends = rng.normal(size=STEPS).tolist(), (rng.random((2, STEPS)) < 0.05).tolist()
-        return list(zip(seen[:-1], actions, rewards, seen[1:], *ends, strict=True))
+        rewards = rng.normal(size=STEPS).tolist()
+        terminated, truncated = (rng.random((2, STEPS)) < 0.05).tolist()
+        return list(map(ObservedStep, seen, actions, rewards, seen[1:], terminated, truncated))
 
     def batch(self, observations: list[Any]) -> Any:
-        room: Any = create_empty_array(self.observation_space, len(observations))
-        return concatenate(self.observation_space, observations, room)
+        out: Any = create_empty_array(self.observation_space, len(observations))
+        return concatenate(self.observation_space, observations, out)
 
-    def behaviour(self, agent: Any, steps: Iterable[Step] = ()) -> np.ndarray:
+    def behaviour(self, agent: Any, steps: Iterable[ObservedStep] = ()) -> np.ndarray:
         """The agent's actions as it observes `steps` and after, and then its values."""
-        shown = []
+        outputs = []
         for step in steps:
-            shown.append(agent.act(step[0]))
-            agent.observe(*copy.deepcopy(step))
-        shown += [*map(agent.act, self.observations), *map(agent.q_values, self.observations)]
-        return np.concatenate([np.ravel(part) for part in shown])
+            outputs.append(agent.act(step.obs))
+            agent.observe(*map(snapshot, step))
+        outputs += map(agent.act, self.observations)
+        outputs += map(agent.q_values, self.observations)
+        return np.concatenate([np.ravel(part) for part in outputs])
 
 
 class Bandit(gym.Env[Any, Any]):
@@ -78,7 +93,7 @@ class Bandit(gym.Env[Any, Any]):
         first, *others = case.observations
         self.states = [first, *[obs for obs in others if repr(obs) != repr(first)][:1]]
         self.best = [case.actions[-1], case.actions[0]]
-        self._state = 0
+        self._actions, self._state = case.actions, 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -89,35 +104,11 @@ class Bandit(gym.Env[Any, Any]):
         reward = 5.0 if np.array_equal(action, self.best[self._state]) else -5.0
         return copy.deepcopy(self.states[self._state]), reward, True, False, {}
 
-    def random_play(self, actions: list[Any]) -> list[Step]:
+    def random_play(self) -> list[ObservedStep]:
         self.reset(seed=0)
         steps = []
-        for index in self.np_random.integers(len(actions), size=STEPS):
-            obs = self.reset()[0]
-            next_obs, reward, terminated, truncated, _ = self.step(actions[index])
-            steps.append((obs, actions[index], reward, next_obs, terminated, truncated))
+        for index in self.np_random.integers(len(self._actions), size=STEPS):
+            obs, action = self.reset()[0], self._actions[index]
+            next_obs, reward, terminated, truncated, _ = self.step(action)
+            steps.append(ObservedStep(obs, action, reward, next_obs, terminated, truncated))
         return steps
-
-    def require_solved(self, agent: Any) -> None:
-        policy = agent.greedy_policy()
-        for obs, best in zip(self.states, self.best, strict=False):
-            values = np.asarray(agent.q_values(obs))
-            require(np.array_equal(policy(obs), best), f"chose {policy(obs)}; {best} pays most")
-            require(abs(values.max() - 5) < 2, f"the best action is worth 5; got values {values}")
-
-
-def require(condition: Any, message: str) -> None:
-    if not condition:
-        raise AssertionError(message)
-
-
-def require_same(found: Any, expected: Any, message: str) -> None:
-    require(np.array_equal(found, expected), message)
-
-
-def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> None:
-    try:
-        call(*arguments, **options)
-    except (ValueError, TypeError):
-        return
-    raise AssertionError(f"{what} raised no ValueError or TypeError")

@@ -14,15 +14,40 @@ from slstd_agents.agents import Policy, QAgent
 from slstd_agents.logs import Transitions
 from slstd_agents.logs.nested import map_arrays
 from slstd_agents.persistence.saving import load
-from slstd_agents.testing.case import STEPS, Bandit, Case, require, require_refused, require_same
+from slstd_agents.testing.case import STEPS, Bandit, Case, ObservedStep
 
 Check = Callable[[Case], None]
-CHECKS: dict[Check, str] = {}  # each with the member that it needs
+CHECKS: dict[Check, str | None] = {}  # each with the optional method that it is about, if any
 
 
-def _check(member: str = "act") -> Callable[[Check], Check]:
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def require_same(found: Any, expected: Any, message: str) -> None:
+    require(np.array_equal(found, expected), message)
+
+
+def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    try:
+        call(*arguments, **options)
+    except (ValueError, TypeError):
+        return
+    raise AssertionError(f"{what} raised no ValueError or TypeError")
+
+
+def require_solved(bandit: Bandit, agent: Any) -> None:
+    policy = agent.greedy_policy()
+    for obs, best in zip(bandit.states, bandit.best, strict=False):
+        values = np.asarray(agent.q_values(obs))
+        require_same(policy(obs), best, f"chose {policy(obs)}; {best} pays most")
+        require(abs(values.max() - 5) < 2, f"the best action is worth 5; got values {values}")
+
+
+def _check(method: str | None = None) -> Callable[[Check], Check]:
     def register(check: Check) -> Check:
-        CHECKS[check] = member
+        CHECKS[check] = method
         return check
 
     return register
@@ -77,7 +102,7 @@ def masks_in_learning(case: Case) -> None:
 def learning(case: Case) -> None:
     """`observe` alone teaches the best actions, and their values in reward units."""
     bandit = Bandit(case)
-    bandit.require_solved(case.agent(bandit.random_play(case.actions)))
+    require_solved(bandit, case.agent(bandit.random_play()))
 
 
 @_check()
@@ -85,7 +110,7 @@ def time_limits(case: Case) -> None:
     """Nothing follows a terminal state, but a time limit is not one."""
     obs = case.observations[0]
     for flags in ((True, False), (True, True), (False, True)):
-        agent = case.agent((obs, step[1], 1.0, obs, *flags) for step in case.steps)
+        agent = case.agent(ObservedStep(obs, step.action, 1.0, obs, *flags) for step in case.steps)
         value = np.max(agent.q_values(obs))
         message = f"with reward 1 and (terminated, truncated) = {flags}, Q is {value:.3g}"
         require(abs(value - 1) < 0.4 if flags[0] else value > 1.5, message)
@@ -198,12 +223,10 @@ def predicting(case: Case) -> None:
 def fitting(case: Case) -> None:
     """`fit` learns from a data set, and returns the agent."""
     agent, bandit = case.agent(), Bandit(case)
-    obs, actions, rewards, _, *flags = map(
-        list, zip(*bandit.random_play(case.actions), strict=True)
-    )
+    obs, actions, rewards, _, *flags = map(list, zip(*bandit.random_play(), strict=True))
     log = Transitions(case.batch(obs), actions, rewards, case.batch(obs), *flags)
     require(agent.fit(log) is agent, "it did not return the agent")
-    bandit.require_solved(agent)
+    require_solved(bandit, agent)
 
 
 @_check("learn")
@@ -211,7 +234,7 @@ def training(case: Case) -> None:
     """`learn` learns from an env, and returns the agent."""
     agent, bandit = case.agent(), Bandit(case)
     require(agent.learn(bandit, 2 * STEPS) is agent, "it did not return the agent")
-    bandit.require_solved(agent)
+    require_solved(bandit, agent)
 
 
 @_check("save")

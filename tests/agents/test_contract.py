@@ -81,7 +81,8 @@ def test_a_users_own_agent_passes_on_the_spaces_that_it_takes():
     passed = check_agent(Tabular)
     assert len(passed) == len(CHECKS) - 3  # it has no predict, fit or learn
     assert all("Discrete(5, start=-1)" in title for title in passed)
-    assert check_agent(Tabular, spaces.Discrete(3), spaces.Discrete(2))
+    on_others = check_agent(Tabular, spaces.Discrete(3), spaces.Discrete(2))
+    assert on_others == [f"{title.split()[0]} on Discrete(3), Discrete(2)" for title in passed]
 
 
 def test_a_factory_that_makes_nothing_fails():

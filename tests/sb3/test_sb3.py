@@ -77,6 +77,26 @@ def test_a_loaded_model_goes_on_as_the_original(kind, tmp_path):
     assert loaded.num_timesteps == 600
 
 
+def test_a_users_agent_becomes_an_algorithm_by_naming_it(tmp_path):
+    class Mine(SLSTDQ, kind="own-agent-under-sb3"):
+        def act(self, obs, *, mask=None):
+            return 1
+
+    class MyAlgorithm(sb3.Algorithm):
+        agent_type = Mine
+
+    model = MyAlgorithm("MlpPolicy", "CartPole-v1", seed=0, gamma=0.9)
+    seen = watch(model.agent)
+    model.learn(20).save(tmp_path / "model")
+    assert [step[1] for step in seen] == [1] * 20
+    loaded = MyAlgorithm.load(tmp_path / "model", "CartPole-v1")
+    assert (type(loaded.agent), loaded.gamma) == (Mine, 0.9)
+    assert_same_state(loaded.agent, model.agent)
+    assert loaded.learn(5, reset_num_timesteps=False).num_timesteps == 25
+    with pytest.raises(TypeError, match="Algorithm must set agent_type"):
+        sb3.Algorithm("MlpPolicy", "CartPole-v1")
+
+
 def test_saving_to_a_buffer_with_ones_own_features():
     own = models.Linear(lambda obs: np.append(obs, 1.0))
     model, buffer = sb3.QLearning("MlpPolicy", Corridor(), model=own).learn(30), io.BytesIO()
@@ -165,13 +185,15 @@ def test_dict_observations(policy):
     model = sb3.SLSTDQ(policy, make(), seed=0).learn(30)
     agent = SLSTDQ(model.observation_space, model.action_space, seed=0).learn(make(), 30)
     assert_same_state(model.agent, agent)
-    assert model.predict(make_vec_env(make, 2).reset())[0].shape == (2,)
+    first = agent.greedy_policy()(make().reset()[0])
+    assert model.predict(make_vec_env(make, 2).reset())[0].tolist() == [first, first]
 
 
 def test_a_small_picture_is_not_transposed():
     space = gym.spaces.Box(0, 255, (4, 5, 1), np.uint8)
     env = gym.wrappers.TransformObservation(OneState(), lambda _: space.sample(), space)
-    assert sb3.QLearning("MlpPolicy", env).learn(5).predict(space.sample())[0] == 0
+    model = sb3.QLearning("MlpPolicy", env).learn(5)
+    assert model.observation_space == space and model.predict(space.sample())[0] == 0
 
 
 def test_settings_as_sb3_and_yaml_give_them():

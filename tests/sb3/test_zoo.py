@@ -30,7 +30,8 @@ def test_zoo_trains_and_enjoys_each_agent(zoo, name, capsys):
     agent = load(f"logs/{name}/CartPole-v1_1/CartPole-v1.zip")
     assert (agent.kind, agent.steps, agent.settings.epsilon) == (name, 300, 0.25)
     zoo(f"enjoy {task} -n 500 --no-render --load-best")
-    assert re.search(r"Mean reward: \d+", capsys.readouterr().out)
+    means = dict(re.findall(r"Mean (reward|episode length): ([\d.]+)", capsys.readouterr().out))
+    assert means["reward"] == means["episode length"]  # CartPole pays 1 a step
 
 
 def test_zoo_goes_on_from_a_file_on_our_pendulum(zoo):
