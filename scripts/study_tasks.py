@@ -31,6 +31,15 @@ BASELINES = {
     "study/Booms-v0": (-41.61, -9.976),
     "study/Maglev-v0": (16.4, 200),
 }
+# The mean return of random play, and the goal: a threshold, or a reference controller's return.
+SCALES = BASELINES | {
+    "CartPole-v1": (22, 475),
+    "Acrobot-v1": (-500, -100),
+    "MountainCar-v0": (-200, -110),
+    "LunarLander-v3": (-180, 200),
+    "Pendulum-v1": (-1200, -200),
+    "slstd/InvertedPendulum-v0": (-1, 0),
+}
 TUNING = (
     "study/Boiler-v0",
     "study/BallBeam-v0",
@@ -42,9 +51,9 @@ HELD_OUT = ("study/Booms-v0", "study/Maglev-v0")
 
 
 def score(env_id: str, mean_return: float) -> float:
-    """0 for random play and 1 for the reference controller, which a learner may beat."""
-    random, reference = BASELINES[env_id]
-    return (mean_return - random) / (reference - random)
+    """0 for random play and 1 for the goal in `SCALES`, which a learner may beat."""
+    random, goal = SCALES[env_id]
+    return (mean_return - random) / (goal - random)
 
 
 def unbounded(size: int) -> spaces.Box:

@@ -14,35 +14,24 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from scipy.linalg import blas
-from threadpoolctl import threadpool_limits
-from timing import (
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.markdown import print_header, print_row
+from shared.options import run_sections
+from shared.timing import (
     cpu_seconds,
     duration,
     feeder,
     microseconds,
-    print_header,
-    print_row,
+    step_microseconds,
     synthetic_steps,
 )
+from shared.workloads import SIZES, synthetic_agent
 
 from slstd_agents import KTDQ, LSPI, SLSTDQ, FittedQ, NeuralLSTD, QLearning, Transitions, load
-from slstd_agents.models import MLP, Custom, Linear, RandomFeatures
+from slstd_agents.models import Custom, Linear
 
-# Observations, actions, and features for each action.
-SIZES = ((2, 2, 5), (10, 5, 40), (50, 50, 40))
 HEADINGS = [f"{d} obs, {a} actions, {a * f:,} parameters" for d, a, f in SIZES]
-
-
-def make(agent_type, size, steps=1_100, model=None):
-    observations, actions, features = size
-    if model is None and agent_type is NeuralLSTD:
-        model = MLP(max(1, actions * (features - 1) // (observations + 1 + actions)))
-    model = model or Linear(RandomFeatures(features - 1, linear_gain=0))
-    spaces = gym.spaces.Box(-np.inf, np.inf, (observations,)), gym.spaces.Discrete(actions)
-    agent = agent_type(*spaces, model=model, seed=0)
-    for row in zip(*synthetic_steps(observations, actions, steps), strict=True):
-        agent.observe(*row)
-    return agent
 
 
 def numpy_model(size):
@@ -55,12 +44,6 @@ def numpy_model(size):
         return np.cos(obs @ weights + 1.0)
 
     return encode, lambda obs: encode(obs) @ theta
-
-
-def env_step():
-    env = gym.make("CartPole-v1")
-    env.reset(seed=0)
-    return microseconds(lambda: any(env.step(1)[2:4]) and env.reset())
 
 
 def blas_pass(parameters, matrices):
@@ -76,7 +59,8 @@ def report(call, floor, measure, cases=SIZES):
 
 def calls():
     print_header("Call", "Floor", *HEADINGS)
-    agents, step = {size: make(SLSTDQ, size) for size in SIZES}, env_step()
+    agents = {size: synthetic_agent(SLSTDQ, size) for size in SIZES}
+    step = step_microseconds(gym.make("CartPole-v1"))
 
     def reading(method, rows, size):
         obs = np.random.default_rng(1).normal(size=(rows, size[0])).squeeze()
@@ -90,7 +74,7 @@ def calls():
         report(f"`{method}`, 10,000 rows", "NumPy, the same model", partial(reading, method, 10**4))
 
     def observing(agent_type, matrices, size):
-        agent = make(agent_type, size)
+        agent = synthetic_agent(agent_type, size)
         ours = microseconds(feeder(agent.observe, synthetic_steps(*size[:2], 2_000, 1)), 0.9)
         return ours, step + blas_pass(agent.diagnostics["parameters"], matrices)
 
@@ -109,11 +93,11 @@ def calls():
 
 def replay():
     print_header("Call", "Floor", *HEADINGS)
-    step = env_step()
+    step = step_microseconds(gym.make("CartPole-v1"))
 
     def observing(agent_type, size):
-        make(agent_type, size)
-        return 1e6 * cpu_seconds(partial(make, agent_type, size, 20_000)) / 20_000, step
+        synthetic_agent(agent_type, size)
+        return 1e6 * cpu_seconds(partial(synthetic_agent, agent_type, size, 20_000)) / 20_000, step
 
     def fitting(agent_type, rows, size):
         data, encode = Transitions(*synthetic_steps(*size[:2], rows)), numpy_model(size)[0]
@@ -122,7 +106,7 @@ def replay():
             features, following = encode(data.observations), encode(data.next_observations)
             return np.linalg.solve(features.T @ (features - 0.99 * following), features.sum(0))
 
-        ours = cpu_seconds(partial(make(agent_type, size, 0).fit, data))
+        ours = cpu_seconds(partial(synthetic_agent(agent_type, size, 0).fit, data))
         return 1e6 * ours, microseconds(least_squares)
 
     for agent_type in (FittedQ, LSPI):
@@ -135,7 +119,7 @@ def replay():
 
 def files():
     print_header("Call", "Floor", *HEADINGS)
-    agents = {size: make(SLSTDQ, size) for size in SIZES}
+    agents = {size: synthetic_agent(SLSTDQ, size) for size in SIZES}
 
     def read(path):
         with np.load(path) as arrays:
@@ -164,7 +148,7 @@ def python():
     print_header("Call", "Floor", *HEADINGS[:2])
 
     def timed(size, model):
-        agent = make(SLSTDQ, size, model=model)
+        agent = synthetic_agent(SLSTDQ, size, model=model)
         return microseconds(feeder(agent.observe, synthetic_steps(*size[:2], 2_000, 1)), 0.6)
 
     def features(size):
@@ -217,8 +201,4 @@ def commands():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (calls, replay, files, python, loops, commands)}
-    with threadpool_limits(1):
-        for section in sys.argv[1:] or sections:
-            sections[section]()
-            print()
+    run_sections(__doc__, calls, replay, files, python, loops, commands)

@@ -9,11 +9,10 @@ imports, compilation, construction and checks are left out. A first crossing fla
 policy at the end of each run is also scored on 100 fresh episodes.
 
 Our agents run for the task's budget. A peer runs for the budget too, and then on until it has
-solved the task or reached its cap. Each run is one JSON file, and `run` skips those that exist.
+solved the task or reached its cap. `run` skips the runs that the folder already has.
 """
 
-import argparse
-import json
+import sys
 import time
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -22,7 +21,12 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from threadpoolctl import threadpool_limits
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.loop import play
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
+from shared.results import complete_results, read_results
 
 import slstd_agents
 from slstd_agents.harness.peers import PEERS, Peer
@@ -119,15 +123,6 @@ def run_peer(name, env_id, seed):
     return checks.result(peer)
 
 
-def play(agent, env, observation, steps):
-    for _ in range(steps):
-        action = agent.act(observation)
-        following, reward, terminated, truncated, _ = env.step(action)
-        agent.observe(observation, action, reward, following, terminated, truncated)
-        observation = env.reset()[0] if terminated or truncated else following
-    return observation
-
-
 def run_ours(name, env_id, seed):
     task = TASKS[env_id]
     agent_class = slstd_agents.AGENTS[name]
@@ -146,47 +141,27 @@ def run_ours(name, env_id, seed):
     return checks.result(agent.greedy_policy())
 
 
-def piece_path(folder, name, env_id, seed):
-    return folder / f"{name}_{env_id}_{seed}.json"
+def measure_run(run):
+    seed, env_id, name = run
+    is_peer = name in PEERS
+    result = (run_peer if is_peer else run_ours)(name, env_id, seed)
+    packages = ("gymnasium", "stable-baselines3" if is_peer else "slstd")
+    return result | {"versions": {package: version(package) for package in packages}}
 
 
 def run(args):
-    args.out.mkdir(parents=True, exist_ok=True)
-    for seed, env_id, name in product(args.seeds, args.tasks, args.agents):
-        path = piece_path(args.out, name, env_id, seed)
-        if path.exists():
-            continue
-        is_peer = name in PEERS
-        with threadpool_limits(1):
-            result = (run_peer if is_peer else run_ours)(name, env_id, seed)
-        packages = ("gymnasium", "stable-baselines3" if is_peer else "slstd")
-        piece = {"agent": name, "task": env_id, "seed": seed, **result}
-        piece["versions"] = {package: version(package) for package in packages}
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(piece) + "\n")
-        partial.replace(path)
-        print(f"{path.stem}: solved {result['solved']}, final {result['final_return']}", flush=True)
+    runs = product(args.seeds, args.tasks, args.agents)
+    complete_results(args.out / "runs.jsonl", measure_run, runs)
 
 
 def load(args):
     """The finished runs, by task and agent, on the seeds that every agent has for that task."""
-    results = {}
+    done, results = read_results(args.out / "runs.jsonl"), {}
     for env_id in args.tasks:
-        paths = {
-            name: {
-                seed: path
-                for seed in args.seeds
-                if (path := piece_path(args.out, name, env_id, seed)).exists()
-            }
-            for name in args.agents
-        }
-        paths = {name: by_seed for name, by_seed in paths.items() if by_seed}
-        seeds = [seed for seed in args.seeds if all(seed in by_seed for by_seed in paths.values())]
-        if paths and seeds:
-            results[env_id] = {
-                name: [json.loads(by_seed[seed].read_text()) for seed in seeds]
-                for name, by_seed in paths.items()
-            }
+        names = [name for name in args.agents if any((s, env_id, name) in done for s in args.seeds)]
+        seeds = [s for s in args.seeds if all((s, env_id, name) in done for name in names)]
+        if names and seeds:
+            results[env_id] = {name: [done[s, env_id, name] for s in seeds] for name in names}
     if not results:
         raise SystemExit(f"{args.out} has no finished runs on shared seeds: use `run` first.")
     return results
@@ -233,11 +208,9 @@ def ratio_cell(by_agent, name, measure):
 
 def print_table(results):
     print("Medians over seeds, with 95 % bootstrap intervals.\n")
-    print(
-        "| Task (threshold) | Agent | Seeds solved | Steps to solve | Best peer ÷ this "
-        "| CPU s to solve | Best peer ÷ this | Final return | Finals at threshold |"
-    )
-    print("| --- " * 9 + "|")
+    spent = "Steps to solve", "Best peer ÷ this", "CPU s to solve", "Best peer ÷ this"
+    at_the_end = "Final return", "Finals at threshold"
+    print_header("Task (threshold)", "Agent", "Seeds solved", *spent, *at_the_end)
     for env_id, by_agent in results.items():
         threshold = gym.spec(env_id).reward_threshold
         for row, (name, runs) in enumerate(by_agent.items()):
@@ -254,7 +227,7 @@ def print_table(results):
                 f"{np.median(finals):.0f} ({low:.0f} to {high:.0f})",
                 f"{(finals >= threshold).sum()} of {len(runs)}",
             ]
-            print(f"| {' | '.join(cells)} |")
+            print_row(*cells)
 
 
 def draw_curves(axes, runs, measure, name):
@@ -327,9 +300,7 @@ def report(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("mode", choices=("run", "report"))
     parser.add_argument("--out", type=Path, required=True, help="the folder of results")
     parser.add_argument("--agents", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)

@@ -8,15 +8,20 @@ python scripts/benchmarks/logs.py {pendulum,tasks,speed,size} [--agents NAME ...
     size      time and memory of `fit` up to a million rows
 """
 
-import argparse
 import resource
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import study_tasks
-from timing import cpu_seconds, duration, microseconds, print_header, print_row, synthetic_steps
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
+from shared.tasks import Scattered, random_log, score
+from shared.timing import cpu_seconds, duration, microseconds, synthetic_steps
 
 from slstd_agents import LSPI, FittedQ, Transitions, evaluate, models, presets
 from slstd_agents.harness.balancing import TEST_STEPS, balance, random_episodes
@@ -33,19 +38,8 @@ AGENTS = {
     "nfq": partial(FittedQ, model=models.MLP()),
     "neural-lspi": partial(LSPI, model=models.MLP()),
 }
-TASKS = ("MountainCar-v0", *study_tasks.TUNING, *study_tasks.HELD_OUT)
-LOG_ROWS, LOG_EPISODE_STEPS, ONLINE_STEPS = 30_000, 20, 15_000
-
-
-class Scattered(gym.Wrapper):
-    """Starts anywhere in the useful part of the state space."""
-
-    def reset(self, *, seed=None, options=None):
-        if self.spec.id in study_tasks.BASELINES:
-            return self.env.reset(seed=seed, options={"scatter": True})
-        info = self.env.reset(seed=seed)[1]
-        self.unwrapped.state = self.np_random.uniform([-1.2, -0.07], [0.5, 0.07])
-        return self.unwrapped.state.astype(np.float32), info
+TASKS = Scattered.env_ids
+ONLINE_STEPS = 15_000
 
 
 def new_agent(name, env, seed):
@@ -68,15 +62,10 @@ def pendulum(agents, seeds):
 
 def tasks(agents, seeds, env_ids):
     def scores(name, env, seed):
-        log = Transitions.collect(
-            Scattered(env), steps=LOG_ROWS, seed=seed, max_steps=LOG_EPISODE_STEPS
-        )
-        shuffled = log[np.random.default_rng(seed).permutation(len(log))]
-        offline = new_agent(name, env, seed).fit(shuffled)
+        offline = new_agent(name, env, seed).fit(random_log(env.spec.id, seed))
         for agent in (offline, new_agent(name, env, seed).learn(env, ONLINE_STEPS)):
             mean = evaluate(agent, env, episodes=20, seed=seed).mean
-            is_study = env.spec.id in study_tasks.BASELINES
-            yield study_tasks.score(env.spec.id, mean) if is_study else mean
+            yield score(env.spec.id, mean) / 100 if env.spec.namespace == "study" else mean
 
     print_header("Task", *(f"`{name}`, {way}" for name in agents for way in ("log", "online")))
     for env_id in env_ids:
@@ -135,9 +124,7 @@ def size(agents, seeds):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (pendulum, tasks, speed, size)}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=["lspi", "fitted-q"])
     parser.add_argument("--seeds", type=int, default=5)

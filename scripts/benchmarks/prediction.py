@@ -1,49 +1,41 @@
 """The cost of each estimator's `observe` at 30 parameters, beside the control agents'."""
 
-import time
+import sys
+from pathlib import Path
 
-import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 
-from slstd_agents import KTDQ, SLSTDQ, QLearning, prediction
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
+from shared.timing import feeder, microseconds, synthetic_steps
+from shared.workloads import ESTIMATORS, estimator_step, unbounded
+
+from slstd_agents import KTDQ, SLSTDQ, QLearning
 from slstd_agents.models import Linear, RandomFeatures
 
-STEPS, ROUNDS = 2_000, 15
-space = Box(-np.inf, np.inf, (2,))
-rng = np.random.default_rng(0)
-path, rewards = list(rng.normal(size=(STEPS + 1, 2))), rng.normal(size=STEPS).tolist()
-state_rows = [(path[i], rewards[i], path[i + 1], False) for i in range(STEPS)]
-action_rows = [(obs, i % 3, *rest) for i, (obs, *rest) in enumerate(state_rows)]
+ROUNDS = 15
+PEERS = {"SLSTD": SLSTDQ, "LSTD": SLSTDQ, "LSTD(λ)": SLSTDQ, "KTDV": KTDQ}  # or else QLearning
 
-# Beside its cosines the basis has a constant and the two inputs: 3 × 10 or 1 × 30 weights.
-runs = {
-    agent.__name__: (agent(space, Discrete(3), model=Linear(RandomFeatures(7))), action_rows)
-    for agent in (SLSTDQ, KTDQ, QLearning)
-}
-peers = {}
-for name, peer, options in [
-    ("SLSTD", "SLSTDQ", {}),
-    ("LSTD", "SLSTDQ", {}),
-    ("LSTD", "SLSTDQ", {"lam": 0.9}),
-    ("KTDV", "KTDQ", {}),
-    ("TD", "QLearning", {}),
-    ("TD", "QLearning", {"lam": 0.9}),
-    ("TDC", "QLearning", {}),
-    ("GTD2", "QLearning", {}),
-    ("ResidualGradient", "QLearning", {}),
-]:
-    label = name + "(λ)" * bool(options)
-    estimator = getattr(prediction, name)(space, model=Linear(RandomFeatures(27)), **options)
-    runs[label], peers[label] = (estimator, state_rows), peer
 
-best = dict.fromkeys(runs, np.inf)
-for _ in range(ROUNDS):
-    for label, (learner, rows) in runs.items():
-        start = time.process_time()
-        for row in rows:
-            learner.observe(*row)
-        best[label] = min(best[label], (time.process_time() - start) / STEPS)
+def agent_step(agent_type):
+    # Beside its cosines the basis has a constant and the two inputs: 3 × 10 weights.
+    agent = agent_type(unbounded(2), Discrete(3), model=Linear(RandomFeatures(7)), seed=0)
+    return feeder(agent.observe, synthetic_steps(2, 3, 2_000), warm_up=True)
 
-for label, seconds in best.items():
-    ratio = f"{seconds / best[peers[label]]:.2f} × {peers[label]}" if label in peers else ""
-    print(f"{label:18}{1e6 * seconds:5.2f} µs  {ratio}")
+
+def main():
+    new_parser(__doc__).parse_args()
+    calls = {agent_type: agent_step(agent_type) for agent_type in (SLSTDQ, KTDQ, QLearning)}
+    calls |= {name: estimator_step(name) for name in ESTIMATORS}
+    rounds = [{key: microseconds(calls[key], 0.01, 1) for key in calls} for _ in range(ROUNDS)]
+    best = {key: min(times[key] for times in rounds) for key in calls}
+    print_header("Estimator", "µs a step", "Control agent", "µs a step", "Ratio")
+    for name in ESTIMATORS:
+        peer = PEERS.get(name, QLearning)
+        ours, theirs = best[name], best[peer]
+        print_row(name, f"{ours:.1f}", peer.__name__, f"{theirs:.1f}", f"{ours / theirs:.2f}×")
+
+
+if __name__ == "__main__":
+    main()

@@ -6,14 +6,18 @@ Each piece is saved, so the same command goes on where it stopped. A run passes 
 finite after every piece, its memory stops growing, and its last policy is still good (Linux).
 """
 
-import argparse
 import resource
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
 
 from slstd_agents import AGENTS, evaluate, load
 
@@ -69,7 +73,7 @@ def faults(agent: Any, env_id: str) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = new_parser(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="folder for the saved agents")
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--tasks", nargs="+", choices=GOOD_RETURN, default=list(GOOD_RETURN))
@@ -79,26 +83,27 @@ def main() -> None:
     options = parser.parse_args()
 
     deadline, failed = time.monotonic() + options.seconds, False
-    print("| Agent | Task | Steps | Last return | Lowest, second half | Largest value | MB | |")
-    print("| --- " * 8 + "|")
+    figures = "Last return", "Lowest, second half", "Largest value", "MB"
+    print_header("Agent", "Task", "Steps", *figures, "")
     for name in options.agents:
         for env_id in options.tasks:
             path = options.out / f"{name}-{env_id}-{options.seed}.npz"
             agent = soak(name, env_id, path, options.steps, options.seed, deadline)
             if agent.steps < options.steps:
-                print(f"| {name} | {env_id} | {agent.steps:,} | | | | | unfinished: run again |")
+                blanks = [""] * len(figures)
+                print_row(name, env_id, f"{agent.steps:,}", *blanks, "unfinished: run again")
                 failed = True
                 continue
             pieces, found = agent.notes["pieces"], faults(agent, env_id)
             failed |= bool(found)
             cells = [
-                f"{name} | {env_id} | {agent.steps:,} | {pieces[-1]['return']:.0f}",
+                f"{pieces[-1]['return']:.0f}",
                 f"{min(piece['return'] for piece in pieces[len(pieces) // 2 :]):.0f}",
                 f"{max(piece['largest_value'] for piece in pieces):.3g}",
                 f"{max(piece['resident'] for piece in pieces) >> 20}",
                 ", ".join(found) or "passed",
             ]
-            print(f"| {' | '.join(cells)} |", flush=True)
+            print_row(name, env_id, f"{agent.steps:,}", *cells)
     raise SystemExit(failed)
 
 

@@ -3,52 +3,40 @@
 python scripts/benchmarks/speed.py [update] [act] [protocol] [start] [scaling]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from threadpoolctl import threadpool_limits
-from timing import (
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
+from literal import Algorithm1, pendulum_features, pendulum_q
+from shared.loop import play
+from shared.markdown import print_header, print_row
+from shared.options import run_sections
+from shared.timing import (
+    columns_of,
     cpu_seconds,
     duration,
     feeder,
     microseconds,
-    print_header,
-    print_row,
+    step_microseconds,
     synthetic_steps,
 )
+from shared.workloads import paper_agent, start_seconds
 
 from slstd_agents import AGENTS, SLSTDQ, models, presets
 from slstd_agents.harness import balancing
 
-sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
-from literal import Algorithm1, pendulum_features, pendulum_q
-
 PROTOCOL_TRIALS = 2
-FIRST_ACTION = """
-import gymnasium as gym, slstd_agents
-env = gym.make("CartPole-v1")
-agent = slstd_agents.AGENTS["{}"](env.observation_space, env.action_space, seed=0)
-agent.act(env.reset(seed=0)[0])
-"""
-ALL_USES = "agent.learn(env, 1500); slstd_agents.evaluate(agent, env, episodes=1)"
 
 
 def compare(what, ours, peer, theirs):
     print_row(what, duration(ours), peer, duration(theirs), f"{theirs / ours:.3g}×")
-
-
-def with_parameters(name, size):
-    """A paper's agent on `size` parameters: three actions, and a third as many features."""
-    features = models.Linear(models.RandomFeatures(size // 3 - 3))
-    return presets.pendulum(name, seed=0, model=presets.PENDULUM_BASIS if size == 30 else features)
 
 
 def filterpy_update(size):
@@ -64,12 +52,11 @@ def filterpy_update(size):
 
 def update():
     print_header("`observe` from Python", "Ours", "Peer", "Its cost", "Peer ÷ ours")
-    data = balancing.random_episodes(300, seed=0)
-    steps = data.observations, data.actions, data.rewards, data.next_observations, data.terminated
+    steps = columns_of(balancing.random_episodes(300, seed=0))
     for size in (30, 120):
         peer = microseconds(filterpy_update(size), 1.0)
         for name in ("slstd-q", "ktd-q"):
-            ours = microseconds(feeder(with_parameters(name, size).observe, steps), 1.0)
+            ours = microseconds(feeder(paper_agent(name, size).observe, steps), 1.0)
             compare(f"`{name}`, {size} parameters", ours, "filterpy UKF", peer)
 
 
@@ -82,20 +69,10 @@ def act():
     obs = env.reset(seed=0)[0]
     dqn = microseconds(partial(DQN("MlpPolicy", env).predict, obs, deterministic=True), 1.0)
 
-    def step_alone():
-        for step in range(10_000):
-            if any(env.step(step % 2)[2:4]):
-                env.reset()
-
     def loop(agent):
-        obs = env.reset(seed=0)[0]
-        for _ in range(10_000):
-            action = agent.act(obs)
-            following, reward, terminated, truncated, _ = env.step(action)
-            agent.observe(obs, action, reward, following, terminated, truncated)
-            obs = env.reset()[0] if terminated or truncated else following
+        play(agent, env, env.reset(seed=0)[0], 10_000)
 
-    step = min(100 * cpu_seconds(step_alone) for _ in range(3))
+    step = step_microseconds(env)
     print(f"CartPole: `env.step` {duration(step)}; SB3 DQN `predict` {duration(dqn)}.\n")
     print_header("Defaults", "Parameters", "`act`", "DQN ÷ ours", "With `observe`", "÷ `env.step`")
     for name, agent_type in AGENTS.items():
@@ -141,16 +118,11 @@ def protocol():
 
 
 def start():
-    def wall_time(code, cache):
-        began, variables = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
-        subprocess.run([sys.executable, "-c", code], env=variables, check=True, capture_output=True)
-        return duration(1e6 * (time.perf_counter() - began))
-
     print_header("A new process", "First run: learn and evaluate", "Later: to the first action")
-    for name in AGENTS:
+    for name, agent_type in AGENTS.items():
         with tempfile.TemporaryDirectory() as cache:
-            code = FIRST_ACTION.format(name)
-            print_row(f"`{name}`", wall_time(code + ALL_USES, cache), wall_time(code, cache))
+            seconds = [start_seconds(agent_type, cache, learns=learns) for learns in (True, False)]
+        print_row(f"`{name}`", *(duration(1e6 * time) for time in seconds))
 
 
 def scaling():
@@ -179,10 +151,4 @@ def scaling():
 
 
 if __name__ == "__main__":
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-
-    sections = {f.__name__: f for f in (update, act, protocol, start, scaling)}
-    with threadpool_limits(1):
-        for section in sys.argv[1:] or sections:
-            sections[section]()
-            print()
+    run_sections(__doc__, update, act, protocol, start, scaling)

@@ -5,13 +5,19 @@ no copies, masks, bookkeeping or logging. Times are CPU time for one transition,
 several interleaved runs, after the agent's warm-up.
 """
 
-import argparse
+import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.env_util import make_vec_env
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.loop import play
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
 
 from slstd_agents import evaluate, sb3
 
@@ -20,12 +26,7 @@ WARM_UP = 1_000
 
 
 def env_loop(agent, env, steps):
-    obs, _ = env.reset(seed=0)
-    for _ in range(steps):
-        action = agent.act(obs)
-        next_obs, reward, terminated, truncated, _ = env.step(action)
-        agent.observe(obs, action, reward, next_obs, terminated, truncated)
-        obs = env.reset()[0] if terminated or truncated else next_obs
+    play(agent, env, env.reset(seed=0)[0], steps)
 
 
 def vector_env_loop(agent, env, steps):
@@ -81,7 +82,7 @@ def time_one(kind, loop, env, steps):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--agent", choices=sb3.ALGORITHMS, default="slstd-q")
     parser.add_argument("--steps", type=int, default=3_200)
     parser.add_argument("--repeats", type=int, default=7)
@@ -99,14 +100,14 @@ def main():
             ("SB3 class, DummyVecEnv", count, make_vec_env(TASK, count), vec_env_loop, None)
         )
 
-    print(f"{options.agent:26}{'envs':>5}{'floor µs':>10}{'ours µs':>10}{'ratio':>7}")
+    print_header(f"`{options.agent}`", "Envs", "Floor, µs", "Ours, µs", "Ratio")
     for name, count, env, *loops in cases:
         runs = [
             [time_one(kind, loop, env, options.steps) for loop in loops]
             for _ in range(options.repeats)
         ]
         floor, ours = np.min(runs, axis=0)
-        print(f"{name:26}{count:5}{floor:10.1f}{ours:10.1f}{ours / floor:7.2f}")
+        print_row(name, count, f"{floor:.1f}", f"{ours:.1f}", f"{ours / floor:.2f}×")
 
 
 if __name__ == "__main__":

@@ -6,15 +6,18 @@ Run it with two idle cores. Each time covers the whole `compare` call: the warm-
 joblib's workers, every worker's imports, and the report. A Dask cluster is already running.
 """
 
-import argparse
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from distributed import LocalCluster
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
+
 from slstd_agents.harness.studies import compare
-from slstd_agents.harness.tables import aligned
 
 
 def timed_study(seeds, steps, **workers):
@@ -39,20 +42,18 @@ def on_dask(workers, seeds, steps):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--steps", type=int, default=20_000)
     args = parser.parse_args()
 
     timed_study(1, 1_000, jobs=1, progress=False)  # takes the cost of compiling
-    table, results = [("", "one worker", "two workers", "speed-up")], set()
+    results = set()
+    print_header("Workers", "One", "Two", "Speed-up")
     for name, run in (("joblib", on_joblib), ("Dask", on_dask)):
         (one, first), (two, second) = (run(workers, args.seeds, args.steps) for workers in (1, 2))
-        table.append((name, f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×"))
+        print_row(name, f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×")
         results |= {first, second}
-    print(aligned(table))
     if len(results) > 1:
         raise SystemExit("The four studies gave different results.")
     print("The four studies gave the same results.")

@@ -1,13 +1,19 @@
 """The choices that the paper leaves open, measured under its pendulum protocol.
 
 python scripts/studies/pendulum.py [--trials 100] [--seed 100]
+
+It chooses the settings of slstd_agents/presets.py, and none of the agents' defaults.
 """
 
-import argparse
+import sys
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
-from timing import print_header, print_row
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.markdown import print_header, print_row
+from shared.options import new_parser
 
 from slstd_agents import models, presets
 from slstd_agents.harness.balancing import run_protocol
@@ -38,7 +44,7 @@ VARIANTS["`neural-lstd`, γ = 0.9, large output weights"] = partial(
 )
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--seed", type=int, default=100)
     results = pd.DataFrame(run_protocol(VARIANTS, **vars(parser.parse_args())))

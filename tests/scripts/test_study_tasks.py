@@ -1,13 +1,8 @@
-import sys
-from pathlib import Path
-
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "scripts"))
 import study_tasks
+from gymnasium.utils.env_checker import check_env
 
 every_task = pytest.mark.parametrize("env_id", study_tasks.TUNING + study_tasks.HELD_OUT)
 

@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: a clock, synthetic steps, and a Markdown table."""
+"""What the speed benchmarks share: a clock, and steps to feed to an agent."""
 
 import itertools
 import time
@@ -35,20 +35,27 @@ def synthetic_steps(observations, actions, count, seed=0):
     return obs, chosen, -np.abs(obs[:, 0]), following, rng.random(count) < 0.1
 
 
-def feeder(observe, columns):
-    """A call that passes the next of the steps to `observe`, round and round."""
+def columns_of(log):
+    return log.observations, log.actions, log.rewards, log.next_observations, log.terminated
+
+
+def feeder(observe, columns, warm_up=False):
+    """A call that passes the next of the steps to `observe`, round and round.
+
+    With `warm_up`, the first round has been passed already.
+    """
     plain = [list(column) if column.ndim > 1 else column.tolist() for column in columns]
     rows = itertools.cycle(list(zip(*plain, strict=True)))
+    for row in itertools.islice(rows, len(plain[0]) if warm_up else 0):
+        observe(*row)
     return lambda: observe(*next(rows))
 
 
-def print_row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def print_header(*cells):
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
+def step_microseconds(env):
+    """CPU time of `env.step`, with the resets that it leads to."""
+    env.reset(seed=0)
+    actions = itertools.cycle(range(env.action_space.n))
+    return microseconds(lambda: any(env.step(next(actions))[2:4]) and env.reset())
 
 
 def duration(us):
