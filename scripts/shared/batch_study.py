@@ -51,6 +51,7 @@ def parse_options(docstring):
     parser.add_argument("--tasks", nargs="+", default=["ablation"], help="ids, ID+CHANGE, groups")
     parser.add_argument("--seeds", nargs=2, type=int, default=[100, 106], metavar=("FIRST", "STOP"))
     parser.add_argument("--offline", action="store_true", help="fit a log of random play")
+    parser.add_argument("--steps", type=int, help="of a run or a log, in place of the task's own")
     return parser.parse_args()
 
 
@@ -62,7 +63,7 @@ def main(docstring, name, new_agent, online_variants, offline_variants):
 
     def run_of(seed, task, variant):
         steps = LOG_ROWS if args.offline else STEPS.get(env_id_of(task), USUAL_STEPS)
-        return Run(name, variant, task, seed, steps, args.offline)
+        return Run(name, variant, task, seed, args.steps or steps, args.offline)
 
     runs = [run_of(*case) for case in product(seeds, tasks, variants)]
     done = complete_results(args.out / "runs.jsonl", partial(measure, new_agent), runs)
