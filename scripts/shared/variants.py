@@ -13,21 +13,18 @@ from scipy import stats
 from shared.markdown import print_header, print_row
 from slstd_agents.harness.assignments import parse_assignments
 
-# Every constant that a study changes though it is not a setting. Name it in the module that reads
-# it, and only if Python does the reading: Numba freezes constants into its cached kernels.
+# Every constant that a study changes though it is not a setting. Only those that Python reads can be
+# changed, since Numba freezes constants into its cached kernels.
 PATCHES = {
-    "no slow start of drift": ("slstd_agents.learners.online.second_order._YOUTH", 1e-9),
-    "traces never cut": ("slstd_agents.learners.batch.fitted_q._DOUBT", 1e30),
-    "no ramp of averaging": ("slstd_agents.learners.batch.fitted_q._REFITS_TO_SETTLE", 1),
-    "no ridge for noise": ("slstd_agents.learners.batch.fitted_q._MOST_NOISE", 1.0),
+    "no slow start of drift": ("slstd_agents.defaults.one_pass.DRIFT_DELAY", 1e-9),
+    "traces never cut": ("slstd_agents.defaults.fitted_q.REGRET_SCALE", 1e30),
+    "no ramp of averaging": ("slstd_agents.defaults.fitted_q.REFITS_TO_SETTLE", 1),
+    "no ridge for noise": ("slstd_agents.defaults.fitted_q.MOST_NOISE", 1.0),
     "no summed series": ("slstd_agents.learners.batch.fitted_q._PARALLEL", np.inf),
-    "plain penalty on the constant": (
-        "slstd_agents.learners.batch.regression._CONSTANT_PENALTY",
-        1.0,
-    ),
-    "every sensor counts": ("slstd_agents.learners.batch.adaptive_basis._LEAST_RELEVANCE", 1.0),
-    "pseudo-count always large": ("slstd_agents.learners.tabular.learner._LEAST_DOUBT", 0.2),
-    "pseudo-count always small": ("slstd_agents.learners.tabular.learner._DOUBT", 0.02),
+    "plain penalty on the constant": ("slstd_agents.defaults.fitted_q.CONSTANT_PENALTY", 1.0),
+    "every sensor counts": ("slstd_agents.defaults.fitted_q.LEAST_RELEVANCE", 1.0),
+    "pseudo-count always large": ("slstd_agents.defaults.tables.LEAST_PSEUDO_COUNT", 0.2),
+    "pseudo-count always small": ("slstd_agents.defaults.tables.PSEUDO_COUNT", 0.02),
 }
 
 

@@ -1,6 +1,6 @@
 """LSPI and neural LSPI.
 
-Chosen with scripts/benchmarks/logs.py on the pendulum, MountainCar and the tuning tasks.
+Chosen on the pendulum, MountainCar and the tuning tasks: see scripts/studies/lspi.py.
 """
 
 from typing import Any

@@ -1,4 +1,7 @@
-"""The estimators of a fixed policy's values. Chosen against exact solutions, on small chains."""
+"""The estimators of a fixed policy's values.
+
+Chosen against the exact solutions of small chains: see scripts/studies/prediction.py.
+"""
 
 from typing import Any
 

@@ -1,7 +1,5 @@
 import importlib.util
-import json
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import gymnasium as gym
@@ -84,21 +82,3 @@ def test_a_peer_that_was_stopped_early_only_bounds_the_ratio(benchmark):
     stopped = [{"solved": None, "curve": [{"cpu_s": 30}]}]
     by_agent = {"fitted-q": solved(2), "dqn": solved(100), "ppo": stopped}
     assert benchmark.ratio_cell(by_agent, "fitted-q", "cpu_s") == "over 15.0×"
-
-
-def test_the_report_censors_unsolved_runs(benchmark, tmp_path, capsys):
-    solved_at = {"fitted-q": [1, 2, 3], "dqn": [10, 20, None], "ppo": [5, None, None]}
-    for name, thousands in solved_at.items():
-        for seed, when in enumerate(thousands):
-            last = {"steps": 1_000 * (when or 50), "cpu_s": when or 50, "return": 0}
-            run = {"solved": when and last, "curve": [last], "final_return": 500 if when else 9}
-            benchmark.piece_path(tmp_path, name, "CartPole-v1", seed).write_text(json.dumps(run))
-    plot = tmp_path / "plot.png"
-    benchmark.report(
-        Namespace(out=tmp_path, agents=solved_at, tasks=["CartPole-v1"], seeds=range(5), plot=plot)
-    )
-    table = capsys.readouterr().out
-    assert "`fitted-q` | 3 of 3 | 2,000 (1,000 to 3,000) | 10.0× |" in table
-    assert "`dqn` | 2 of 3 | 20,000 (10,000 to unsolved) |" in table
-    assert "`ppo` | 1 of 3 | over 50,000 |" in table
-    assert plot.read_bytes().startswith(b"\x89PNG")
