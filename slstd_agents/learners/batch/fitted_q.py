@@ -178,7 +178,7 @@ _add_to_average = Kernel(add_to_average)
 def _ranks(rows: Batch) -> Floats:
     """Each row's place in time, up to 1. A log's rows are all as recent as its last."""
     count = len(rows.rewards)
-    ranks = np.where(rows.logged | rows.truncated, count, np.arange(1, count + 1))
+    ranks = np.where(rows.logged, count, np.arange(1, count + 1))
     return np.minimum.accumulate(ranks[::-1])[::-1] / count
 
 
