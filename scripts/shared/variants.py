@@ -13,8 +13,8 @@ from scipy import stats
 from shared.markdown import print_header, print_row
 from slstd_agents.harness.assignments import parse_assignments
 
-# Every constant that a study changes though it is not a setting. Only those that Python reads can be
-# changed, since Numba freezes constants into its cached kernels.
+# Every constant that a study changes though it is not a setting. Only those that Python reads can
+# be changed, since Numba freezes constants into its cached kernels.
 PATCHES = {
     "no slow start of drift": ("slstd_agents.defaults.one_pass.DRIFT_DELAY", 1e-9),
     "traces never cut": ("slstd_agents.defaults.fitted_q.REGRET_SCALE", 1e30),

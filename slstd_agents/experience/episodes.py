@@ -15,8 +15,7 @@ from slstd_agents.experience.trajectories import (
 )
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 
-# Where an episode goes on: in the env with this index or, failing that, at this observation.
-Junction = int | bytes
+Place = tuple[int, int]  # an episode, and a step of it
 
 
 class Episodes:
@@ -30,27 +29,30 @@ class Episodes:
         self.env_index: int | None = None
         self._observation_size = observation_size
         self._begun = self._unfinished = 0
-        self._waiting: OrderedDict[Junction, list[tuple[int, int]]] = OrderedDict()
+        # The next step of each episode: by the observation at which it stopped, and by its env.
+        self._waiting: OrderedDict[bytes, list[Place]] = OrderedDict()
+        self._in_env: dict[int, Place | None] = {}
 
     def forget_envs(self, *indices: int) -> None:
         """Call this when envs are reset in the middle of an episode."""
-        for index in self._waiting.keys() & indices:
-            self._resume(index)
+        self._in_env |= dict.fromkeys(indices)
 
     def feed(self, row: Batch, learn: Callable[[Batch], None]) -> None:
         """Write the one row's episode and step, and `learn` it. If that fails, nothing changes."""
-        index = self.env_index
-        start = row.observations.tobytes() if index is None else index
-        waiting = self._waiting.get(start)
-        row.episodes[0], row.steps[0] = episode, step = waiting[-1] if waiting else (self._begun, 0)
+        start, index = row.observations.tobytes(), self.env_index
+        waiting = self._waiting.get(start, ())
+        place = (waiting[-1] if waiting else None) if index is None else self._in_env.get(index)
+        row.episodes[0], row.steps[0] = episode, step = place or (self._begun, 0)
         learn(row)
-        if waiting:
-            self._resume(start)
-        else:
+        if place is None:
             self._begun += 1
-        if not (row.terminated[0] or row.truncated[0]):
-            stop = row.next_observations.tobytes() if index is None else index
-            self._pause(stop, episode, step + 1)
+        elif place in waiting:
+            self._resume(start, place)
+        place = None if row.terminated[0] or row.truncated[0] else (episode, step + 1)
+        if place is not None:
+            self._pause(row.next_observations.tobytes(), place)
+        if index is not None:
+            self._in_env[index] = place
 
     def arrange(self, log: Batch, rng: np.random.Generator, *, resume: bool = True) -> Batch:
         """A data set as unbroken trajectories, each numbered as an episode and cut off at its end.
@@ -64,38 +66,37 @@ class Episodes:
         episodes, steps = self._begun + trajectory, np.arange(len(follows)) - firsts[trajectory]
         self._begun += len(firsts)
         if resume and (start := log.observations[0].tobytes()) in self._waiting:
-            episodes[trajectory == 0], offset = self._resume(start)
-            steps[trajectory == 0] += offset
+            episode, step = place = self._waiting[start][-1]
+            self._resume(start, place)
+            episodes[trajectory == 0] = episode
+            steps[trajectory == 0] += step
         if is_unfinished(log)[-1]:
-            self._pause(log.next_observations[-1].tobytes(), int(episodes[-1]), int(steps[-1]) + 1)
+            self._pause(
+                log.next_observations[-1].tobytes(), (int(episodes[-1]), int(steps[-1]) + 1)
+            )
         truncated = log.truncated | np.append(~follows[1:], False)
         return log._replace(episodes=episodes, steps=steps, truncated=truncated)
 
-    def _resume(self, junction: Junction, place: int = -1) -> tuple[int, int]:
-        waiting = self._waiting[junction]
-        if len(waiting) == 1:
-            del self._waiting[junction]
+    def _resume(self, stop: bytes, place: Place) -> None:
+        self._waiting[stop].remove(place)
+        if not self._waiting[stop]:
+            del self._waiting[stop]
         self._unfinished -= 1
-        return waiting.pop(place)
 
-    def _pause(self, junction: Junction, episode: int, step: int) -> None:
-        self._waiting.setdefault(junction, []).append((episode, step))
+    def _pause(self, stop: bytes, place: Place) -> None:
+        self._waiting.setdefault(stop, []).append(place)
         self._unfinished += 1
-        if self._unfinished > limits.UNFINISHED_EPISODES and self.env_index is None:
-            self._resume(next(iter(self._waiting)), 0)
+        if self._unfinished > limits.UNFINISHED_EPISODES:
+            oldest, places = next(iter(self._waiting.items()))
+            self._resume(oldest, places[0])
 
     def snapshot(self) -> Snapshot:
-        # An env is not saved, so its episode ends here.
-        kept = [
-            (junction, place)
-            for junction, places in self._waiting.items()
-            if isinstance(junction, bytes)
-            for place in places
-        ]
+        stops = b"".join(stop * len(places) for stop, places in self._waiting.items())
+        places = [place for places in self._waiting.values() for place in places]
         return {
             "begun": self._begun,
-            "stops": np.frombuffer(b"".join(junction for junction, _ in kept)),
-            "next_steps": np.array([place for _, place in kept], np.int64).reshape(-1, 2),
+            "stops": np.frombuffer(stops),
+            "next_steps": np.array(places, np.int64).reshape(-1, 2),
         }
 
     def restore(self, saved: SavedArrays) -> None:
@@ -103,4 +104,4 @@ class Episodes:
         places, size = saved.indices("next_steps", (None, 2), 0, 2**62), self._observation_size
         stops = saved.take("stops", np.float64, (len(places) * size,)).reshape(-1, size)
         for stop, (episode, step) in zip(stops, places.tolist(), strict=True):
-            self._pause(stop.tobytes(), episode, step)
+            self._pause(stop.tobytes(), (episode, step))

@@ -89,7 +89,8 @@ def rewrite(path, header=None, **changes):
 
 def run_python(code, *arguments, **options):
     """Run code in a new process that can import the tests' modules."""
-    start = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
+    folders = [str(Path(__file__).parents[1] / name) for name in ("support", "persistence")]
+    start = f"import sys; sys.path += {folders!r}\n"
     command = [sys.executable, "-c", start + textwrap.dedent(code), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
