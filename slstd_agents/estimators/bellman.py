@@ -6,7 +6,13 @@ from slstd_agents.arrays import Floats
 from slstd_agents.compiled.arithmetic import add_scaled, fill
 from slstd_agents.compiled.kernels import jitable
 from slstd_agents.estimators.action_gap import gap_penalty
-from slstd_agents.estimators.interfaces import FIRST_ACTION, CompiledModel, Images, Transition
+from slstd_agents.estimators.interfaces import (
+    FIRST_ACTION,
+    CompiledModel,
+    Images,
+    SigmaPoints,
+    Transition,
+)
 
 
 @jitable
@@ -21,29 +27,18 @@ def best_value(values: Floats, allowed: Floats) -> float:
 
 @jitable
 def add_value_image(
-    model: CompiledModel,
-    theta: Floats,
-    root: Floats,
-    spread: float,
-    transition: Transition,
-    images: Images,
+    model: CompiledModel, points: SigmaPoints, transition: Transition, images: Images
 ) -> float:
     """Add the image of Q(s, a) to `images.combined`. Returns its value at θ."""
     action = transition.action
-    model.sigma_images(theta, root, spread, transition.features, action, action + 1, images)
+    model.sigma_images(points, transition.features, action, action + 1, images)
     add_scaled(images.combined, 1.0, images.by_action[action])
     return images.centers[action]
 
 
 @jitable
 def add_next_image(
-    model: CompiledModel,
-    theta: Floats,
-    root: Floats,
-    spread: float,
-    transition: Transition,
-    weight: float,
-    images: Images,
+    model: CompiledModel, points: SigmaPoints, transition: Transition, weight: float, images: Images
 ) -> float:
     """Add the image of weight·P̂Q (5), and return it at θ. A target is r + γ·P̂Q.
 
@@ -51,14 +46,14 @@ def add_next_image(
     """
     center, first, stop = 0.0, FIRST_ACTION, len(images.centers)
     if not transition.terminated:
-        model.sigma_images(theta, root, spread, transition.next_features, first, stop, images)
+        model.sigma_images(points, transition.next_features, first, stop, images)
         if len(transition.next_policy):
             center = _add_mean(images, transition.next_policy, weight)
         else:
             center = weight * _find_maximum(images, transition.next_mask)
             add_scaled(images.combined, weight, images.best)
     if transition.action_gap:
-        model.sigma_images(theta, root, spread, transition.features, first, stop, images)
+        model.sigma_images(points, transition.features, first, stop, images)
         share = weight * transition.action_gap / transition.gamma
         center -= _subtract_gap(images, transition.action, share)
     return center

@@ -44,6 +44,14 @@ class Transition(NamedTuple):
     second_terminated: bool
 
 
+class SigmaPoints(NamedTuple):
+    """θ, and θ ± spread·root[j] for each row j of an upper Cholesky factor: (21) and (22)."""
+
+    theta: Floats
+    root: Floats
+    spread: float
+
+
 class Images(NamedTuple):
     """Room for each action's values at the sigma points (see `sigma`), and to combine them."""
 
@@ -75,14 +83,7 @@ class CompiledModel(Protocol):
         """Write the gradient of one action's value."""
 
     def sigma_images(
-        self,
-        theta: Floats,
-        root: Floats,
-        spread: float,
-        features: Floats,
-        first: int,
-        stop: int,
-        images: Images,
+        self, points: SigmaPoints, features: Floats, first: int, stop: int, images: Images
     ) -> None:
         """Write the images of actions `first` to `stop` − 1."""
 

@@ -12,7 +12,13 @@ from slstd_agents.compiled.arithmetic import add_scaled, dot, fill
 from slstd_agents.compiled.records import compiled_methods
 from slstd_agents.estimators.bellman import add_next_image, add_value_image
 from slstd_agents.estimators.cholesky import downdate
-from slstd_agents.estimators.interfaces import CompiledModel, Images, Outcome, Transition
+from slstd_agents.estimators.interfaces import (
+    CompiledModel,
+    Images,
+    Outcome,
+    SigmaPoints,
+    Transition,
+)
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 
 
@@ -27,10 +33,10 @@ class KtdEstimator(NamedTuple):
     cross_covariance: Floats
 
     def update(self, model: CompiledModel, transition: Transition) -> int:
-        theta, root, spread, images = self.theta, self.root, self.sigma.spread, self.images
+        points, images = SigmaPoints(self.theta, self.root, self.sigma.spread), self.images
         fill(images.combined, 0.0)
-        center = add_value_image(model, theta, root, spread, transition, images)
-        center += add_next_image(model, theta, root, spread, transition, -transition.gamma, images)
+        center = add_value_image(model, points, transition, images)
+        center += add_next_image(model, points, transition, -transition.gamma, images)
         split_image(self.sigma, images.combined, self.odd, self.even)
         shift, unexplained = curvature(self.sigma, self.even)
 
@@ -39,6 +45,6 @@ class KtdEstimator(NamedTuple):
             return Outcome.NOT_FINITE.value
         if transition.weight:
             noise = 1.0 / transition.weight + unexplained
-            variance = downdate(root, self.odd, noise, self.cross_covariance)
-            add_scaled(theta, innovation / variance, self.cross_covariance)
+            variance = downdate(self.root, self.odd, noise, self.cross_covariance)
+            add_scaled(self.theta, innovation / variance, self.cross_covariance)
         return Outcome.UPDATED.value

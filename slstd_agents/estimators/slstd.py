@@ -16,6 +16,7 @@ from slstd_agents.estimators.interfaces import (
     CompiledModel,
     Images,
     Outcome,
+    SigmaPoints,
     Transition,
     empty_images,
 )
@@ -70,7 +71,9 @@ def linearize_value(state: SlstdEstimator, model: CompiledModel, transition: Tra
     """Sigma points from P, their images (25) and the slope A (29). Returns the mean q̄ (26)."""
     side, images, sigma = state.value, state.images, state.sigma
     fill(images.combined, 0.0)
-    center = add_value_image(model, state.theta, side.root, sigma.spread, transition, images)
+    center = add_value_image(
+        model, SigmaPoints(state.theta, side.root, sigma.spread), transition, images
+    )
     split_image(sigma, images.combined, side.odd, side.even)
     if state.linear:
         model.gradient(state.theta, transition.features, transition.action, side.slope)  # (48)
@@ -86,7 +89,9 @@ def linearize_next_value(
     """Sigma points from Σ, their images (34) and the slope C (38). Returns the mean p̄ (35)."""
     side, images, sigma = state.next_value, state.images, state.sigma
     fill(images.combined, 0.0)
-    center = add_next_image(model, state.theta, side.root, sigma.spread, transition, 1.0, images)
+    center = add_next_image(
+        model, SigmaPoints(state.theta, side.root, sigma.spread), transition, 1.0, images
+    )
     split_image(sigma, images.combined, side.odd, side.even)
     solve_slope(side.root, side.odd, side.slope)
     return _mean(sigma, side, center)

@@ -9,7 +9,7 @@ from slstd_agents.compiled.arithmetic import add_scaled, bounded_exp, cos, dot, 
 from slstd_agents.compiled.callbacks import call_back
 from slstd_agents.compiled.kernels import inlined, jitable
 from slstd_agents.compiled.records import compiled_methods
-from slstd_agents.estimators.interfaces import Images
+from slstd_agents.estimators.interfaces import Images, SigmaPoints
 from slstd_agents.models.scaling import InputMap, scale_inputs
 
 
@@ -74,15 +74,9 @@ class CompiledLinear(NamedTuple):
         set_scaled(out[start : start + len(features)], 1.0, features)
 
     def sigma_images(
-        self,
-        theta: Floats,
-        root: Floats,
-        spread: float,
-        features: Floats,
-        first: int,
-        stop: int,
-        images: Images,
+        self, points: SigmaPoints, features: Floats, first: int, stop: int, images: Images
     ) -> None:
+        theta, root, spread = points
         size = len(theta)
         for action in range(first, stop):
             start, end = action * len(features), (action + 1) * len(features)

@@ -9,7 +9,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.arithmetic import add_scaled, dot, fill, set_scaled, tanh
 from slstd_agents.compiled.kernels import inlined, jitable
 from slstd_agents.compiled.records import compiled_methods
-from slstd_agents.estimators.interfaces import Images
+from slstd_agents.estimators.interfaces import Images, SigmaPoints
 from slstd_agents.models.scaling import InputMap, scale_inputs
 
 
@@ -24,21 +24,21 @@ class CompiledNetwork(NamedTuple):
     sigma_activity: Floats  # two layers × units × sigma points
     column: Floats
 
-    def encode(self, obs: Floats, inputs: Floats) -> None:
-        scale_inputs(self.scaling, obs, inputs)
+    def encode(self, obs: Floats, features: Floats) -> None:
+        scale_inputs(self.scaling, obs, features)
 
-    def action_values(self, theta: Floats, inputs: Floats, out: Floats) -> None:
+    def action_values(self, theta: Floats, features: Floats, out: Floats) -> None:
         outputs = self.activity[len(self.widths) - 1]
         if len(self.action_codes):
             for action in range(len(out)):
-                _forward(self, theta, inputs, action)
+                _forward(self, theta, features, action)
                 out[action] = outputs[0]
         else:
-            _forward(self, theta, inputs, len(self.action_codes))
+            _forward(self, theta, features, len(self.action_codes))
             set_scaled(out, 1.0, outputs)
 
-    def gradient(self, theta: Floats, inputs: Floats, action: int, out: Floats) -> None:
-        _forward(self, theta, inputs, action)
+    def gradient(self, theta: Floats, features: Floats, action: int, out: Floats) -> None:
+        _forward(self, theta, features, action)
         depth, end = len(self.widths) - 1, len(theta)
         fill(self.errors[depth], 0.0)
         self.errors[depth, 0 if len(self.action_codes) else action] = 1.0
@@ -56,20 +56,14 @@ class CompiledNetwork(NamedTuple):
                 add_scaled(below, error, theta[end:])
 
     def sigma_images(
-        self,
-        theta: Floats,
-        root: Floats,
-        spread: float,
-        inputs: Floats,
-        first: int,
-        stop: int,
-        images: Images,
+        self, points: SigmaPoints, features: Floats, first: int, stop: int, images: Images
     ) -> None:
+        theta, root, spread = points
         depth = len(self.widths) - 1
         for action in range(first, stop):
             output = 0 if len(self.action_codes) else action
             if action == first or len(self.action_codes):
-                _forward(self, theta, inputs, action)
+                _forward(self, theta, features, action)
                 _forward_sigma(self, theta, root, spread, output, stop)
             center, image = self.activity[depth, output], images.by_action[action]
             outputs = self.sigma_activity[depth % 2, output]
@@ -85,10 +79,10 @@ def _apply_tanh(values: Floats) -> None:
 
 
 @inlined
-def _forward(net: CompiledNetwork, theta: Floats, inputs: Floats, action: int) -> None:
-    set_scaled(net.activity[0, : len(inputs)], 1.0, inputs)
+def _forward(net: CompiledNetwork, theta: Floats, features: Floats, action: int) -> None:
+    set_scaled(net.activity[0, : len(features)], 1.0, features)
     if len(net.action_codes):
-        net.activity[0, len(inputs)] = net.action_codes[action]
+        net.activity[0, len(features)] = net.action_codes[action]
     start = 0
     for layer in range(1, len(net.widths)):
         below = net.activity[layer - 1, : net.widths[layer - 1]]
@@ -121,10 +115,10 @@ def _forward_sigma(
             fill(totals, net.activity[layer, unit])
             if layer == 1:
                 # The inputs are the same at every point, so the sums move linearly.
-                inputs = net.activity[0, :fan_in]
-                center = dot(inputs, theta[index:]) + theta[moved - 1]
+                features = net.activity[0, :fan_in]
+                center = dot(features, theta[index:]) + theta[moved - 1]
                 for j in range(moved):
-                    change = spread * (dot(inputs, root[j, index:]) + root[j, moved - 1])
+                    change = spread * (dot(features, root[j, index:]) + root[j, moved - 1])
                     plus[j], minus[j] = center + change, center - change
             else:
                 for j in range(moved):

@@ -11,7 +11,7 @@ from slstd_agents.compiled.arithmetic import add_scaled, set_scaled
 from slstd_agents.compiled.callbacks import Callback, call_back
 from slstd_agents.compiled.kernels import jitable
 from slstd_agents.compiled.records import compiled_methods
-from slstd_agents.estimators.interfaces import Images
+from slstd_agents.estimators.interfaces import Images, SigmaPoints
 from slstd_agents.models.model import Model, ValueFunction, checked_output
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
@@ -66,14 +66,14 @@ class Custom(Model):
 class CompiledCustom(NamedTuple):
     address: int
     argument: Floats
-    points: Floats  # θ, then the + points, then the − points
+    thetas: Floats  # θ, then the + points, then the − points
     results: Floats
 
     def encode(self, obs: Floats, features: Floats) -> None:
         set_scaled(features, 1.0, obs)
 
     def action_values(self, theta: Floats, features: Floats, out: Floats) -> None:
-        set_scaled(self.points[0], 1.0, theta)
+        set_scaled(self.thetas[0], 1.0, theta)
         set_scaled(self.argument, 1.0, features)
         call_back(self.address, 1, self.results)
         set_scaled(out, 1.0, self.results[0])
@@ -83,29 +83,23 @@ class CompiledCustom(NamedTuple):
         _start_points(self, theta, features)
         for j in range(size):
             out[j] = _RELATIVE_STEP * max(abs(theta[j]), 1.0)
-            self.points[1 + j, j] += out[j]
-            self.points[1 + size + j, j] -= out[j]
-        call_back(self.address, len(self.points), self.results)
+            self.thetas[1 + j, j] += out[j]
+            self.thetas[1 + size + j, j] -= out[j]
+        call_back(self.address, len(self.thetas), self.results)
         for j in range(size):
             rise = self.results[1 + j, action] - self.results[1 + size + j, action]
             out[j] = rise / (2.0 * out[j])
 
     def sigma_images(
-        self,
-        theta: Floats,
-        root: Floats,
-        spread: float,
-        features: Floats,
-        first: int,
-        stop: int,
-        images: Images,
+        self, points: SigmaPoints, features: Floats, first: int, stop: int, images: Images
     ) -> None:
+        theta, root, spread = points
         size = len(theta)
         _start_points(self, theta, features)
         for j in range(size):
-            add_scaled(self.points[1 + j], spread, root[j])
-            add_scaled(self.points[1 + size + j], -spread, root[j])
-        call_back(self.address, len(self.points), self.results)
+            add_scaled(self.thetas[1 + j], spread, root[j])
+            add_scaled(self.thetas[1 + size + j], -spread, root[j])
+        call_back(self.address, len(self.thetas), self.results)
         for action in range(first, stop):
             images.centers[action] = self.results[0, action]
             for j in range(2 * size):
@@ -115,5 +109,5 @@ class CompiledCustom(NamedTuple):
 @jitable
 def _start_points(compiled: CompiledCustom, theta: Floats, features: Floats) -> None:
     set_scaled(compiled.argument, 1.0, features)
-    for row in range(len(compiled.points)):
-        set_scaled(compiled.points[row], 1.0, theta)
+    for row in range(len(compiled.thetas)):
+        set_scaled(compiled.thetas[row], 1.0, theta)

@@ -11,7 +11,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.callbacks import Callback
 from slstd_agents.compiled.kernels import Kernel
 from slstd_agents.defaults import Family, ModelTraits
-from slstd_agents.estimators.interfaces import CompiledModel, empty_images
+from slstd_agents.estimators.interfaces import CompiledModel, SigmaPoints, empty_images
 from slstd_agents.estimators.sigma import SigmaRule
 from slstd_agents.models import row_kernels
 from slstd_agents.models.scaling import Scaler
@@ -122,49 +122,35 @@ class ValueFunction:
 
     def values(self, theta: Floats, observations: Floats) -> Floats:
         """Rows × actions."""
-        out = np.empty((len(observations), self.actions))
-        for rows in self.chunks(len(out), self.actions * len(self.encoded)):
-            row_kernels.value_rows(
-                self.compiled, theta, self.encoded, observations[rows], out[rows]
-            )
-            self.raise_callback_error()
-        return out
+        out, cost = np.empty((len(observations), self.actions)), self.actions * len(self.encoded)
+        return self._fill(out, cost, row_kernels.value_rows, (theta,), observations)
 
     def features(self, observations: Floats, dtype: Any = np.float64) -> Floats:
         """Each observation as the model takes it: for a linear model, its features."""
         out = np.empty((len(observations), len(self.encoded)), dtype)
-        for rows in self.chunks(len(out), len(self.encoded) * self.observations.size):
-            row_kernels.encode_rows(self.compiled, self.encoded, observations[rows], out[rows])
-            self.raise_callback_error()
-        return out
+        cost = len(self.encoded) * self.observations.size
+        return self._fill(out, cost, row_kernels.encode_rows, (), observations)
 
     def gradients(self, theta: Floats, observations: Floats, actions: Integers) -> Floats:
         """Rows × parameters: ∇Q(s, a) for each row."""
-        out = np.empty((len(observations), self.size))
-        for rows in self.chunks(len(out), 10 * self.size):
-            row_kernels.gradient_rows(
-                self.compiled, theta, self.encoded, observations[rows], actions[rows], out[rows]
-            )
-            self.raise_callback_error()
-        return out
+        out, kernel = np.empty((len(observations), self.size)), row_kernels.gradient_rows
+        return self._fill(out, 10 * self.size, kernel, (theta,), observations, actions)
 
     def deviations(
         self, theta: Floats, root: Floats, sigma: SigmaRule, observations: Floats
     ) -> Floats:
         """Rows × actions: the values' standard deviation when θ has covariance rootᵀ·root."""
         out = np.empty((len(observations), self.actions))
-        images = empty_images(self.size, self.actions)
-        for rows in self.chunks(len(out), self.size**2):
-            row_kernels.deviation_rows(
-                self.compiled,
-                theta,
-                root,
-                sigma,
-                images,
-                self.encoded,
-                observations[rows],
-                out[rows],
-            )
+        fixed = SigmaPoints(theta, root, sigma.spread), sigma, empty_images(self.size, self.actions)
+        return self._fill(out, self.size**2, row_kernels.deviation_rows, fixed, observations)
+
+    def _fill(
+        self, out: Floats, cost: int, kernel: Kernel, fixed: tuple[Any, ...], *columns: np.ndarray
+    ) -> Floats:
+        """Run a row kernel over `columns` in chunks. A row takes about `cost` operations."""
+        for rows in self.chunks(len(out), cost):
+            chunk = [column[rows] for column in columns]
+            kernel(self.compiled, *fixed, self.encoded, *chunk, out[rows])
             self.raise_callback_error()
         return out
 

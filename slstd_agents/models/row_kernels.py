@@ -6,7 +6,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.arithmetic import dot, set_scaled
 from slstd_agents.compiled.kernels import Kernel, inlined, jitable
 from slstd_agents.estimators.bellman import best_value
-from slstd_agents.estimators.interfaces import CompiledModel, Images
+from slstd_agents.estimators.interfaces import CompiledModel, Images, SigmaPoints
 from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 
 
@@ -88,8 +88,7 @@ def gradient_rows(
 @Kernel
 def deviation_rows(
     model: CompiledModel,
-    theta: Floats,
-    root: Floats,
+    points: SigmaPoints,
     sigma: SigmaRule,
     images: Images,
     features: Floats,
@@ -97,10 +96,10 @@ def deviation_rows(
     out: Floats,
 ) -> None:
     """The square root of (28) for each action."""
-    odd, even = images.combined[: len(theta)], images.combined[len(theta) :]
+    odd, even = images.combined[: len(points.theta)], images.combined[len(points.theta) :]
     for row in range(len(observations)):
         model.encode(observations[row], features)
-        model.sigma_images(theta, root, sigma.spread, features, 0, out.shape[1], images)
+        model.sigma_images(points, features, 0, out.shape[1], images)
         for action in range(out.shape[1]):
             split_image(sigma, images.by_action[action], odd, even)
             out[row, action] = math.sqrt(dot(odd, odd) + curvature(sigma, even)[1])

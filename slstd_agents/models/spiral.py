@@ -8,7 +8,7 @@ import numpy as np
 from slstd_agents.arrays import Floats
 from slstd_agents.compiled.kernels import jitable
 from slstd_agents.compiled.records import compiled_methods
-from slstd_agents.estimators.interfaces import Images
+from slstd_agents.estimators.interfaces import Images, SigmaPoints
 from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
@@ -60,15 +60,9 @@ class CompiledSpiral(NamedTuple):
         out[0] = _spiral(theta[0], cosine_part, sine_part)
 
     def sigma_images(
-        self,
-        theta: Floats,
-        root: Floats,
-        spread: float,
-        features: Floats,
-        first: int,
-        stop: int,
-        images: Images,
+        self, points: SigmaPoints, features: Floats, first: int, stop: int, images: Images
     ) -> None:
+        theta, root, spread = points
         center = images.centers[0] = _spiral(theta[0], features[0], features[1])
         step = spread * root[0, 0]
         images.by_action[0, 0] = _spiral(theta[0] + step, features[0], features[1]) - center

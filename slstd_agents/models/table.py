@@ -9,7 +9,7 @@ from slstd_agents.arrays import Floats
 from slstd_agents.compiled.arithmetic import fill, set_scaled
 from slstd_agents.compiled.records import compiled_methods
 from slstd_agents.defaults import Family
-from slstd_agents.estimators.interfaces import Images
+from slstd_agents.estimators.interfaces import Images, SigmaPoints
 from slstd_agents.models.model import Model, ValueFunction
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.spaces import ObservationCodec
@@ -64,15 +64,9 @@ class CompiledTable(NamedTuple):
         out[int(features[0]) * self.actions + action] = 1.0
 
     def sigma_images(
-        self,
-        theta: Floats,
-        root: Floats,
-        spread: float,
-        features: Floats,
-        first: int,
-        stop: int,
-        images: Images,
+        self, points: SigmaPoints, features: Floats, first: int, stop: int, images: Images
     ) -> None:
+        theta, root, spread = points
         for action in range(first, stop):
             entry, image = int(features[0]) * self.actions + action, images.by_action[action]
             images.centers[action] = theta[entry]

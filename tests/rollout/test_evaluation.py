@@ -68,7 +68,7 @@ def test_masks_are_read_from_a_list_of_infos(way):
 
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_masks_are_kept_and_short_episodes_are_not_favoured(way):
-    env = vectorised(way, [partial(Corridor, lane, reuse=True) for lane in (0, 9)])
+    env = vectorised(way, [partial(Corridor, index, reuse=True) for index in (0, 9)])
     agent = SLSTDQ(Corridor.observation_space, Corridor.action_space, seed=0)
     result = evaluate(agent, env, episodes=5)
     assert result.lengths.tolist() == ([3] * 5 if way == "env" else [3, 12, 3, 12, 3])

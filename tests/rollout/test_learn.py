@@ -56,8 +56,8 @@ def test_every_way_in_teaches_the_same_whether_or_not_arrays_are_reused(kind):
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.sampled_from(WAYS_IN), st.integers(1, 5), st.integers(0, 90), st.booleans())
-def test_transitions_never_cross_episodes_or_envs(way, lanes, steps, reuse):
-    env = vectorised(way, [partial(Corridor, lane, reuse) for lane in range(lanes)])
+def test_transitions_never_cross_episodes_or_envs(way, num_envs, steps, reuse):
+    env = vectorised(way, [partial(Corridor, index, reuse) for index in range(num_envs)])
     agent = made_for(Corridor)
     seen = watch(agent)
     agent.learn(env, steps)
@@ -72,7 +72,7 @@ def test_transitions_never_cross_episodes_or_envs(way, lanes, steps, reuse):
 @pytest.mark.parametrize("reuse", [False, True])
 @pytest.mark.parametrize("way", [*(f"async {mode}" for mode in MODES), "SubprocVecEnv"])
 def test_envs_in_other_processes(way, reuse):
-    env = vectorised(way, [partial(Corridor, lane, reuse) for lane in range(2)])
+    env = vectorised(way, [partial(Corridor, index, reuse) for index in range(2)])
     agent = made_for(Corridor)
     seen = watch(agent)
     with pytest.raises(ValueError, match="pass a second one as eval_env"):

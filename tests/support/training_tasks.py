@@ -12,16 +12,16 @@ WAYS_IN = ["env", *MODES, "VecEnv"]
 
 
 class Corridor(gym.Env):
-    """Observes (lane, episode, time). Odd episodes end in a terminal state, even ones time out.
+    """Observes (index, episode, time). Odd episodes end in a terminal state, even ones time out.
 
-    Episodes differ in length by lane. An action that the mask forbids is an error.
+    Episodes differ in length by index. An action that the mask forbids is an error.
     """
 
     observation_space = spaces.Box(0, np.inf, (3,))
     action_space = spaces.Discrete(3, start=-1)
 
-    def __init__(self, lane=0, reuse=False):
-        self.reuse, self.state = reuse, np.array([lane, 0, 0], np.float32)
+    def __init__(self, index=0, reuse=False):
+        self.reuse, self.state = reuse, np.array([index, 0, 0], np.float32)
         self.mask = np.ones(3, np.int8)
 
     def show(self):
@@ -46,9 +46,9 @@ def mask_at(obs):
 
 
 def ending_at(obs):
-    lane, episode, time = map(int, obs)
-    assert time <= 3 + lane, "stepped past the end"
-    return time == 3 + lane and episode % 2 == 1, time == 3 + lane and episode % 2 == 0
+    index, episode, time = map(int, obs)
+    assert time <= 3 + index, "stepped past the end"
+    return time == 3 + index and episode % 2 == 1, time == 3 + index and episode % 2 == 0
 
 
 class OneState(gym.Env):

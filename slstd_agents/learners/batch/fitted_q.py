@@ -1,6 +1,6 @@
 """Fitted Q-iteration on a linear model: keep the transitions, and solve again as they grow."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class FittedLearner(ReplayLearner):
 
     def _update(self, rows: Batch, start: Solution, rng: np.random.Generator) -> Solved:
         """A few iterations from the last policy. Actions follow them; the policy moves part way."""
-        function: Any = start.function
+        function = cast(LinearFunction, start.function)
         is_due = self.refits < tuned.REFITS_PER_BASIS or self.refits % tuned.REFITS_PER_BASIS == 0
         if is_due:
             function = self._fitted_basis(start, rows, rng)
@@ -161,7 +161,7 @@ class FittedLearner(ReplayLearner):
         )
 
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
-        function: Any = solution.function
+        function = cast(LinearFunction, solution.function)
         return RidgePosterior(self._regression(function, rows, 1.0).ridge, function)
 
     def restore(self, saved: SavedArrays) -> None:

@@ -6,7 +6,7 @@ the last values (λ-policy iteration). The lookahead grows while the equation's 
 It changes the path, and never the fixed point.
 """
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class LspiLearner(ReplayLearner):
         super().__init__(function, settings, gamma=gamma, seed=seed)
 
     def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
-        function: Any = start.function.calibrated(rows.observations, rng)
+        function = cast(LinearFunction, start.function.calibrated(rows.observations, rng))
         equation = BellmanEquation(function, rows, self.settings, self.gamma, self.action_gap)
         theta, limit = np.zeros(equation.design.shape), self.iteration_limit(online)
         if online:
@@ -62,7 +62,7 @@ class LspiLearner(ReplayLearner):
         return Solved(Solution(function, theta.ravel(), units), iterations, converged)
 
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
-        function: Any = solution.function
+        function = cast(LinearFunction, solution.function)
         penalty = self.settings.ridge * function.head_precision()
         ridge = SharedRidge(_design(function, rows).grams, penalty, self.settings.shared_prior)
         return RidgePosterior(ridge, function)

@@ -7,6 +7,7 @@ from slstd_agents.defaults import lspi as tuned
 from slstd_agents.estimators.sigma import sigma_rule
 from slstd_agents.estimators.slstd import slstd_estimator
 from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.batch.lspi import PolicyIterationSettings
 from slstd_agents.learners.batch.nonlinear import NonlinearLearner
 from slstd_agents.learners.batch.replay import Solved
 from slstd_agents.learners.batch.targets import Targets
@@ -21,6 +22,7 @@ _TOLERANCE = 1e-4  # of the values' size, for the change that an iteration makes
 class NeuralLspiLearner(NonlinearLearner):
     """Each evaluation is one shuffled pass. Past `lookahead` steps it leans on the last values."""
 
+    settings: PolicyIterationSettings
     online_iterations = tuned.NEURAL_ONLINE_ITERATIONS
 
     def iterate(

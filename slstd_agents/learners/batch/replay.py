@@ -57,7 +57,9 @@ class ReplaySettings(Settings):
 class ReplayLearner(Learner):
     online_iterations: int  # the most in a solve that is soon replaced
 
-    def __init__(self, function: ValueFunction, settings: Any, *, gamma: float, seed: int) -> None:
+    def __init__(
+        self, function: ValueFunction, settings: ReplaySettings, *, gamma: float, seed: int
+    ) -> None:
         self.settings, self.gamma, self.seed = settings, gamma, seed
         self.store = Store(function.observations, function.actions, settings.capacity)
         self.action_gap: float = settings.action_gap

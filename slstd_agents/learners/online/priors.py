@@ -64,7 +64,7 @@ def measure_units(function: ValueFunction, rows: Batch) -> FeatureUnits:
 
 
 def _standardize(features: Floats, units: FeatureUnits) -> None:
-    """Features from 0 to 1 stay: they may be bumps or indicators that have not yet been lit."""
+    """Features from 0 to 1 stay: they may be kernels or indicators that have not yet been lit."""
     lowest, highest, mean = features.min(axis=0), features.max(axis=0), features.mean(axis=0)
     constants = np.flatnonzero((lowest == highest) & (np.abs(highest) > 1 / limits.MAGNITUDE))
     center = np.zeros_like(mean)
