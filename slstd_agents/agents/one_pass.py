@@ -33,10 +33,8 @@ class OnePassAgent(QAgent):
             kind = kind or cls.__name__  # loaded as its parent, it would lose the rule
             bonus = [BonusSettings] if issubclass(cls.rule, SecondOrderRule) else []
             groups = cls.rule.Settings, *bonus, ControlSettings, QSettings
-            home = {
-                "__module__": cls.__module__,
-                "__qualname__": f"{cls.__qualname__}.settings_type",
-            }
+            path = f"{cls.__qualname__}.settings_type"  # where pickle finds it
+            home = {"__module__": cls.__module__, "__qualname__": path}
             cls.settings_type = type(f"{cls.__name__}Settings", groups, home)
         super().__init_subclass__(kind)
 

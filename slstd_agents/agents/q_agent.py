@@ -69,9 +69,8 @@ class QAgent(Agent, ActionValued):
         seed = int(rng.integers(2**62))
         self.learner = self.new_table(function) if counts else self.new_learner(function, seed)
 
-        self._intake = Intake(
-            codec, actions, *("episodes", "steps") * self.learner.follows_episodes
-        )
+        places = ("episodes", "steps") if self.learner.follows_episodes else ()
+        self._intake = Intake(codec, actions, *places)
         self._masked_row = with_fields(self._intake.row, actions, ["next_masks"])
         self._masks_seen = False
         self._is_plain = self.settings.exploration is None and not callable(self.settings.epsilon)
@@ -122,10 +121,8 @@ class QAgent(Agent, ActionValued):
         return index
 
     def _follow_users_rule(self, row: Floats, allowed: Floats) -> int:
-        obs, rng = (
-            self.observation_codec.decode(row),
-            np.random.default_rng(int(self._draw * 2**53)),
-        )
+        obs = self.observation_codec.decode(row)
+        rng = np.random.default_rng(int(self._draw * 2**53))
         index = self.settings.exploration(self, obs, allowed != 0, rng)
         index = checked("the exploration rule's result", index, int, 0, len(allowed) - 1)
         if not allowed[index]:

@@ -29,9 +29,7 @@ class Batch(NamedTuple):
     weights: Floats = np.ones(0)  # importance weights
     episodes: Integers = np.zeros(0, np.int64)
     steps: Integers = np.zeros(0, np.int64)  # within the episode, from 0
-    logged: Flags = np.zeros(
-        0, np.bool_
-    )  # the row came in a data set, and so has no time of its own
+    logged: Flags = np.zeros(0, np.bool_)  # it came in a data set, so has no time of its own
     second_next_observations: Floats = np.ones((0, 0))  # another draw of the next state
     second_terminated: Flags = np.zeros(0, np.bool_)
 
@@ -53,11 +51,9 @@ _KEYS = (
 
 def blank_batch(rows: int, observation_size: int, actions: int = 0, *optional: str) -> Batch:
     """Zeros, and for each `optional` field the values that stand for its absence."""
-    shape = rows, observation_size
+    obs, next_obs = np.zeros((2, rows, observation_size))
     flags = np.zeros((2, rows), np.bool_)
-    batch = Batch(
-        np.zeros(shape), np.zeros(rows, np.int64), np.zeros(rows), np.zeros(shape), *flags
-    )
+    batch = Batch(obs, np.zeros(rows, np.int64), np.zeros(rows), next_obs, *flags)
     return with_fields(batch, actions, optional)
 
 
@@ -74,9 +70,8 @@ def with_fields(batch: Batch, actions: int, names: Sequence[str]) -> Batch:
         "second_next_observations": batch.next_observations.copy,
         "second_terminated": batch.terminated.copy,
     }
-    return batch._replace(
-        **{name: stand_ins[name]() for name in names if not len(getattr(batch, name))}
-    )
+    absent = [name for name in names if not len(getattr(batch, name))]
+    return batch._replace(**{name: stand_ins[name]() for name in absent})
 
 
 def join(batches: Sequence[Batch], actions: int) -> Batch:
@@ -100,10 +95,6 @@ def restored_batch(saved: SavedArrays, codec: ObservationCodec, actions: int) ->
     seconds = batch.second_next_observations
     if len(batch.episodes) != len(batch.steps) or len(seconds) != len(batch.second_terminated):
         raise ValueError("its transitions lack a field")
-    for observations in (
-        batch.observations,
-        batch.next_observations,
-        seconds.reshape(-1, codec.size),
-    ):
+    for observations in filter(len, (batch.observations, batch.next_observations, seconds)):
         codec.require_rows(observations)
     return batch

@@ -57,21 +57,14 @@ class LinearFunction(ValueFunction):
         compiled, scaler = basis.build(observations, rng)
         self.basis, self.family = basis, basis.family
         self.head_rows, self.head_width = actions, compiled_width(compiled)
-        size = actions * self.head_width
-        limits.require_within("features", self.head_width, limits.FEATURES, "Use fewer.")
-        limits.require_within(
-            "parameters (actions × features)", size, limits.PARAMETERS, "Use fewer."
-        )
-        callback = None
+        width, size = self.head_width, actions * self.head_width
+        limits.require_within("features", width, limits.FEATURES, "Use fewer.")
+        limits.require_within("actions × features", size, limits.PARAMETERS, "Use fewer.")
+        theta, callback = np.zeros(size), None
         if callable(model.features):
-            callback = _filling(
-                compiled.results[0], model.features, observations, compiled.argument
-            )
+            callback = _calling(model.features, observations, compiled)
             compiled = compiled._replace(address=callback.address)
-        theta = np.zeros(size)
-        super().__init__(
-            model, observations, actions, compiled, theta, self.head_width, scaler, callback
-        )
+        super().__init__(model, observations, actions, compiled, theta, width, scaler, callback)
 
     def calibrate(self, observations: Floats, rng: np.random.Generator) -> None:
         super().calibrate(observations, rng)
@@ -109,21 +102,21 @@ class _UserFeatures(Basis):
             shape = np.shape(self.function(observations.decode(argument)))
         if len(shape) != 1 or not shape[0]:
             raise ValueError(f"{_OUTPUT} has shape {shape}; expected a 1-D array")
-        scaler, buffers = (
-            Scaler(observations, "none"),
-            {"argument": argument, "results": np.zeros((1, *shape))},
-        )
+        scaler = Scaler(observations, "none")
+        buffers = {"argument": argument, "results": np.zeros((1, *shape))}
         return compiled_linear(Shape.PYTHON, scaler, np.zeros((0, *shape)), **buffers), scaler
 
     def feature_sizes(self, width: int) -> Floats:
         return np.ones(width)  # not 0: a feature that is tiny so far may be a kernel's tail
 
 
-def _filling(
-    out: Floats, function: Callable[[Any], Any], observations: ObservationCodec, argument: Floats
+def _calling(
+    function: Callable[..., Any], codec: ObservationCodec, model: CompiledLinear
 ) -> Callback:
+    argument, out = model.argument, model.results[0]
+
     def evaluate(_: int) -> None:
-        out[:] = checked_output(function(observations.decode(argument)), out.shape, _OUTPUT)
+        out[:] = checked_output(function(codec.decode(argument)), out.shape, _OUTPUT)
 
     return Callback(evaluate)
 

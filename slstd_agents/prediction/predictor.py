@@ -114,19 +114,16 @@ class Predictor(Saveable):
     def _fit(self, batch: Batch, passes: int = 1) -> None:
         """Learn every row or, if one fails or the user interrupts, none."""
         passes = checked("passes", passes, int, 1)
-        rng, has_traces = (
-            np.random.default_rng([self.seed, self.steps]),
-            self.learner.needs_trajectories,
-        )
+        rng = np.random.default_rng([self.seed, self.steps])
+        has_traces = self.learner.needs_trajectories
         # Rows that are sorted by anything but time would drag a step size along with them.
         shuffles = not (has_traces or is_in_order(batch))
         with self._all_or_nothing():
             if has_traces:
                 batch = self.episodes.arrange(batch, rng, resume=passes == 1)
             for _ in range(passes):
-                self.learner.learn(
-                    batch.rows(rng.permutation(len(batch.rewards))) if shuffles else batch
-                )
+                rows = batch.rows(rng.permutation(len(batch.rewards))) if shuffles else batch
+                self.learner.learn(rows)
         self.steps += passes * len(batch.rewards)
 
     def _values(self, rows: Floats) -> Floats:

@@ -15,7 +15,8 @@ from slstd_agents.models.scaling import record
 from slstd_agents.models.units import ValueUnits, model_reward
 
 # Updates; those that a guard changed; restarts; updates since the last; updates with a reward.
-UPDATES, GUARDED, RESTARTS, AGE, REWARDED = range(5)
+COUNTS = ("updates", "guarded", "restarts", "age", "rewarded")  # as a saved file names them
+UPDATES, GUARDED, RESTARTS, AGE, REWARDED = range(len(COUNTS))
 
 
 class LoopState(NamedTuple):
@@ -40,7 +41,7 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
     return LoopState(
         gamma=gamma,
         units=ValueUnits(),
-        counts=np.zeros(5, np.int64),
+        counts=np.zeros(len(COUNTS), np.int64),
         average=theta.copy(),
         average_steps=1,
         average_share=1.0,

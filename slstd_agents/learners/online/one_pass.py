@@ -12,13 +12,13 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import one_pass as tuned
-from slstd_agents.experience.batch import Batch, join, restored_batch
+from slstd_agents.experience.batch import Batch, restored_batch
 from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.learners.online.loop import (
     AGE,
+    COUNTS,
     GUARDED,
     RESTARTS,
-    REWARDED,
     UPDATES,
     learn_rows,
     plain_loop,
@@ -26,6 +26,7 @@ from slstd_agents.learners.online.loop import (
 from slstd_agents.learners.online.python_rules import python_estimator
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.learners.online.traces import Traces
+from slstd_agents.learners.online.warm_up import WarmUp
 from slstd_agents.learners.unlogged import logged_actions, parts_without_unlogged, rank_outputs_last
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits, largest_reward, rescale
@@ -33,14 +34,6 @@ from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 
 _LEAST_WARMUP = 20  # steps, from which a scale can be measured at all
-_MOST_HELD_BATCHES = 500  # then they are joined, since many small arrays waste memory
-_COUNTS = {
-    "updates": UPDATES,
-    "guarded": GUARDED,
-    "restarts": RESTARTS,
-    "age": AGE,
-    "rewarded": REWARDED,
-}
 
 
 class ControlSettings(Settings):
@@ -57,17 +50,15 @@ class OnePassLearner(Learner):
     def __init__(self, rule: UpdateRule, seed: int) -> None:
         function, settings = rule.function, rule.settings
         self.rule, self.function, self.seed = rule, function, seed
-        self._control = control = (
-            settings if isinstance(settings, ControlSettings) else ControlSettings()
-        )
+        control = settings if isinstance(settings, ControlSettings) else ControlSettings()
+        self._control = control
         # Units can change only where some parameters scale the values.
         self._scales_rewards = settings.scale_rewards and function.head_rows > 0
         self._largest_reward = 0.0 if self._scales_rewards else np.inf
         self._estimator, self._callback = rule.estimator, None
         if self._estimator is None or not rule.is_compiled():
-            self._estimator, self._callback = python_estimator(
-                rule.update, rule.theta, function, rule.gamma
-            )
+            bridge = python_estimator(rule.update, rule.theta, function, rule.gamma)
+            self._estimator, self._callback = bridge
         trace = getattr(rule, "trace", np.zeros(0))
         self._traces = Traces(trace) if trace.size else None
         self.needs_trajectories = self._traces is not None
@@ -85,7 +76,7 @@ class OnePassLearner(Learner):
         )
         self.choose = function.chooser(rule.theta)
         self.warmup_steps = max(settings.warmup, _LEAST_WARMUP) if rule.needs_data else 0
-        self._held: list[Batch] | None = [] if self.warmup_steps else None  # until the warm-up ends
+        self._warm_up = WarmUp(self.warmup_steps, function.actions) if rule.needs_data else None
         self._steps = 0
         self._learn_rows: Callable[..., int] | None = None
         self._preview: tuple[int, OnePassLearner] | None = None
@@ -93,13 +84,14 @@ class OnePassLearner(Learner):
 
     def learn(self, batch: Batch) -> None:
         rewards = batch.rewards
-        if len(rewards) == 1 and self._held is None and abs(rewards[0]) <= self._largest_reward:
+        if len(rewards) == 1 and self._warm_up is None and abs(rewards[0]) <= self._largest_reward:
             self._update(batch)
             return
         start = 0
         while start < len(rewards):
             rest = batch.rows(slice(start, None)) if start else batch
-            start += self._learn_some(rest) if self._held is None else self._hold(self._held, rest)
+            warm_up = self._warm_up
+            start += self._learn_some(rest) if warm_up is None else self._hold(warm_up, rest)
 
     def fit(self, batch: Batch) -> None:
         if not self.loop.counts[UPDATES]:
@@ -115,7 +107,7 @@ class OnePassLearner(Learner):
         self.drop_action_gap()
         for part in parts_without_unlogged(batch, logged):
             self.learn(part)
-        if self._held is None:
+        if self._warm_up is None:
             self._rank_last(logged, batch.observations)
 
     def drop_action_gap(self) -> None:
@@ -174,20 +166,17 @@ class OnePassLearner(Learner):
             loop.counts[RESTARTS] += 1
             loop.counts[AGE] = 0
 
-    def _hold(self, held: list[Batch], batch: Batch) -> int:
-        count = min(self.warmup_steps - self._steps, len(batch.rewards))
-        batch = batch.rows(np.arange(count))  # a copy
+    def _hold(self, warm_up: WarmUp, batch: Batch) -> int:
+        batch = batch.rows(slice(warm_up.room))
         try_user_function(self.function, self.rule.theta, batch)
-        held.append(batch)
-        self._steps += count
-        if self._steps == self.warmup_steps:
-            self._end_warmup(join(held, self.function.actions))
-        elif len(held) > _MOST_HELD_BATCHES:
-            held[:] = [join(held, self.function.actions)]
-        return count
+        warm_up.hold(batch)
+        self._steps += len(batch.rewards)
+        if not warm_up.room:
+            self._end_warmup(warm_up.rows())
+        return len(batch.rewards)
 
     def _end_warmup(self, rows: Batch) -> None:
-        self._held, self._steps, self._preview = None, 0, None
+        self._warm_up, self._steps, self._preview = None, 0, None
         if self.function.needs_data:
             seen = np.vstack([rows.observations, rows.next_observations])
             self.function.calibrate(seen, np.random.default_rng(self.seed))
@@ -213,13 +202,11 @@ class OnePassLearner(Learner):
 
     def _settled(self) -> "OnePassLearner":
         """This learner or, during its warm-up, a copy that has learned from the held rows."""
-        if not self._held:
+        if self._warm_up is None or not self._steps:
             return self
         if self._preview is None or self._preview[0] != self._steps:
-            rule, rows = self.rule, join(self._held, self.function.actions)
-            twin = OnePassLearner(
-                type(rule)(self.function.copy(), rule.settings, rule.gamma), self.seed
-            )
+            rule = type(self.rule)(self.function.copy(), self.rule.settings, self.rule.gamma)
+            twin, rows = OnePassLearner(rule, self.seed), self._warm_up.rows()
             twin.restore(SavedArrays(self.snapshot()))
             twin._end_warmup(rows)
             if self._control.avoid_unlogged:
@@ -250,15 +237,15 @@ class OnePassLearner(Learner):
         }
 
     def snapshot(self) -> Snapshot:
-        held = join(self._held, self.function.actions).snapshot() if self._held else {}
+        held = self._warm_up.rows().snapshot() if self._warm_up and self._steps else {}
         return {
             "steps": self._steps,
-            "warming_up": self._held is not None,
+            "warming_up": self._warm_up is not None,
             "largest_reward": self._largest_reward if self._scales_rewards else 0.0,
             "offset": self.loop.units.offset,
             "gap": self.loop.units.action_gap,
             "average": self.loop.average,
-            **{name: self.loop.counts[place] for name, place in _COUNTS.items()},
+            **{name: self.loop.counts[place] for place, name in enumerate(COUNTS)},
             **nested("held", held),
             **nested("rule", self.rule.snapshot()),
             **nested("traces", {} if self._traces is None else self._traces.snapshot()),
@@ -271,16 +258,18 @@ class OnePassLearner(Learner):
         self.rule.restore(saved.within("rule"))
         if self._traces is not None:
             self._traces.restore(saved.within("traces"))
-        self._steps, self._held = saved.count("steps"), None
-        if saved.flag("warming_up"):
+        self._steps = saved.count("steps")
+        if not saved.flag("warming_up"):
+            self._warm_up = None
+        elif self._warm_up is None or self._steps >= self.warmup_steps:
+            raise ValueError("it is still warming up after the end of its warm-up")
+        elif self._steps:
             rows = restored_batch(saved.within("held"), function.observations, function.actions)
-            if not len(rows.rewards) == self._steps < self.warmup_steps:
+            if len(rows.episodes if self.needs_trajectories else rows.rewards) != self._steps:
                 raise ValueError("the rows of its warm-up do not match its count of steps")
-            if self.needs_trajectories and len(rows.episodes) != self._steps:
-                raise ValueError("the rows of its warm-up lack their episodes")
-            self._held = [rows] if self._steps else []
+            self._warm_up.hold(rows)
         saved.fill({"average": self.loop.average})
-        for name, place in _COUNTS.items():
+        for place, name in enumerate(COUNTS):
             self.loop.counts[place] = saved.count(name)
         largest = saved.number("largest_reward", 0)
         if self._scales_rewards:

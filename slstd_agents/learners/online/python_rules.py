@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiled.arithmetic import dot, set_scaled
+from slstd_agents.compiled.arithmetic import dot, fill, set_scaled
 from slstd_agents.compiled.callbacks import Callback, call_back
 from slstd_agents.compiled.records import compiled_methods
 from slstd_agents.estimators.interfaces import CompiledModel, Outcome, Transition
@@ -30,19 +30,17 @@ class PythonEstimator(NamedTuple):
     def update(self, model: CompiledModel, transition: Transition) -> int:
         goes_on = 0.0 if transition.terminated else 1.0
         set_scaled(self.features, 1.0, transition.features)
-        set_scaled(
-            self.next_features, goes_on, transition.next_features if goes_on else self.features
-        )
+        if goes_on:
+            set_scaled(self.next_features, 1.0, transition.next_features)
+        else:
+            fill(self.next_features, 0.0)
         set_scaled(self.next_mask, 1.0, transition.next_mask)
         if not math.isfinite(dot(self.features, self.next_features)):
             return Outcome.NOT_FINITE.value
         numbers = self.numbers
         numbers[0], numbers[1], numbers[2] = transition.action, transition.reward, goes_on
-        numbers[3], numbers[4], numbers[5] = (
-            transition.step,
-            transition.weight,
-            transition.action_gap,
-        )
+        numbers[3], numbers[4] = transition.step, transition.weight
+        numbers[5] = transition.action_gap
         call_back(self.address, 1, self.result)
         return Outcome.UPDATED.value if self.result[0, 0] == 0.0 else Outcome.NOT_FINITE.value
 

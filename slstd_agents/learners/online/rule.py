@@ -66,7 +66,7 @@ class UpdateRule:
         """Learn from one transition. A built-in rule runs its compiled update here."""
         if self.estimator is None:
             raise NotImplementedError(f"{type(self).__name__} must define update(transition)")
-        self._run(_update, self.estimator, self.function.compiled, self._checked(transition))
+        self._step(_update, transition)
 
     def values(self, features: Any) -> Floats:
         """Each action's value under θ, for `transition.features` or `next_features`."""
@@ -101,6 +101,9 @@ class UpdateRule:
 
     def _checked(self, transition: Transition) -> Transition:
         return checked_transition(transition, self.function)
+
+    def _step(self, kernel: Kernel, transition: Transition) -> Any:
+        return self._run(kernel, self.estimator, self.function.compiled, self._checked(transition))
 
     def _run(self, kernel: Kernel, *arguments: Any) -> Any:
         result = kernel(*arguments)

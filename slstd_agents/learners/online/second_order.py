@@ -93,9 +93,8 @@ class SecondOrderRule(UpdateRule, ABC):
             size = 1 + np.square(outputs).sum() / function.head_rows
             hidden = np.arange(function.head.start)
             # The first values are wild, and following them would saturate units for good.
-            self.prior[hidden, hidden] = (
-                settings.hidden_drift / size * age / (age + tuned.DRIFT_DELAY)
-            )
+            maturity = age / (age + tuned.DRIFT_DELAY)
+            self.prior[hidden, hidden] = settings.hidden_drift / size * maturity
         if share := 1 - (1 - settings.forgetting) ** self.upkeep_steps:
             self._approach_prior(share)
 
@@ -106,9 +105,8 @@ class SecondOrderRule(UpdateRule, ABC):
 
     def deviations(self, observations: Floats) -> Floats:
         root, factor = self._covariance_root()
-        return self.function.deviations(self.theta, root, self._sigma, observations) / np.sqrt(
-            factor
-        )
+        spread = self.function.deviations(self.theta, root, self._sigma, observations)
+        return spread / np.sqrt(factor)
 
     def covariance(self) -> Floats:
         root, factor = self._covariance_root()
@@ -141,16 +139,12 @@ class SLSTDRule(SecondOrderRule):
 
     def linearize_value(self, transition: Transition) -> tuple[float, Floats]:
         """The mean q̄ (26) and the slope A (29) of Q(s, a)."""
-        mean = self._run(
-            _linearize_value, self.estimator, self.function.compiled, self._checked(transition)
-        )
+        mean = self._step(_linearize_value, transition)
         return mean, self.estimator.value.slope.copy()
 
     def linearize_next_value(self, transition: Transition) -> tuple[float, Floats]:
         """The mean p̄ (35) and the slope C (38) of the next value, with the action gap taken off."""
-        mean = self._run(
-            _linearize_next_value, self.estimator, self.function.compiled, self._checked(transition)
-        )
+        mean = self._step(_linearize_next_value, transition)
         return mean, self.estimator.next_value.slope.copy()
 
     def noise_variance(self) -> float:
