@@ -28,9 +28,12 @@ class Episodes:
     def __init__(self, observation_size: int) -> None:
         self.env_index: int | None = None
         self._observation_size = observation_size
-        self._begun = self._unfinished = 0
-        # The next step of each episode: by the observation at which it stopped, and by its env.
+        self._begun = 0
+        # The next step of each episode, by the observation at which it stopped and by its env.
+        # The latest stands apart, because it is nearly always the one that goes on.
+        self._latest: tuple[bytes, Place] | None = None
         self._waiting: OrderedDict[bytes, list[Place]] = OrderedDict()
+        self._waiting_count = 0
         self._in_env: dict[int, Place | None] = {}
 
     def forget_envs(self, *indices: int) -> None:
@@ -40,17 +43,13 @@ class Episodes:
     def feed(self, row: Batch, learn: Callable[[Batch], None]) -> None:
         """Write the one row's episode and step, and `learn` it. If that fails, nothing changes."""
         start, index = row.observations.tobytes(), self.env_index
-        waiting = self._waiting.get(start, ())
-        place = (waiting[-1] if waiting else None) if index is None else self._in_env.get(index)
+        place = self._stopped_at(start) if index is None else self._in_env.get(index)
         row.episodes[0], row.steps[0] = episode, step = place or (self._begun, 0)
         learn(row)
-        if place is None:
-            self._begun += 1
-        elif place in waiting:
-            self._resume(start, place)
-        place = None if row.terminated[0] or row.truncated[0] else (episode, step + 1)
-        if place is not None:
-            self._pause(row.next_observations.tobytes(), place)
+        if self._latest != (start, place):
+            self._switch(start, place)
+        place = None if row.terminated.item() or row.truncated.item() else (episode, step + 1)
+        self._latest = place and (row.next_observations.tobytes(), place)
         if index is not None:
             self._in_env[index] = place
 
@@ -64,35 +63,55 @@ class Episodes:
         follows = continuing(log)
         trajectory, firsts = np.cumsum(~follows) - 1, np.flatnonzero(~follows)
         episodes, steps = self._begun + trajectory, np.arange(len(follows)) - firsts[trajectory]
-        self._begun += len(firsts)
-        if resume and (start := log.observations[0].tobytes()) in self._waiting:
-            episode, step = place = self._waiting[start][-1]
-            self._resume(start, place)
-            episodes[trajectory == 0] = episode
-            steps[trajectory == 0] += step
+        start = log.observations[0].tobytes()
+        place = self._stopped_at(start) if resume else None
+        self._switch(start, place)
+        self._begun = int(episodes[-1]) + 1
+        if place is not None:
+            episodes[trajectory == 0] = place[0]
+            steps[trajectory == 0] += place[1]
         if is_unfinished(log)[-1]:
-            self._pause(
-                log.next_observations[-1].tobytes(), (int(episodes[-1]), int(steps[-1]) + 1)
+            self._latest = (
+                log.next_observations[-1].tobytes(),
+                (episodes.item(-1), steps.item(-1) + 1),
             )
         truncated = log.truncated | np.append(~follows[1:], False)
         return log._replace(episodes=episodes, steps=steps, truncated=truncated)
 
-    def _resume(self, stop: bytes, place: Place) -> None:
+    def _stopped_at(self, observation: bytes) -> Place | None:
+        if self._latest is not None and self._latest[0] == observation:
+            return self._latest[1]
+        return self._waiting[observation][-1] if observation in self._waiting else None
+
+    def _switch(self, start: bytes, place: Place | None) -> None:
+        """Let the latest episode wait, and take up the one at `place`, or a new one."""
+        if self._latest is not None:
+            self._wait(*self._latest)
+            self._latest = None
+        if place is None:
+            self._begun += 1
+        elif place in self._waiting.get(start, ()):
+            self._remove(start, place)
+        if self._waiting_count >= limits.UNFINISHED_EPISODES:
+            oldest, places = next(iter(self._waiting.items()))
+            self._remove(oldest, places[0])
+
+    def _wait(self, stop: bytes, place: Place) -> None:
+        self._waiting.setdefault(stop, []).append(place)
+        self._waiting_count += 1
+
+    def _remove(self, stop: bytes, place: Place) -> None:
         self._waiting[stop].remove(place)
+        self._waiting_count -= 1
         if not self._waiting[stop]:
             del self._waiting[stop]
-        self._unfinished -= 1
-
-    def _pause(self, stop: bytes, place: Place) -> None:
-        self._waiting.setdefault(stop, []).append(place)
-        self._unfinished += 1
-        if self._unfinished > limits.UNFINISHED_EPISODES:
-            oldest, places = next(iter(self._waiting.items()))
-            self._resume(oldest, places[0])
 
     def snapshot(self) -> Snapshot:
-        stops = b"".join(stop * len(places) for stop, places in self._waiting.items())
-        places = [place for places in self._waiting.values() for place in places]
+        waiting = {stop: list(places) for stop, places in self._waiting.items()}
+        if self._latest is not None:
+            waiting.setdefault(self._latest[0], []).append(self._latest[1])
+        stops = b"".join(stop * len(places) for stop, places in waiting.items())
+        places = [place for places in waiting.values() for place in places]
         return {
             "begun": self._begun,
             "stops": np.frombuffer(stops),
@@ -104,4 +123,4 @@ class Episodes:
         places, size = saved.indices("next_steps", (None, 2), 0, 2**62), self._observation_size
         stops = saved.take("stops", np.float64, (len(places) * size,)).reshape(-1, size)
         for stop, (episode, step) in zip(stops, places.tolist(), strict=True):
-            self._pause(stop.tobytes(), (episode, step))
+            self._wait(stop.tobytes(), (episode, step))

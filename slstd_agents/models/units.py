@@ -1,5 +1,7 @@
 """The units in which a model learns its values, so that the rewards' own units do not matter."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ class ValueUnits(NamedTuple):
     def to_rewards(self, outputs: Any) -> Floats:
         """True values from the model's, which have one for each action along the last axis."""
         values = np.array(outputs, np.float64, order="C")
-        _convert(values.reshape(-1, values.shape[-1]), *map(float, self))
+        _converter()(values.reshape(-1, values.shape[-1]), *self)
         return values
 
     def snapshot(self) -> Snapshot:
@@ -43,6 +45,11 @@ def _convert(values: Floats, reward_scale: float, offset: float, action_gap: flo
         for action, value in enumerate(values[row]):
             true_value = value + gap_penalty(action_gap, best, value) + offset
             values[row, action] = reward_scale * true_value
+
+
+@cache
+def _converter() -> Callable[..., None]:
+    return _convert.entry(np.zeros((1, 1)), *ValueUnits())
 
 
 @jitable

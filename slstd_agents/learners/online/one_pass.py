@@ -84,7 +84,11 @@ class OnePassLearner(Learner):
 
     def learn(self, batch: Batch) -> None:
         rewards = batch.rewards
-        if len(rewards) == 1 and self._warm_up is None and abs(rewards[0]) <= self._largest_reward:
+        if (
+            len(rewards) == 1
+            and self._warm_up is None
+            and abs(rewards.item()) <= self._largest_reward
+        ):
             self._update(batch)
             return
         start = 0

@@ -37,8 +37,8 @@ class Traces:
 
     def leave(self, batch: Batch) -> None:
         """Call this once the rows have been learned."""
-        has_ended = batch.terminated[-1] or batch.truncated[-1]
-        self._episode = None if has_ended else int(batch.episodes[-1])
+        has_ended = batch.terminated.item(-1) or batch.truncated.item(-1)
+        self._episode = None if has_ended else batch.episodes.item(-1)
 
     def snapshot(self) -> Snapshot:
         traces = self._paused | ({} if self._episode is None else {self._episode: self._trace})
