@@ -1,4 +1,4 @@
-"""The manual's code runs, and its links lead somewhere."""
+"""The manual's code runs, its links lead somewhere, and its API reference is up to date."""
 
 import re
 import runpy
@@ -7,12 +7,19 @@ from pathlib import Path
 import pygame
 import pytest
 
+import slstd_agents
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = {
     page: blocks
     for page in PAGES
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+    if (blocks := re.findall(r"^```python\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE))
 }
 
 
@@ -20,24 +27,56 @@ BLOCKS = {
 def test_a_pages_code_runs_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
-    script.write_text("\n".join(BLOCKS[page]))
+    script.write_text("\n".join(BLOCKS[page]), encoding="utf-8")
     runpy.run_path(str(script), run_name="__main__")
 
 
-def test_links_and_named_scripts_exist():
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", read(page))
+
+
+def anchors(page):
+    """The anchors that GitHub gives to the page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_a_pages_links_and_named_files_exist(page):
     missing = []
-    for page in PAGES:
-        text = page.read_text()
-        links = re.findall(r"\]\((?!http|#)([^)#\s]+)", re.sub(r"(?s)```.*?```", "", text))
-        missing += [(page.name, link) for link in links if not (page.parent / link).exists()]
-        files = re.findall(r"\b(?:scripts|tests)/[\w/]+\.(?:py|yml)", text)
-        missing += [(page.name, file) for file in files if not (ROOT / file).exists()]
+    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            missing.append(link)
+    files = re.findall(r"\b(?:scripts|tests|slstd_agents)/[\w/]+\.(?:py|yml)", read(page))
+    missing += [file for file in files if not (ROOT / file).exists()]
     assert not missing
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
+    readme = read(PAGES[0])
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.fixture(scope="module")
+def reference_script():
+    return runpy.run_path(str(ROOT / "scripts" / "reference.py"))
+
+
+def test_the_reference_is_up_to_date(reference_script):
+    fresh = reference_script["reference"]()
+    assert read(reference_script["PAGE"]) == fresh, "run python scripts/reference.py"
+
+
+def test_every_public_name_has_a_docstring(reference_script):
+    entries = re.split(r"^(?=### |- \*\*)", reference_script["reference"](), flags=re.MULTILINE)
+    assert [entry for entry in entries if reference_script["UNDOCUMENTED"] in entry] == []
+
+
+def test_the_reference_covers_the_package(reference_script):
+    names = re.findall(r"^### (\w+)", reference_script["reference"](), re.MULTILINE)
+    assert set(slstd_agents.__all__) <= set(names)
 
 
 def test_the_pendulum_script_learns_and_shows_a_controller(monkeypatch, capsys):
