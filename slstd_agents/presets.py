@@ -48,6 +48,7 @@ PENDULUM_NAMES = tuple(_PENDULUM)
 def pendulum(name: str, *, seed: int | None = None, **changes: Any) -> QAgent:
     """The paper's agent called `name`, for `slstd/InvertedPendulum-v0`.
 
+    The names are "slstd-q", "ktd-q", "q-learning", "neural-lstd" and "neural-lstd-tuned".
     None of the additions that ordinary tasks need is on. `changes` replace settings.
     """
     agent, settings = _PENDULUM[checked("name", name, str, choices=PENDULUM_NAMES)]

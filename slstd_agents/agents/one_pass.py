@@ -54,7 +54,10 @@ class OnePassAgent(QAgent):
 
 
 class SLSTDQ(OnePassAgent, kind="slstd-q"):
-    """Algorithm 1 of Geist and Pietquin with the optimality operator, on any model."""
+    """Algorithm 1 of Geist and Pietquin with the optimality operator, on any model.
+
+    It uses each transition once and needs no derivative. A step costs p² for p parameters.
+    """
 
     rule: ClassVar[type[UpdateRule]] = SLSTDRule
 
@@ -66,7 +69,7 @@ class SLSTDQ(OnePassAgent, kind="slstd-q"):
 
 
 class NeuralLSTD(SLSTDQ, kind="neural-lstd"):
-    """The same estimator on a tanh network."""
+    """`SLSTDQ` with a tanh network as its default model."""
 
     def default_model(self, sizes: Sizes) -> Model:
         return MLP(**tuned.network(sizes))
@@ -85,7 +88,7 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
 
 
 class QLearning(OnePassAgent, kind="q-learning"):
-    """The first-order baseline."""
+    """Q-learning by gradient steps: the first-order baseline, at a cost of p a step."""
 
     rule: ClassVar[type[UpdateRule]] = QLearningRule
     table_settings: ClassVar = tables.Q_LEARNING

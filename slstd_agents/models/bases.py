@@ -212,7 +212,7 @@ class Nystroem(Basis):
     count: int = setting(96, "centres", 1, limits.SECOND_ORDER_PARAMETERS)
     length_scale: float = setting(0.6, "as a share of the data's spread", positive=True)
     linear_gain: float = setting(0.3, "weight of the observation itself")
-    kernel: str = setting("gaussian", "the kernel", choices=("gaussian", "matern"))
+    kernel: str = setting("gaussian", "the kernel's shape", choices=("gaussian", "matern"))
     centers: str = setting(
         "data", "picked from the data, or spread evenly", choices=("data", "even")
     )

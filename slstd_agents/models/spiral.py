@@ -22,7 +22,7 @@ _FREQUENCY = math.sqrt(3) / 2
 class Spiral(Model):
     """V(θ) = exp((Q + 0.05·I)θ)·V₀ on three states, from θ = 0.
 
-    V₀ lies in the plane that Q rotates, which gives a closed compiled. A matrix exponential would
+    V₀ lies in the plane that Q rotates, which gives a closed form. A matrix exponential would
     be wrong past θ ≈ 10, where rounding excites Q's third eigenvalue.
     """
 

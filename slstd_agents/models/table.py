@@ -16,7 +16,7 @@ from slstd_agents.spaces import ObservationCodec
 
 
 class Table(Model):
-    """The default where every part of the observation is discrete. θ is states × actions."""
+    """One value for each state and action: the default where the observation is all discrete."""
 
     @staticmethod
     def suits(observations: ObservationCodec, actions: int) -> bool:

@@ -8,7 +8,7 @@ from slstd_agents.rollout.evaluation import Evaluation
 
 @dataclass(repr=False)
 class History:
-    """It grows over calls of `learn`, and is not saved with the agent.
+    """What `learn` has seen. It grows over calls, and is not saved with the agent.
 
     Attributes:
         steps, returns, lengths: For each finished training episode, `agent.steps` at its end, its

@@ -25,7 +25,7 @@ class TraceSettings(UpdateRule.Settings):
 
 
 class QLearningRule(UpdateRule):
-    """θ += rate·δ·∇Q(s, a)."""
+    """Q-learning's gradient step: θ += rate·δ·∇Q(s, a), with the TD error δ."""
 
     class Settings(RateSettings):
         normalize: bool = setting(True, "divide each step by ‖∇Q‖², so that features have no units")

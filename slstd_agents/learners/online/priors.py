@@ -16,8 +16,8 @@ PRIOR_RANGE = {"low": 1e-12, "high": 1e12}
 
 class PriorSettings(Settings):
     prior: float = setting(100.0, "prior variance of a parameter", **PRIOR_RANGE)
-    hidden_prior: float = setting(1.0, "of a hidden weight, relative to `prior`", **PRIOR_RANGE)
-    shared_prior: float = setting(0.0, "of what all actions share, relative to `prior`", 0, 1e6)
+    hidden_prior: float = setting(1.0, "a hidden weight's variance, over `prior`", **PRIOR_RANGE)
+    shared_prior: float = setting(0.0, "variance that actions share, over `prior`", 0, 1e6)
     scale_prior: bool = setting(False, "make `prior` that of a value, whatever the features' units")
 
 

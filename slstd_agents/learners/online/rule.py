@@ -36,7 +36,7 @@ class UpdateRule:
         average_steps: int = setting(
             1, "the policy averages θ over about this many steps", 1, 10**9
         )
-        average_share: float = setting(1.0, "but over no more than this share of all steps", 0, 1)
+        average_share: float = setting(1.0, "the largest share of all steps that is averaged", 0, 1)
 
     settings: Any
     upkeep_steps = tuned.UPKEEP_STEPS
