@@ -51,7 +51,7 @@ DICTS = {
 # The members that only the library calls, by the class that introduces them.
 INTERNAL = {
     "ActionValued": "solution",
-    "QAgent": "default_model default_settings new_learner new_table has_table_learner",
+    "QAgent": "default_model default_settings new_learner new_table table_model",
     "Policy": "of",
     "History": "add_episode add_evaluation",
     "Transitions": "arranged_for",

@@ -19,6 +19,8 @@ def setting(default: Any, doc: str, low: float = 0, high: float = math.inf, **ru
     itself, `choices=` lists the words allowed, and `or_callable=True` lets a function stand in.
     A default of None stands for "chosen from the spaces or the model".
     """
+    if isinstance(default, int | float) and default < low:
+        raise ValueError(f"the default {default} is under low={low}, so give the setting's range")
     rules = {"kind": type(default), "low": low, "high": high, **rules}
     return dataclasses.field(default=default, metadata={"doc": doc, "rules": rules})
 
@@ -29,7 +31,8 @@ class _Checked:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if field.metadata and not (value is None and field.default is None):
-                value = checked(field.name, value, **field.metadata["rules"])
+                rules = field.metadata["rules"] | ({"kind": float} if field.type is float else {})
+                value = checked(field.name, value, **rules)
                 object.__setattr__(self, field.name, value)
 
     def as_dict(self) -> dict[str, Any]:
@@ -99,7 +102,7 @@ def checked(
     if kind is type(None):
         raise TypeError(f"{name} must be None or something to call, not {value!r}")
     if kind is str:
-        if not isinstance(value, str) or value not in choices:
+        if not isinstance(value, str) or (choices and value not in choices):
             raise ValueError(f"{name} cannot be {value!r}. {suggest(str(value), choices)}")
         return value
     if kind is bool:

@@ -1,7 +1,6 @@
 """The interface that every agent shares, whatever its actions."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any, Self
 
 from gymnasium import Space
@@ -11,12 +10,12 @@ from slstd_agents.logs import Transitions
 from slstd_agents.persistence.saving import Saveable
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.rollout.history import History
-from slstd_agents.rollout.training import train
-from slstd_agents.settings import checked, checked_seed
+from slstd_agents.rollout.training import TrainingLoop
+from slstd_agents.settings import checked, checked_seed, is_ours
 from slstd_agents.spaces import ObservationCodec
 
 
-class Agent(Saveable):
+class Agent(Saveable, TrainingLoop):
     """Something that acts, and learns from transitions.
 
     Args:
@@ -32,6 +31,11 @@ class Agent(Saveable):
     """
 
     settings: Any
+    episodes: Episodes
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        is_nameless = not (is_ours(cls) or hasattr(cls, "kind"))
+        super().__init_subclass__(kind or (cls.__name__ if is_nameless else None))
 
     def __init__(
         self,
@@ -42,6 +46,7 @@ class Agent(Saveable):
         seed: int | None = None,
         **settings: Any,
     ) -> None:
+        self._early = frozenset(vars(self))  # set by a subclass before it called this
         self.gamma: float = checked("gamma", gamma, float, 0, 1)
         self.seed = checked_seed(seed)
         self.settings = self.settings_type.parse(type(self).__name__, settings)
@@ -49,68 +54,18 @@ class Agent(Saveable):
         self.observation_codec = ObservationCodec(observation_space)
         self.episodes = Episodes(self.observation_codec.size)
         self.steps, self.history, self.notes = 0, History(), {}
+        self._mark_built()
 
-    @abstractmethod
-    def act(self, obs: Any, *, mask: Any = None) -> Any:
-        """An exploring action, among those that `mask` allows."""
+    def _mark_built(self) -> None:
+        self._built = vars(self).keys() - self._early | {"_built"}
 
-    @abstractmethod
-    def observe(
-        self,
-        obs: Any,
-        action: Any,
-        reward: Any,
-        next_obs: Any,
-        terminated: Any,
-        truncated: Any = False,
-        *,
-        next_mask: Any = None,
-    ) -> None:
-        """Learn from one transition, whoever chose the action. A time limit is `truncated`."""
+    def _added_attributes(self) -> dict[str, Any]:
+        added = () if is_ours(type(self)) else vars(self).keys() - self._built
+        return {name: value for name, value in vars(self).items() if name in added}
 
     @abstractmethod
     def fit(self, transitions: Transitions) -> Self:
         """Learn from a data set, on top of whatever has been learned before."""
-
-    @abstractmethod
-    def greedy_policy(self) -> Callable[..., Any]:
-        """The present greedy policy, frozen: later learning does not change it."""
-
-    def learn(
-        self,
-        env: Any,
-        steps: int,
-        *,
-        progress: bool = False,
-        callback: Callable[[Any], Any] | None = None,
-        eval_every: int | None = None,
-        eval_env: Any = None,
-        eval_episodes: int = 10,
-        seed: int | None = None,
-    ) -> Self:
-        """Reset `env`, then act and learn for `steps` transitions. `history` keeps the returns.
-
-        Args:
-            env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv.
-            progress: Show a bar with the latest return.
-            callback: Called with the agent after each `env.step`. Returning False stops the run.
-            eval_every: Evaluate the greedy policy at each multiple of this many steps and at the
-                end, for `eval_episodes` episodes. `history.best_policy` is the best one.
-            eval_env: Where to evaluate. The default is a copy of `env`.
-            seed: For the first reset. The default follows from the agent's seed and its steps.
-        """
-        train(
-            self,
-            env,
-            steps,
-            progress=progress,
-            callback=callback,
-            eval_every=eval_every,
-            eval_env=eval_env,
-            eval_episodes=eval_episodes,
-            seed=seed,
-        )
-        return self
 
     @property
     def diagnostics(self) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from slstd_agents.learners.online.one_pass import ControlSettings, OnePassLearne
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.learners.online.second_order import KTDRule, SecondOrderRule, SLSTDRule
 from slstd_agents.learners.tabular.learner import TableLearner
-from slstd_agents.models import MLP, Linear, Model, Nystroem, RandomFeatures
+from slstd_agents.models import MLP, Linear, Model, Nystroem, RandomFeatures, Raw, Table
 from slstd_agents.models.model import ValueFunction
+from slstd_agents.settings import is_ours
 
 
 class OnePassAgent(QAgent):
@@ -25,11 +26,13 @@ class OnePassAgent(QAgent):
     """
 
     rule: ClassVar[type[UpdateRule]]
+    _declared_rule: ClassVar[type[UpdateRule] | None] = None  # for which the settings were made
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
-        if "rule" in vars(cls):
+        if cls.rule is not cls._declared_rule:
             if not (isinstance(cls.rule, type) and issubclass(cls.rule, UpdateRule)):
                 raise TypeError(f"rule must be a subclass of UpdateRule; got {cls.rule!r}")
+            cls._declared_rule = cls.rule
             kind = kind or cls.__name__  # loaded as its parent, it would lose the rule
             bonus = [BonusSettings] if issubclass(cls.rule, SecondOrderRule) else []
             groups = cls.rule.Settings, *bonus, ControlSettings, QSettings
@@ -38,10 +41,30 @@ class OnePassAgent(QAgent):
             cls.settings_type = type(f"{cls.__name__}Settings", groups, home)
         super().__init_subclass__(kind)
 
-    def has_table_learner(self) -> bool:
-        return self.rule.is_compiled()
+    @property
+    def update_rule(self) -> UpdateRule:
+        """The agent's instance of its `rule`, with that rule's arrays."""
+        if not isinstance(self.learner, OnePassLearner):
+            raise AttributeError("on a Table, the agent counts transitions and has no update rule")
+        return self.learner.rule
+
+    def table_model(self) -> Model:
+        if is_ours(self.rule):
+            return Table()
+        # One indicator for each state is a table too, and has the features that a rule expects.
+        return Linear(Raw()) if self._sizes.observed == 1 else self.default_model(self._sizes)
+
+    def new_table(self, function: ValueFunction) -> Learner:
+        if not is_ours(self.rule):
+            raise TypeError("a Table has its own learner. For your rule, use Linear(Raw()).")
+        if self.rule is not QLearningRule:
+            return super().new_table(function)
+        rate, delay = self.settings.learning_rate, self.settings.rate_delay
+        return TableLearner(function, self.gamma, rate=rate, rate_delay=delay)
 
     def new_learner(self, function: ValueFunction, seed: int) -> Learner:
+        if self.rule is not self._declared_rule:
+            raise TypeError("set rule in the body of the class, which takes its settings from it")
         rule = self.rule(function, self.settings, self.gamma)
         learner = OnePassLearner(rule, seed)
         if isinstance(rule, SecondOrderRule) and self.settings.bonus:
@@ -98,7 +121,3 @@ class QLearning(OnePassAgent, kind="q-learning"):
 
     def default_settings(self, model: ModelTraits) -> dict[str, Any]:
         return tuned.q_learning(model, self.gamma)
-
-    def new_table(self, function: ValueFunction) -> Learner:
-        rate, delay = self.settings.learning_rate, self.settings.rate_delay
-        return TableLearner(function, self.gamma, rate=rate, rate_delay=delay)

@@ -43,6 +43,11 @@ class QAgent(Agent, ActionValued):
 
     table_settings: ClassVar = tables.LEAST_SQUARES
 
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if hasattr(cls, "rule") and not hasattr(cls, "update_rule"):
+            raise TypeError("only a one-pass agent, such as SLSTDQ or QLearning, takes a rule")
+        super().__init_subclass__(kind)
+
     def __init__(
         self,
         observation_space: Space[Any],
@@ -58,11 +63,12 @@ class QAgent(Agent, ActionValued):
         codec, actions = self.observation_codec, self.action_codec.n
         self._sizes = Sizes(codec.size, codec.input_size, actions)
         if model is None:
-            model = Table() if Table.suits(codec, actions) else self.default_model(self._sizes)
+            is_tabular = Table.suits(codec, actions)
+            model = self.table_model() if is_tabular else self.default_model(self._sizes)
         self.model = require_model(model)
         rng = np.random.default_rng(np.random.SeedSequence(self.seed).spawn(1)[0])
         function = self.model.bind(codec, actions, rng)
-        counts = isinstance(model, Table) and self.has_table_learner()
+        counts = isinstance(model, Table)
         tuned = self.table_settings if counts else self.default_settings(function.traits)
         given = settings | {"grid": self.action_codec.grid}
         self.settings = self.settings_type.parse(type(self).__name__, given, tuned)
@@ -77,6 +83,7 @@ class QAgent(Agent, ActionValued):
         self._random = random.Random(int(rng.integers(2**62)))
         # Drawn ahead, so that a call that fails leaves the stream where it was.
         self._draw = self._random.random()
+        self._mark_built()
 
     @abstractmethod
     def default_model(self, sizes: Sizes) -> Model:
@@ -88,8 +95,8 @@ class QAgent(Agent, ActionValued):
     @abstractmethod
     def new_learner(self, function: ValueFunction, seed: int) -> Learner: ...
 
-    def has_table_learner(self) -> bool:
-        return True
+    def table_model(self) -> Model:
+        return Table()
 
     def new_table(self, function: ValueFunction) -> Learner:
         """On a table the least-squares methods share one fixed point, so they share a learner."""

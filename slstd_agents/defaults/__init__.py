@@ -45,3 +45,4 @@ class ModelTraits(NamedTuple):
     parameters: int
     output_weights: int  # of each output; 0 if no weights scale the values
     needs_data: bool  # to scale its inputs
+    prior: float | None  # the variance of a parameter, if the model knows its own

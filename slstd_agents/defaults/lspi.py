@@ -11,6 +11,8 @@ ONLINE_ITERATIONS, NEURAL_ONLINE_ITERATIONS = 4, 2
 # The lookahead's factor after an iteration that lowers the residual, and after one that does not.
 LOOKAHEAD_GROWTH, LOOKAHEAD_CUT = 1.5, 0.25
 LEAST_DAMPING = 1e-3  # the weight, for each row, of a pull toward a network's last parameters
+DAMPING_RISE, DAMPING_FALL = 4, 2  # factors after a pass that diverges, and one that does not
+AVERAGED_SHARE = 0.25  # of a network's iterations: the last ones, whose mean is the result
 SIGMA_VARIANCE = 1e-4  # P₀ and Σ₀ of a hidden weight
 
 

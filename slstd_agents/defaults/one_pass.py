@@ -7,6 +7,7 @@ from typing import Any
 
 from slstd_agents.defaults import Family, ModelTraits, Sizes
 
+LEAST_WARMUP = 20  # steps, from which a scale can be measured at all
 UPKEEP_STEPS = 50  # between two rounds of forgetting and of rescaling the inputs
 OPTIMISM = 0.5  # values start at this share of the largest reward
 RANDOM_PHASE = 500  # steps: shorter phases cut the search for a first reward off too soon

@@ -41,7 +41,7 @@ def ktd(model: ModelTraits, gamma: float) -> dict[str, Any]:
     if model.family.is_linear:
         return {"prior": _VAGUE_PRIOR} | lstd(model)
     if model.family not in _NETWORKS:
-        return {"prior": 1.0}  # a larger first step leaves the region where slopes hold
+        return {"prior": model.prior or 1.0}  # a larger first step would outrun its slopes
     # The slopes in the hidden weights grow with the values, and so as 1 / (1 − γ). Forgetting
     # lets go of the slopes that were taken at early weights.
     hidden_prior = max(1 - gamma, 0.003) ** 2

@@ -3,6 +3,8 @@
 LEAST_SQUARES = {"epsilon": 0.02}
 Q_LEARNING = {"epsilon": 0.05, "learning_rate": 1.0, "rate_delay": 50.0}
 
+# What is assumed without data is set anew once the steps have grown by this share and this number.
+REVIEW_GROWTH, REVIEW_STEPS = 0.25, 10
 BACKUPS_PER_STEP = 150  # for each of the two sets of values
 # Optimistic visits that each pair is given where outcomes are random, and where they never are.
 PSEUDO_COUNT, LEAST_PSEUDO_COUNT = 0.2, 0.02

@@ -65,6 +65,7 @@ class ValueFunction:
     # The parameters in which the values are linear, as a block at the end of θ with a row for
     # each output. Scaling them scales the values. A model without them has no rows.
     head_rows = head_width = 0
+    prior: float | None = None  # the variance of a parameter, if the model knows its own
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class ValueFunction:
 
     @property
     def traits(self) -> ModelTraits:
-        return ModelTraits(self.family, self.size, self.head_width, self.needs_data)
+        return ModelTraits(self.family, self.size, self.head_width, self.needs_data, self.prior)
 
     @property
     def head(self) -> slice:
@@ -143,6 +144,15 @@ class ValueFunction:
         out = np.empty((len(observations), self.actions))
         fixed = SigmaPoints(theta, root, sigma.spread), sigma, empty_images(self.size, self.actions)
         return self._fill(out, self.size**2, row_kernels.deviation_rows, fixed, observations)
+
+    def variances(self, theta: Floats, covariance: Floats, observations: Floats) -> Floats:
+        """Rows × actions: the values' variance, with the model taken as linear in θ."""
+        out = np.empty((len(observations), self.actions))
+        for part in self.chunks(len(out), 100 * self.size):
+            for action in range(self.actions):
+                slopes = self.gradients(theta, observations[part], np.full(len(out[part]), action))
+                out[part, action] = np.einsum("ij,ij->i", slopes @ covariance, slopes)
+        return np.maximum(out, 0.0)
 
     def _fill(
         self, out: Floats, cost: int, kernel: Kernel, fixed: tuple[Any, ...], *columns: np.ndarray

@@ -15,6 +15,7 @@ from slstd_agents.spaces import ObservationCodec
 
 _Q = np.array([[1, 0.5, 1.5], [1.5, 1, 0.5], [0.5, 1.5, 1]])  # (51)
 _START = np.array([10.0, -7.0, -3.0])
+_PRIOR = 1e4  # the paper's, which the model's definition includes as it does θ₀
 _GROWTH = 0.05
 _FREQUENCY = math.sqrt(3) / 2
 
@@ -38,7 +39,9 @@ class Spiral(Model):
             _START.copy(), _Q @ _START / _FREQUENCY, float(observations.low[0])
         )
         scaler = Scaler(observations, "none")
-        return ValueFunction(self, observations, actions, compiled, np.zeros(1), 2, scaler)
+        function = ValueFunction(self, observations, actions, compiled, np.zeros(1), 2, scaler)
+        function.prior = _PRIOR
+        return function
 
 
 @compiled_methods

@@ -14,6 +14,7 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.persistence import version_1
 from slstd_agents.persistence.archives import Archive
+from slstd_agents.persistence.attributes import restored_attributes, snapshot_attributes
 from slstd_agents.persistence.descriptions import (
     MissingFunctionError,
     UnknownKindError,
@@ -22,7 +23,7 @@ from slstd_agents.persistence.descriptions import (
 )
 from slstd_agents.persistence.files import replacing
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
-from slstd_agents.settings import Settings
+from slstd_agents.settings import Settings, is_ours
 
 FORMAT_VERSION = 2
 # Each turns a header and arrays of its version into those of the next.
@@ -42,6 +43,8 @@ class Saveable(ABC):
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:
+            if is_ours(Saveable.kinds.get(kind, cls)) and not is_ours(cls):
+                raise TypeError(f"slstd has its own kind {kind!r}, so choose another")
             cls.kind = kind
             Saveable.kinds[kind] = cls
 
@@ -55,6 +58,10 @@ class Saveable(ABC):
     @abstractmethod
     def _restore(self, saved: SavedArrays) -> None: ...
 
+    def _added_attributes(self) -> dict[str, Any]:
+        """Those that a user's subclass has added, which are kept too."""
+        return {}
+
     @classmethod
     def _revive(cls, arguments: dict[str, Any], arrays: Mapping[str, Any], notes: Any) -> Self:
         # Every setting is given, so that today's tuned defaults never reach a saved run.
@@ -64,7 +71,8 @@ class Saveable(ABC):
         return revived
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._revive, (self._arguments(), self._snapshot(), self.notes)
+        added = self._added_attributes() or None
+        return self._revive, (self._arguments(), self._snapshot(), self.notes), added
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -75,7 +83,8 @@ class Saveable(ABC):
         except BaseException:
             earlier = vars(self._revive(self._arguments(), before, self.notes))
             # An agent's history is not saved, so the revived one has none.
-            vars(self).update({key: earlier[key] for key in earlier.keys() - {"history"}})
+            left_alone = {"history", *self._added_attributes()}
+            vars(self).update({key: earlier[key] for key in earlier.keys() - left_alone})
             raise
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -89,6 +98,8 @@ class Saveable(ABC):
         }
         text = json.dumps(header, default=_plain_value).encode()
         arrays = self._snapshot()
+        if not is_ours(self.kinds[self.kind]):  # else it loads as the class that it derives from
+            arrays |= snapshot_attributes(self._added_attributes())
         for name, array in arrays.items():
             if not np.isfinite(array).all():  # it could not be loaded again
                 raise ValueError(f"cannot save {path}: the array {name!r} is not finite")
@@ -141,10 +152,15 @@ def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveab
             f"it holds a {header['kind']!r}, which this release does not have. "
             "Import its class first, if it is yours"
         )
-    for name in functions.keys() - header["arguments"].keys():
-        raise ValueError(f"it has no argument {name!r} to take your function")
+    for name in functions.keys() - {"model"}:
+        saved = header["arguments"].get(name)
+        if not (isinstance(saved, dict) and saved.get("type") == "function"):
+            raise ValueError(f"its {name} is not a function of yours, and settings cannot change")
     arguments = rebuild_arguments(header["arguments"], functions)
-    return Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
+    revived = Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
+    if not is_ours(type(revived)):
+        vars(revived).update(restored_attributes(SavedArrays(arrays)))
+    return revived
 
 
 def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -98,18 +98,11 @@ class Predictor(Saveable):
         return self._weighted_row
 
     def _observe(self, row: Batch) -> None:
-        # The step that ends the warm-up learns all the held rows, so it can fail halfway.
-        is_long = self.steps == self.learner.warmup_steps - 1
-        learn = self._learn_or_undo if is_long else self.learner.learn
         if self.learner.follows_episodes:
-            self.episodes.feed(row, learn)
+            self.episodes.feed(row, self.learner.learn)
         else:
-            learn(row)
-        self.steps += 1
-
-    def _learn_or_undo(self, row: Batch) -> None:
-        with self._all_or_nothing():
             self.learner.learn(row)
+        self.steps += 1
 
     def _fit(self, batch: Batch, passes: int = 1) -> None:
         """Learn every row or, if one fails or the user interrupts, none."""

@@ -2,6 +2,8 @@
 
 import signal
 import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, ClassVar, Protocol, Self
 
@@ -20,7 +22,7 @@ class EpisodeFollower(Protocol):
     def forget_envs(self, *indices: int) -> None: ...
 
 
-class Trainable(Protocol):
+class Trainable(ABC):
     """What training needs of an agent."""
 
     kind: ClassVar[str]
@@ -29,12 +31,13 @@ class Trainable(Protocol):
     seed: int
     steps: int
     history: History
+    episodes: EpisodeFollower
 
-    @property
-    def episodes(self) -> EpisodeFollower: ...
+    @abstractmethod
+    def act(self, obs: Any, *, mask: Any = None) -> Any:
+        """An exploring action, among those that `mask` allows."""
 
-    def act(self, obs: Any, *, mask: Any = None) -> Any: ...
-
+    @abstractmethod
     def observe(
         self,
         obs: Any,
@@ -42,12 +45,15 @@ class Trainable(Protocol):
         reward: Any,
         next_obs: Any,
         terminated: Any,
-        truncated: Any,
+        truncated: Any = False,
         *,
-        next_mask: Any,
-    ) -> None: ...
+        next_mask: Any = None,
+    ) -> None:
+        """Learn from one transition, whoever chose the action. A time limit is `truncated`."""
 
-    def greedy_policy(self) -> Any: ...
+    @abstractmethod
+    def greedy_policy(self) -> Callable[..., Any]:
+        """The present greedy policy, frozen: later learning does not change it."""
 
 
 class Trainer:

@@ -96,12 +96,12 @@ def test_a_rule_from_nothing_is_a_whole_agent_on_every_kind_of_space():
 
 
 def test_a_rules_own_state_and_defaults_are_kept(tmp_path):
-    agent = Counter(spaces.Discrete(4), THREE, seed=0)
+    agent = Counter(spaces.Discrete(4), THREE, scale_rewards=False, seed=0)
     steps = trajectory(agent, 50, 0)
     follow(agent, steps)
     agent.save(tmp_path / "agent")
     loaded = load(tmp_path / "agent")
-    rule = loaded.learner.rule
+    rule = loaded.update_rule
     assert (type(loaded), loaded.settings.prior, loaded.settings.warmup) == (Counter, 0.5, 300)
     assert (rule.count, type(rule.count)) == (50, int)
     assert rule.total == pytest.approx(sum(step[2] for step in steps))
@@ -128,7 +128,8 @@ def test_a_rule_can_hand_changed_transitions_to_a_built_in_one():
     [
         (lambda rule, _: 1 / 0, ZeroDivisionError, "division"),
         (lambda rule, _: rule.theta.fill(np.nan), FloatingPointError, "diverged"),
-        (lambda rule, _: setattr(rule, "extra", 1), AttributeError, r"'extra' in start\(\)"),
+        (lambda rule, _: setattr(rule, "extra", 1) or 1 / 0, ZeroDivisionError, "division"),
+        (lambda rule, _: rule.theta + 1, TypeError, "return nothing"),
         (lambda rule, _: rule.values([1.0]), ValueError, r"shape \(1,\); expected \(3,\)"),
         (lambda rule, step: rule.gradient(step.features, 3), ValueError, "at most 2"),
         (lambda rule, step: rule.td_error(step._replace(action=-1)), ValueError, "action must"),
@@ -143,9 +144,87 @@ def test_a_rules_mistake_is_reported_and_changes_nothing(update, error, message)
     assert state(agent) == before
 
 
+class Remembering(UpdateRule):
+    """Written with NumPy's usual habits: names for old arrays, and numbers that become arrays."""
+
+    def start(self):
+        self.earlier, self.moved, self.best = self.theta, 0.0, -np.inf
+
+    def update(self, transition):
+        self.earlier = self.theta
+        self.theta = self.theta + transition.reward
+        self.moved = self.moved + (self.theta - self.earlier)
+
+    def rescale(self, factor):
+        self.moved = factor * self.moved
+
+    def covariance(self):
+        return 4 * np.eye(len(self.theta))
+
+
+class Rememberer(QLearning):
+    rule = Remembering
+
+
+def test_a_rules_arrays_behave_as_in_numpy_and_follow_the_units(tmp_path):
+    agent = Rememberer(spaces.Discrete(2), THREE, optimistic=False, average_steps=1, seed=0)
+    for reward in (1.0, 1.0, 8.0):
+        agent.observe(0, 0, reward, 1, False)
+    agent.save(tmp_path / "agent")
+    rule = load(tmp_path / "agent").update_rule
+    assert rule.theta.tolist() == rule.moved.tolist() == [10 / 8] * 6
+    assert (rule.earlier.tolist(), rule.best) == ([2 / 8] * 6, -np.inf)
+    assert agent.features(1).tolist() == [0, 1] and agent.q_std(0).tolist() == [8 * 2] * 3
+
+
+def test_a_failure_at_the_end_of_the_warm_up_loses_no_rows():
+    class Flaky(Counting):
+        def update(self, transition):
+            super().update(transition)
+            assert not (fails and self.count == 10)
+
+    agent = type("Flaker", (SLSTDQ,), {"rule": Flaky})(BOX, THREE, warmup=30, seed=0)
+    steps, fails = trajectory(agent, 30, 0), False
+    follow(agent, steps[:-1])
+    before, fails = state(agent), True
+    with pytest.raises(AssertionError):
+        agent.observe(*steps[-1])
+    assert state(agent) == before
+    fails = False
+    agent.observe(*steps[-1])
+    assert agent.update_rule.count == 30
+
+
+def test_a_rule_from_a_mixin_is_saved_under_its_own_kind():
+    mixed = type("Mixed", (type("Mixin", (), {"rule": Counting}), SLSTDQ), {})
+    assert mixed.kind == "Mixed" and mixed(BOX, THREE).settings.prior == 0.5
+
+
+def set_later():
+    late = type("Late", (SLSTDQ,), {})
+    late.rule = Counting
+    late(BOX, THREE)
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: type("A", (AGENTS["fitted-q"],), {"rule": Counting}), "only a one-pass agent"),
+        (lambda: type("A", (SLSTDRule,), {"noise_variance": print}), "define update too"),
+        (lambda: type("A", (UpdateRule,), {"Settings": object}), "must subclass"),
+        (lambda: type("A", (SLSTDQ,), {}, kind="ktd-q"), "its own kind 'ktd-q'"),
+        (lambda: Counter(spaces.Discrete(2), THREE, model=models.Table()), r"Linear\(Raw"),
+        (set_later, "in the body of the class"),
+    ],
+)
+def test_a_rule_that_would_be_ignored_is_refused(declare, message):
+    with pytest.raises(TypeError, match=message):
+        declare()
+
+
 def test_state_that_could_not_be_saved_is_refused():
-    rule = type("Rule", (SLSTDRule,), {"start": lambda self: setattr(self, "seen", [])})
-    with pytest.raises(TypeError, match="seen must be a number or a NumPy array"):
+    rule = type("Rule", (SLSTDRule,), {"start": lambda self: setattr(self, "seen", set())})
+    with pytest.raises(TypeError, match="cannot save seen"):
         type("Listing", (SLSTDQ,), {"rule": rule})(BOX, THREE)
 
 
@@ -187,6 +266,8 @@ def test_a_plain_function_is_passed_again(tmp_path):
     with pytest.raises(ValueError, match=r"'halfway'.*load\(path, epsilon=function\)"):
         load(path)
     assert load(path, epsilon=halfway).epsilon == 0.5
+    with pytest.raises(ValueError, match="settings cannot change"):
+        load(path, epsilon=halfway, gamma=0.5)
 
 
 @pytest.mark.parametrize(
@@ -237,8 +318,13 @@ def test_the_covariance_of_a_linear_regression_is_the_exact_posterior():
     np.testing.assert_allclose(agent.covariance, np.linalg.inv(np.eye(2) / 2 + seen.T @ seen))
 
 
-class Proportional(Agent, kind="proportional"):
+class Proportional(Agent):
     """Unbounded continuous actions, which no grid could hold."""
+
+    def __init__(self, *spaces, **settings):
+        self.rewards = []
+        super().__init__(*spaces, **settings)
+        self.total, self.rng, self._cache = np.zeros(2), np.random.default_rng(0), set()
 
     def act(self, obs, *, mask=None):
         return -0.5 * np.asarray(obs)
@@ -247,6 +333,8 @@ class Proportional(Agent, kind="proportional"):
         self, obs, action, reward, next_obs, terminated, truncated=False, *, next_mask=None
     ):
         self.steps += 1
+        self.rewards.append((float(reward), self.rng.random()))
+        self.total += reward
 
     def fit(self, transitions):
         return self
@@ -267,8 +355,12 @@ class Integrator(gym.Env):
         return self.x, -self.x[0], False, self.x[0] < 0.2, {}
 
 
-def test_an_agent_needs_no_finite_set_of_actions():
+def test_an_agent_needs_no_finite_set_of_actions(tmp_path):
     agent = Proportional(Integrator.observation_space, Integrator.action_space, seed=0)
     agent.learn(Integrator(), 6, eval_every=3, eval_episodes=1)
     assert agent.history.returns == [-0.875] * 2 and agent.history.evaluations[6].mean == -0.875
-    assert copy.deepcopy(agent).steps == 6
+    agent.save(tmp_path / "agent")
+    twins, draw = [copy.deepcopy(agent), load(tmp_path / "agent")], agent.rng.random()
+    for twin in twins:
+        assert (twin.steps, twin.rewards, twin.rng.random()) == (6, agent.rewards, draw)
+        assert twin.total.tolist() == [-1.75, -1.75]

@@ -55,12 +55,12 @@ class NeuralLspiLearner(NonlinearLearner):
             if trial is not None:
                 change = _size(function.values(trial, batch.observations) - before)
             if trial is None or not change < 2 * max(size, typical):
-                damping *= 4
+                damping *= tuned.DAMPING_RISE
             elif damping == tuned.LEAST_DAMPING and change <= _TOLERANCE * size:
                 return Solved(start._replace(theta=trial), iteration, True)
             else:
-                theta, damping = trial, max(damping / 2, tuned.LEAST_DAMPING)
-            if iteration > 0.75 * limit:
+                theta, damping = trial, max(damping / tuned.DAMPING_FALL, tuned.LEAST_DAMPING)
+            if iteration > (1 - tuned.AVERAGED_SHARE) * limit:
                 late.append(theta)
         return Solved(start._replace(theta=np.mean(late, axis=0)), limit, False)
 

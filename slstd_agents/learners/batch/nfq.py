@@ -10,9 +10,7 @@ from slstd_agents.learners.batch.replay import Solved
 from slstd_agents.learners.batch.targets import Targets
 from slstd_agents.models.solution import Solution
 
-_STEPS_PER_JACOBIAN = 10  # its curvature costs rows × p², and a step costs rows × p
 _TOLERANCE = 1e-5  # of the values' size, for the change that an iteration makes
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e-5, 1e6
 
 
 class NfqLearner(NonlinearLearner):
@@ -28,7 +26,7 @@ class NfqLearner(NonlinearLearner):
         function, theta, center = start.function, start.theta, start.function.initial_theta
         limit = self.iteration_limit(online)
         targets, precision = Targets(rows, start, self.gamma), self.precision(function)
-        damping, iteration = _FIRST_DAMPING, 0
+        damping, iteration = tuned.NFQ_FIRST_DAMPING, 0
 
         def cost(theta: Floats, errors: Floats) -> float:
             return float(errors @ errors + (theta - center) @ precision @ (theta - center))
@@ -43,7 +41,7 @@ class NfqLearner(NonlinearLearner):
             metric = np.diag(curvature.diagonal() + curvature.diagonal().mean())
             factor = cho_factor(curvature + damping * metric)
             values = function.values(theta, batch.observations)
-            for step in range(min(_STEPS_PER_JACOBIAN, limit - iteration)):
+            for step in range(min(tuned.NFQ_STEPS_PER_JACOBIAN, limit - iteration)):
                 iteration += 1
                 later = targets.next_values(theta, batch)[1]
                 wanted = targets.rewards(batch, values) + self.gamma * later
@@ -51,13 +49,13 @@ class NfqLearner(NonlinearLearner):
                 trial = theta + cho_solve(factor, errors @ slopes - precision @ (theta - center))
                 tried = function.values(trial, batch.observations)
                 is_still = np.abs(tried - values).max() <= _TOLERANCE * np.abs(values).max()
-                if is_still and damping <= _FIRST_DAMPING:
+                if is_still and damping <= tuned.NFQ_FIRST_DAMPING:
                     return Solved(start._replace(theta=theta), iteration, True)
                 if not cost(trial, roots * (wanted - tried[taken])) <= cost(theta, errors):
                     # After the first step, the stale Jacobian takes some of the blame.
-                    damping = min(damping * (2 if step else 10), _MOST_DAMPING)
+                    damping = min(damping * (2 if step else 10), tuned.NFQ_MOST_DAMPING)
                     break
                 theta, values = trial, tried
             else:
-                damping = max(damping / 3, _LEAST_DAMPING)
+                damping = max(damping / 3, tuned.NFQ_LEAST_DAMPING)
         return Solved(start._replace(theta=theta), iteration, False)

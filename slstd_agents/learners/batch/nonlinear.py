@@ -18,8 +18,7 @@ from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits, largest_reward, rescale
 
-# An iteration on more rows, or more rows × parameters, than these draws a fresh sample of them.
-_ROWS, _GRADIENT_NUMBERS = 10_000, 10_000_000
+_GRADIENT_NUMBERS = 10_000_000  # rows × parameters in a sample
 
 
 class NonlinearLearner(ReplayLearner):
@@ -53,7 +52,7 @@ class NonlinearLearner(ReplayLearner):
 
     @staticmethod
     def draw(rows: Batch, function: ValueFunction, rng: np.random.Generator) -> Batch:
-        return sample(rows, min(_ROWS, _GRADIENT_NUMBERS // function.size), rng)
+        return sample(rows, min(tuned.SAMPLE_ROWS, _GRADIENT_NUMBERS // function.size), rng)
 
     def precision(self, function: ValueFunction) -> Floats:
         """Of the prior. What the outputs share is nearly free, so data on one moves them all."""
@@ -70,24 +69,18 @@ class NonlinearLearner(ReplayLearner):
         slopes = function.gradients(solution.theta, drawn.observations, drawn.actions)
         weights = drawn.weights * len(rows.rewards) / max(len(slopes), 1)
         levels, axes = np.linalg.eigh((slopes.T * weights) @ slopes + self.precision(function))
-        return LaplacePosterior(solution, axes / np.sqrt(np.maximum(levels, 1e-14 * levels.max())))
+        return LaplacePosterior(solution, axes / np.maximum(levels, 1e-14 * levels.max()) @ axes.T)
 
 
 class LaplacePosterior(NamedTuple):
     """The model is taken as linear in θ."""
 
     solution: Solution
-    root: Floats
+    matrix: Floats
 
     def variances(self, observations: Floats) -> Floats:
         function, theta, _ = self.solution
-        out = np.empty((len(observations), function.actions))
-        for part in function.chunks(len(out), 100 * function.size):
-            for action in range(function.actions):
-                taken = np.full(len(out[part]), action)
-                spread = function.gradients(theta, observations[part], taken) @ self.root
-                out[part, action] = np.einsum("ij,ij->i", spread, spread)
-        return out
+        return function.variances(theta, self.matrix, observations)
 
     def covariance(self) -> Floats:
-        return self.root @ self.root.T
+        return self.matrix

@@ -5,7 +5,9 @@ finds the observations' scale, units of reward, optimism, the action gap, averag
 Each is off unless a setting turns it on.
 """
 
+import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,8 +35,6 @@ from slstd_agents.models.units import ValueUnits, largest_reward, rescale
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 
-_LEAST_WARMUP = 20  # steps, from which a scale can be measured at all
-
 
 class ControlSettings(Settings):
     """These would only distort the values of a fixed policy."""
@@ -57,7 +57,9 @@ class OnePassLearner(Learner):
         self._largest_reward = 0.0 if self._scales_rewards else np.inf
         self._estimator, self._callback = rule.estimator, None
         if self._estimator is None or not rule.is_compiled():
-            bridge = python_estimator(rule.update, rule.theta, function, rule.gamma)
+            bridge = python_estimator(
+                partial(rule.run_users, rule.update), rule.theta, function, rule.gamma
+            )
             self._estimator, self._callback = bridge
         trace = getattr(rule, "trace", np.zeros(0))
         self._traces = Traces(trace) if trace.size else None
@@ -75,7 +77,7 @@ class OnePassLearner(Learner):
             moments=function.scaler.moments if function.scaler.adaptive else np.zeros((0, 0)),
         )
         self.choose = function.chooser(rule.theta)
-        self.warmup_steps = max(settings.warmup, _LEAST_WARMUP) if rule.needs_data else 0
+        self.warmup_steps = max(settings.warmup, tuned.LEAST_WARMUP) if rule.needs_data else 0
         self._warm_up = WarmUp(self.warmup_steps, function.actions) if rule.needs_data else None
         self._steps = 0
         self._learn_rows: Callable[..., int] | None = None
@@ -173,10 +175,19 @@ class OnePassLearner(Learner):
     def _hold(self, warm_up: WarmUp, batch: Batch) -> int:
         batch = batch.rows(slice(warm_up.room))
         try_user_function(self.function, self.rule.theta, batch)
-        warm_up.hold(batch)
-        self._steps += len(batch.rewards)
-        if not warm_up.room:
+        if len(batch.rewards) < warm_up.room:
+            warm_up.hold(batch)
+            self._steps += len(batch.rewards)
+            return len(batch.rewards)
+        # This step learns all the held rows, so it can fail halfway.
+        before = SavedArrays(copy.deepcopy(self.snapshot()))
+        try:
+            warm_up.hold(batch)
             self._end_warmup(warm_up.rows())
+        except BaseException:
+            self._warm_up = WarmUp(self.warmup_steps, self.function.actions)
+            self.restore(before)
+            raise
         return len(batch.rewards)
 
     def _end_warmup(self, rows: Batch) -> None:
@@ -199,6 +210,7 @@ class OnePassLearner(Learner):
             rescale(self.function, theta, old, scale)
         self._set_units(reward_scale=scale, offset=self.loop.units.offset * (old / scale))
         self._largest_reward = scale
+        self.rule.run_users(self.rule.rescale, old / scale)
 
     def _rank_last(self, logged: Flags, observations: Floats) -> None:
         for theta in (self.rule.theta, self.loop.average):

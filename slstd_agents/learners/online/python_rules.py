@@ -68,14 +68,8 @@ def python_estimator(
             second_next_obs=_NOTHING,
             second_terminated=False,
         )
-        before, result[0, 0] = theta.copy(), np.nan
-        try:
-            update(transition)
-            if np.isfinite(theta).all():
-                result[0, 0] = 0.0
-        finally:
-            if result[0, 0]:
-                theta[:] = before
+        update(transition)
+        result[0, 0] = 0.0
 
     callback = Callback(run)
     buffers = features, next_features, next_mask, numbers, result

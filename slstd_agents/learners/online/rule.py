@@ -1,7 +1,8 @@
 """The part of a one-pass agent that changes its parameters."""
 
-from numbers import Real
-from typing import Any
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.learner import NO_COVARIANCE
 from slstd_agents.learners.online.python_rules import checked_transition, checked_vector
 from slstd_agents.models.model import ValueFunction
+from slstd_agents.persistence.attributes import restored_attributes, snapshot_attributes
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 from slstd_agents.settings import setting
 
@@ -40,20 +42,21 @@ class UpdateRule:
 
     settings: Any
     upkeep_steps = tuned.UPKEEP_STEPS
-    _started: tuple[str, ...] | None = None  # the attributes that `start` made
+    shared: ClassVar[tuple[str, ...]] = ("theta", "trace")  # arrays that compiled code holds too
+
+    def __init_subclass__(cls) -> None:
+        if not issubclass(cls.Settings, UpdateRule.Settings):
+            raise TypeError(f"{cls.__name__}.Settings must subclass its parent's Settings")
 
     def __init__(self, function: ValueFunction, settings: Any, gamma: float) -> None:
         self.function, self.settings, self.gamma = function, settings, gamma
         self.theta = function.initial_theta.copy()
         self.estimator = self.build_estimator()
-        built = set(vars(self))
-        self.start()
-        self._started = tuple(name for name in vars(self) if name not in built)
-        for name in self._started:
-            if not isinstance(getattr(self, name), np.ndarray | Real):
-                raise TypeError(
-                    f"{name} must be a number or a NumPy array, so that it can be saved"
-                )
+        self._built = {*vars(self), "trace", "_built"}
+        self.run_users(self.start)
+        if hasattr(self, "trace"):
+            self.trace: Floats = np.asarray(self.trace, np.float64, order="C")
+        self.snapshot()  # state that cannot be saved is refused now
 
     def start(self) -> None:
         """Create your own arrays and numbers as attributes, which are saved with the agent.
@@ -71,30 +74,34 @@ class UpdateRule:
     def values(self, features: Any) -> Floats:
         """Each action's value under θ, for `transition.features` or `next_features`."""
         out, features = np.empty(self.function.actions), self._features(features)
-        self._run(_values, self.function.compiled, self.theta, features, out)
+        self._run(_values, self.function.compiled, self._theta(), features, out)
         return out
 
     def gradient(self, features: Any, action: int) -> Floats:
         """The gradient of one action's value with respect to θ."""
         out, features = np.empty(self.function.size), self._features(features)
         action = declared.checked("action", action, int, 0, self.function.actions - 1)
-        self._run(_gradient, self.function.compiled, self.theta, features, action, out)
+        self._run(_gradient, self.function.compiled, self._theta(), features, action, out)
         return out
 
     def td_error(self, transition: Transition) -> float:
         """r + γ·max Q(s′, ·) − Q(s, a), heeding the mask, termination and the action gap."""
         transition, values = self._checked(transition), np.empty(self.function.actions)
-        return self._run(_td_error, self.function.compiled, self.theta, transition, values)
+        return self._run(_td_error, self.function.compiled, self._theta(), transition, values)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get(name)
-        if isinstance(old, np.ndarray):
-            if value is not old:  # compiled code holds the array, so it must change in place
-                np.copyto(old, value)
-        elif self._started is not None and name not in vars(self):
-            raise AttributeError(f"create {name!r} in start(), so that it is saved with the agent")
-        else:
-            super().__setattr__(name, value)
+    def rescale(self, factor: float) -> None:
+        """Called when a larger reward than any before has changed the units of the values.
+
+        θ has been changed to suit. Multiply your own arrays by `factor` if they hold values or
+        output weights.
+        """
+
+    def covariance(self) -> Floats:
+        """The p × p covariance of θ. Define it to give the agent `covariance` and `q_std`."""
+        raise NotImplementedError(NO_COVARIANCE)
+
+    def _theta(self) -> Floats:
+        return checked_vector(self.theta, "theta", self.function.size)
 
     def _features(self, features: Any) -> Floats:
         return checked_vector(features, "features", len(self.function.encoded))
@@ -103,7 +110,17 @@ class UpdateRule:
         return checked_transition(transition, self.function)
 
     def _step(self, kernel: Kernel, transition: Transition) -> Any:
-        return self._run(kernel, self.estimator, self.function.compiled, self._checked(transition))
+        """Run a compiled step on the arrays as the user now has them."""
+        estimator: Any = self.estimator
+        arrays = {}
+        for name in set(self.shared) & set(estimator._fields):
+            arrays[name] = np.empty_like(getattr(estimator, name))
+            arrays[name][...] = getattr(self, name)
+        model, transition = self.function.compiled, self._checked(transition)
+        result = self._run(kernel, estimator._replace(**arrays), model, transition)
+        if kernel is _update:
+            vars(self).update(arrays)
+        return result
 
     def _run(self, kernel: Kernel, *arguments: Any) -> Any:
         result = kernel(*arguments)
@@ -130,43 +147,51 @@ class UpdateRule:
 
     def calibrate(self, rows: Batch) -> None:
         """Called before any update, when the model has been fitted to the warm-up's rows."""
-        self.start()
+        self.run_users(self.start)
 
     def upkeep(self, age: int) -> None:
         """Called every `upkeep_steps` steps, with the number of updates since the last start."""
 
     def restart(self) -> None:
-        self.theta = self.function.initial_theta
-        self.start()
+        self.theta[:] = self.function.initial_theta
+        self.run_users(self.start)
 
     def estimate(self, average: Floats) -> Floats:
         """The parameters to report, given the running average of θ."""
         return average
 
     def deviations(self, observations: Floats) -> Floats:
-        raise NotImplementedError(NO_COVARIANCE)
+        return np.sqrt(self.function.variances(self.theta, self.covariance(), observations))
 
-    def covariance(self) -> Floats:
-        raise NotImplementedError(NO_COVARIANCE)
+    def run_users(self, method: Callable[..., Any], *arguments: Any) -> None:
+        """Run a user's method on copies of the state, which are kept only if it succeeds."""
+        if declared.is_ours(type(self)):
+            return
+        before = dict(vars(self))
+        shared = before.keys() & self.shared
+        vars(self).update(copy.deepcopy({name: before[name] for name in shared} | self._own()))
+        try:
+            if method(*arguments) is not None:
+                raise TypeError(f"{method.__name__} must change self.theta, and return nothing")
+            if not np.isfinite(self._theta()).all():
+                raise FloatingPointError("learning has diverged: θ would not be finite")
+            for name in shared:
+                before[name][...] = getattr(self, name)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        vars(self).update({name: before[name] for name in shared})
 
-    def _own_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._started or () if name != "trace"}
+    def _own(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self._built}
 
     def snapshot(self) -> Snapshot:
-        return self.learned_arrays() | {
-            f"own.{name}": value if isinstance(value, np.ndarray) else float(value)
-            for name, value in self._own_state().items()
-        }
+        return self.learned_arrays() | snapshot_attributes(self._own())
 
     def restore(self, saved: SavedArrays) -> None:
         saved.fill(self.learned_arrays())
-        for name, value in self._own_state().items():
-            if isinstance(value, np.ndarray):
-                saved.fill({f"own.{name}": value})
-            else:
-                number = saved.number(f"own.{name}")
-                is_whole = isinstance(value, int) and number.is_integer()
-                setattr(self, name, int(number) if is_whole else number)
+        added = restored_attributes(saved)
+        vars(self).update({name: added[name] for name in added.keys() - self._built})
 
 
 _td_error = Kernel(td_error)

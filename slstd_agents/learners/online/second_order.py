@@ -75,7 +75,7 @@ class SecondOrderRule(UpdateRule, ABC):
         return self.function.needs_data or self.settings.scale_prior
 
     def _renew_prior(self) -> None:
-        self.prior = prior_covariance(self.function, self.settings, self._units)
+        self.prior[...] = prior_covariance(self.function, self.settings, self._units)
 
     def calibrate(self, rows: Batch) -> None:
         # The prior depends on the features' units, and on the centres of a Nyström basis.
@@ -136,6 +136,18 @@ class SLSTDRule(SecondOrderRule):
         guard: str = setting("skip", "what an unsafe denominator of the gain does", choices=GUARDS)
 
     estimator: slstd.SlstdEstimator
+    shared = (*UpdateRule.shared, "M")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        steps = {
+            "linearize_value",
+            "linearize_next_value",
+            "noise_variance",
+            "downdate_covariances",
+        }
+        if cls.is_compiled() and steps & vars(cls).keys():
+            raise TypeError("the compiled update would not call your steps, so define update too")
 
     def linearize_value(self, transition: Transition) -> tuple[float, Floats]:
         """The mean q̄ (26) and the slope A (29) of Q(s, a)."""
@@ -171,9 +183,9 @@ class SLSTDRule(SecondOrderRule):
         )
 
     def _take_prior(self) -> None:
-        self.M, root = self.prior, upper_root(self.prior)
-        self._value_root = np.sqrt(self.settings.value_prior) * root
-        self._next_root = np.sqrt(self.settings.next_prior) * root
+        self.M[...], root = self.prior, upper_root(self.prior)
+        self._value_root[...] = np.sqrt(self.settings.value_prior) * root
+        self._next_root[...] = np.sqrt(self.settings.next_prior) * root
 
     def _approach_prior(self, share: float) -> None:
         self.M *= 1 - share
@@ -207,11 +219,12 @@ class KTDRule(SecondOrderRule):
         return KtdEstimator(self.theta, self._root, self._sigma, images, *np.zeros((3, size)))
 
     def _take_prior(self) -> None:
-        self._root = upper_root(self.prior)
+        self._root[...] = upper_root(self.prior)
 
     def _approach_prior(self, share: float) -> None:
         with one_blas_thread():
-            self._root = upper_root((1 - share) * (self._root.T @ self._root) + share * self.prior)
+            covariance = (1 - share) * (self._root.T @ self._root) + share * self.prior
+        self._root[...] = upper_root(covariance)
 
     def gain_matrix(self) -> tuple[Floats, bool]:
         return self._root, True

@@ -53,4 +53,5 @@ class Traces:
     def restore(self, saved: SavedArrays) -> None:
         episodes = saved.indices("episodes", (None,), 0, 2**62)
         traces = saved.take("traces", np.float64, (len(episodes), *self._trace.shape)).copy()
+        self._episode = None
         self._paused = dict(zip(episodes.tolist(), traces, strict=True))

@@ -166,7 +166,7 @@ class TableLearner(Learner):
         )
         enqueue_all(counts, table.true)
         enqueue_all(counts, table.optimistic)
-        self._review_at = tallies[STEPS] + 10 + tallies[STEPS] // 4
+        self._review_at = int((1 + tuned.REVIEW_GROWTH) * tallies[STEPS]) + tuned.REVIEW_STEPS
         self._stop = 0
 
     def _current(self) -> tuple[Values, Solution]:
