@@ -1,85 +1,100 @@
-"""The fields of a log, from recorded episodes."""
+"""The fields of a log, from recorded episodes or by running an env."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from slstd_agents.logs import validation
 from slstd_agents.logs.nested import map_arrays, row_shapes
+from slstd_agents.rollout import as_function, episode_cap, runner_for, snapshot
+from slstd_agents.settings import checked
 
 
 def join_episodes(episodes: Any) -> dict[str, Any]:
-    if hasattr(episodes, "iterate_episodes"):
-        episodes = episodes.iterate_episodes()
-    elif isinstance(episodes, Mapping) or hasattr(episodes, "rewards"):
-        episodes = [episodes]
     parts: list[dict[str, Any]] = []
     for index, episode in enumerate(episodes):
+        find = episode.get if isinstance(episode, Mapping) else partial(getattr, episode)
         try:
-            part = _episode_fields(episode)
+            if not len(rewards := validation.scalars(find("rewards", None), "rewards")):
+                continue
+            parts.append(part := _episode_fields(find, rewards, index))
+            if row_shapes(part) != row_shapes(parts[0]):
+                raise ValueError(f"its shapes are {row_shapes(part)}, not {row_shapes(parts[0])}.")
         except ValueError as error:
             raise ValueError(f"Episode {index}: {error}") from None
-        if part is None:
-            continue
-        if parts and row_shapes(part) != row_shapes(parts[0]):
-            raise ValueError(
-                f"Episode {index} has rows of shape {row_shapes(part)}, "
-                f"but earlier episodes have {row_shapes(parts[0])}."
-            )
-        parts.append(part)
     if not parts:
         raise ValueError("There are no episodes with a step in them.")
-    log = map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
-    lengths = [len(part["rewards"]) for part in parts]
-    log["episodes"] = np.repeat(np.arange(len(parts)), lengths)
-    log["steps"] = np.concatenate([np.arange(length) for length in lengths])
-    return log
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-def _episode_fields(episode: Any) -> dict[str, Any] | None:
-    def find(*names: str) -> Any:
-        given = episode.get if isinstance(episode, Mapping) else lambda n: getattr(episode, n, None)
-        return next((given(name) for name in names if given(name) is not None), None)
-
-    def need(*names: str) -> Any:
-        if (values := find(*names)) is None:
-            raise ValueError(
-                f"it has no {names[0]!r}. An episode has observations (T+1 rows), and actions, "
-                "rewards, terminations and optionally truncations (T rows)."
-            )
-        return values
-
-    def flags(values: Any, field: str) -> np.ndarray:
-        return validation.flags(validation.scalars(values, field, steps), field)
-
-    rewards = validation.scalars(need("rewards"), "rewards")
-    if not (steps := len(rewards)):
-        return None
-    observations = validation.observation_batch(need("observations"), "observations", steps + 1)
-    terminated = flags(need("terminations", "terminated"), "terminations")
-    truncations = find("truncations", "truncated")
-    truncated = np.zeros(steps, bool) if truncations is None else flags(truncations, "truncations")
-    if (ends := np.flatnonzero((terminated | truncated)[:-1])).size:
-        raise ValueError(f"it ends at step {ends[0]} but has {steps} steps. Split it there.")
-
-    actions = need("actions")
-    if isinstance(actions, Mapping):
-        raise ValueError("its actions are a dict. Give one number or one array for each step.")
-    labels = validation.text_labels(actions)
-    numeric = validation.action_rows(actions, "actions", steps, labels)
+def _episode_fields(find: Callable[..., Any], rewards: np.ndarray, index: int) -> dict[str, Any]:
+    steps, actions, truncations = len(rewards), find("actions", None), find("truncations", None)
+    states = validation.nested(find("observations", None), "observations", steps + 1)
+    truncations = np.zeros(steps) if truncations is None else truncations
+    labels = sorted(validation.text_labels(actions))
+    actions = validation.actions(actions, "actions", steps, labels)
     part = {
-        "observations": map_arrays(lambda array: array[:-1], observations),
-        "actions": np.array(labels)[numeric] if labels else numeric,
+        "observations": map_arrays(lambda array: array[:-1], states),
+        "actions": np.array(labels)[actions] if labels else actions,
         "rewards": rewards,
-        "next_observations": map_arrays(lambda array: array[1:], observations),
-        "terminated": terminated,
-        "truncated": truncated,
+        "next_observations": map_arrays(lambda array: array[1:], states),
+        "terminated": validation.flags(find("terminations", None), "terminations", steps),
+        "truncated": validation.flags(truncations, "truncations", steps),
+        "episodes": np.full(steps, index),
+        "steps": np.arange(steps),
     }
-    infos = find("infos")
-    if isinstance(infos, Mapping) and "action_mask" in infos:
-        masks = validation.numbers(infos["action_mask"], "action_mask")
-        if len(masks) not in (steps, steps + 1):
-            raise ValueError(f"action_mask has {len(masks)} rows, expected {steps + 1}.")
-        part["next_masks"] = masks[-steps:]
+    if (ends := np.flatnonzero((part["terminated"] | part["truncated"])[:-1])).size:
+        raise ValueError(f"it ends at step {ends[0]} but has {steps} steps. Split it there.")
+    if isinstance(infos := find("infos", None), Mapping) and "action_mask" in infos:
+        part["next_masks"] = validation.numbers(infos["action_mask"][-steps:], "action_mask", steps)
     return part
+
+
+def run_env(
+    env: gym.Env,
+    policy: Any,
+    steps: int | None,
+    episodes: int | None,
+    seed: int | None,
+    max_steps: int | None,
+) -> dict[str, Any]:
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"env must be one gymnasium.Env, as gym.make gives, got {env!r}.")
+    if steps is None and episodes is None:
+        raise ValueError("Say how much to collect, with steps=N or episodes=N.")
+    steps, episodes, max_steps = (
+        None if limit is None else checked(name, limit, int, 1)
+        for name, limit in {"steps": steps, "episodes": episodes, "max_steps": max_steps}.items()
+    )
+    if max_steps is None and steps is None:
+        max_steps = episode_cap(env)
+
+    runner, chooser = runner_for(env), as_function(policy, env.action_space, seed)
+    rows: list[tuple[Any, ...]] = []
+    episode = position = 0
+
+    def choose(observation: Any, mask: Any) -> Any:
+        """A policy may change its observation, or reuse its action, in place."""
+        return snapshot(fresh(snapshot(observation), mask))
+
+    while episode != episodes and len(rows) != steps:
+        if position == 0:
+            runner.reset(None if rows or seed is None else int(seed))
+            fresh = copy.copy(chooser)  # a recurrent policy starts each episode with no memory
+        (step,) = runner.step([choose])
+        if position + 1 == max_steps and not step.terminated:
+            step = step._replace(truncated=True)
+        rows.append((*step[1:], episode, position))
+        is_end = step.terminated or step.truncated
+        episode, position = (episode + 1, 0) if is_end else (episode, position + 1)
+
+    names = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
+    *values, masks, numbers, positions = map(list, zip(*rows, strict=True))
+    log = dict(zip(names, values, strict=True), episodes=numbers, steps=positions)
+    if (example := next((mask for mask in masks if mask is not None), None)) is not None:
+        log["next_masks"] = [np.ones_like(example) if mask is None else mask for mask in masks]
+    return log

@@ -10,9 +10,7 @@ from gymnasium import spaces
 NestedArrays = Any  # an array, or a dict or tuple of NestedArrays
 
 
-def map_arrays(
-    function: Callable[..., Any], batch: NestedArrays, *others: NestedArrays
-) -> NestedArrays:
+def map_arrays(function: Callable[..., Any], batch: NestedArrays, *others: Any) -> NestedArrays:
     """Apply `function` to each array of a batch, and to its counterparts in `others`."""
     if isinstance(batch, Mapping):
         return {key: map_arrays(function, batch[key], *(o[key] for o in others)) for key in batch}
@@ -33,59 +31,32 @@ def as_matrix(batch: NestedArrays) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
-def arrange(
-    batch: NestedArrays, space: spaces.Space, field: str, names: tuple[str, ...] = ()
-) -> NestedArrays:
-    """The batch in the structure and shape of `space`; `names` are its columns', if it has any."""
-    if isinstance(space, spaces.Dict):
-        if not isinstance(batch, dict):
-            return _arrange_named(as_matrix(batch), space, field, names)
-        if set(batch) != set(space.spaces):
+def arrange(batch: NestedArrays, space: spaces.Space, field: str) -> NestedArrays:
+    """The batch in the structure and shape of `space`."""
+    if isinstance(space, spaces.Dict) or isinstance(batch, dict):
+        keys = set(batch) if isinstance(batch, dict) else None
+        if not isinstance(space, spaces.Dict) or keys != set(space.spaces):
             raise ValueError(
-                f"{field} has the keys {list(batch)}, but the space has {list(space.spaces)}."
+                f"{field} has rows of shape {row_shapes(batch)}, but the space is {space}. A Dict "
+                "needs a dict with its keys, or columns with names such as obs{key}[0]."
             )
         return {key: arrange(batch[key], part, f"{field}[{key!r}]") for key, part in space.items()}
-    if isinstance(batch, dict):
-        raise ValueError(f"{field} is a dict of {list(batch)}, but the space is {space}.")
     if isinstance(space, spaces.Tuple) and isinstance(batch, tuple) and len(batch) == len(space):
         return tuple(arrange(batch[i], part, f"{field}[{i}]") for i, part in enumerate(space))
 
     matrix = as_matrix(batch)
-    if matrix.shape[1] != _width(space):
-        columns = f" ({', '.join(names)})" if names else ""
-        raise ValueError(
-            f"{field} has {matrix.shape[1]} numbers in a row{columns}, but {space} "
-            f"has {_width(space)}."
-        )
+    if (width := matrix.shape[1]) != _width(space):
+        raise ValueError(f"{field} has {width} numbers in a row, but {space} has {_width(space)}.")
     if isinstance(space, spaces.Tuple):
         parts = np.split(matrix, np.cumsum([_width(part) for part in space])[:-1], axis=1)
-        return tuple(arrange(parts[i], part, f"{field}[{i}]") for i, part in enumerate(space))
+        return arrange(tuple(parts), space, field)
     shape = space.shape or ()
     if len(shape) > 1 and np.ndim(batch) > 2 and batch.shape[1:] != shape:
         raise ValueError(f"{field} has rows of shape {batch.shape[1:]}, but the space has {shape}.")
     return matrix.reshape(len(matrix), *shape)
 
 
-def _arrange_named(
-    matrix: np.ndarray, space: spaces.Dict, field: str, names: tuple[str, ...]
-) -> NestedArrays:
-    # Dict sorts its keys, so the order of a table's columns says nothing about them.
-    keys = sorted(space.spaces, key=len, reverse=True)
-    owners = [next((key for key in keys if name.startswith(key)), None) for name in names]
-    if set(owners) != set(keys):
-        raise ValueError(
-            f"The space is a Dict, so {field} must be a dict with the keys {list(space.spaces)}, "
-            "or come from columns whose names start with those keys."
-        )
-    return {
-        key: arrange(matrix[:, [owner == key for owner in owners]], part, f"{field}[{key!r}]")
-        for key, part in space.items()
-    }
-
-
 def _width(space: spaces.Space) -> int:
-    if isinstance(space, spaces.Dict):
-        return sum(map(_width, space.values()))
     if isinstance(space, spaces.Tuple):
         return sum(map(_width, space))
     return math.prod(space.shape or ())

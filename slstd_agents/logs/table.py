@@ -1,146 +1,126 @@
-"""A table of cells, whose errors name the row, the column and the cause."""
+"""A data frame's columns as numbers, flags, names and times. Errors name the row and the column."""
 
-import math
+import functools
+import re
 import reprlib
-from collections.abc import Callable, Container, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+import warnings
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from slstd_agents.logs.cells import (
-    AMBIGUOUS,
-    TRUTH,
-    as_numbers,
-    is_array,
-    label_key,
-    parse_cell,
-    unescape,
-)
-
-Needed = np.ndarray | bool  # the rows in which a cell must be filled
+from slstd_agents.logs import cells
+from slstd_agents.logs.validation import shape_of
 
 
-@dataclass
-class LogTable:
-    """The cells of a CSV file or a data frame, by column."""
+def as_table(frame: Any) -> pd.DataFrame:
+    """A user's data frame or dict of columns, in the form that `read_csv` gives."""
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame({name: list(frame[name]) for name in getattr(frame, "columns", frame)})
+    rows = frame.index.to_flat_index().rename("row")
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    table = parse_text(frame.set_axis(range(frame.shape[1]), axis=1), ".", False)
+    return table.set_axis(rows).set_axis(list(map(str, frame.columns)), axis=1)
 
-    names: list[str]
-    columns: list[np.ndarray]  # numbers or objects, with NaN for an empty cell
-    place: Callable[[int], str]  # what the user calls a row, such as "line 7"
 
-    @classmethod
-    def of_frame(cls, frame: Any) -> Self:
-        import pandas as pd
+def parse_text(frame: pd.DataFrame, decimal: str, is_stated: bool) -> pd.DataFrame:
+    """Replace each cell that spells a number by that number, and an empty one by NaN."""
+    parse = functools.cache(lambda cell: cells.parse_cell(cell, decimal, is_stated))
+    for name, column in frame.items():
+        if column.dtype.kind == "O":
+            frame[name] = column.astype(object).map(lambda c: parse(c) if isinstance(c, str) else c)
+    return frame
 
-        if not isinstance(frame, pd.DataFrame):
-            names = getattr(frame, "columns", frame)
-            frame = pd.DataFrame({name: list(frame[name]) for name in names})
-        labels = frame.index
-        if any(name is not None and name not in frame.columns for name in labels.names):
-            frame = frame.reset_index(allow_duplicates=True)
-        columns = []
-        for _, series in frame.items():
-            if series.dtype.kind in "mM":
-                series = (series - series.min()).dt.total_seconds()
-            if series.dtype.kind not in "biuf":
-                cells = series.astype(object).where(series.notna(), math.nan).tolist()
-                values = (parse_cell(cell) if isinstance(cell, str) else cell for cell in cells)
-                columns.append(np.fromiter(values, object, len(cells)))
-            elif series.hasnans:
-                columns.append(series.to_numpy(float, na_value=np.nan))
-            else:
-                columns.append(series.to_numpy())
-        return cls([str(name) for name in frame.columns], columns, lambda row: f"row {labels[row]}")
 
-    def __len__(self) -> int:
-        return len(self.columns[0]) if self.columns else 0
+def refuse(is_bad: Any, column: pd.Series, cause: str) -> None:
+    """Refuse the first bad row, if there is one."""
+    if np.any(is_bad):
+        ((row, cell),) = column.iloc[[np.argmax(is_bad)]].items()
+        if isinstance(cell, str) and cells.AMBIGUOUS.fullmatch(cell):
+            cause = "give the `decimal` option to tell a fraction from thousands"
+        found = "an empty cell or NaN" if pd.isna(cell) is True else reprlib.repr(cell)
+        place = f"{column.index.name} {row}, column {column.name!r}"
+        raise ValueError(f"{place}: {cause}; found {found}.")
 
-    def error(self, row: int | np.integer, column: int, cause: str) -> ValueError:
-        return ValueError(f"{self.place(int(row))}, column {self.names[column]!r}: {cause}")
 
-    def require(self, good: np.ndarray, column: int, expected: str) -> None:
-        """Refuse the first row in which `good` is false."""
-        if not good.all():
-            raise self._unexpected(int(good.argmin()), column, expected)
+def is_numeric(column: pd.Series, words: Any = cells.TRUTH) -> bool:
+    """Whether most filled cells near the top hold numbers or `words`, typos aside."""
+    top = column.dropna().iloc[:100]
+    text = [cell for cell in top if cells.is_text(cell) and cell.casefold() not in words]
+    return column.dtype.kind not in "mM" and 2 * len(text) < len(top)
 
-    def is_empty(self, column: int) -> np.ndarray:
-        import pandas as pd
 
-        return pd.isna(self.columns[column])
+def numbers(column: pd.Series, expected: str = "a finite number") -> np.ndarray:
+    """A column as finite float64, in the shape of its cells."""
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(float, na_value=np.nan)
+    else:
+        rows = list(map(cells.as_numbers, column.tolist()))
+        if shape_of(rows) is None:
+            shapes = list(map(shape_of, rows))
+            usual = max(filter(None, shapes), key=len, default=())
+            expected = f"numbers of shape {usual}" if usual else expected
+            refuse([shape != usual for shape in shapes], column, f"expected {expected}")
+        values = np.array(rows, float)
+    is_finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+    refuse(~is_finite, column, f"expected {expected}")
+    return values
 
-    def is_numeric(self, column: int, words: Container[str] = TRUTH) -> bool:
-        """Whether most filled cells near the top hold numbers or `words`, typos aside."""
-        cells = [c for c in self.columns[column][:100] if not (isinstance(c, float) and c != c)]
-        text = [cell for cell in cells if isinstance(cell, str) and cell.casefold() not in words]
-        return 2 * sum(not is_array(c) and not AMBIGUOUS.fullmatch(c) for c in text) < len(cells)
 
-    def numbers(self, column: int, needed: Needed, expected: str = "a number") -> np.ndarray:
-        """A column's numbers, in the shape of its cells. Rows that are not needed may be NaN."""
-        values = self.columns[column]
-        if values.dtype == object:
-            values = self._convert(column, expected)
-        is_finite = np.isfinite(values).reshape(len(self), -1).all(axis=1)
-        self.require(is_finite | np.logical_not(needed), column, expected)
-        return values
+def matrix(table: pd.DataFrame) -> np.ndarray:
+    """The columns side by side. One column keeps the shape of its cells."""
+    parts = [numbers(column) for _, column in table.items()]
+    return np.hstack([p.reshape(len(p), -1) for p in parts]) if len(parts) > 1 else parts[0]
 
-    def matrix(self, columns: Sequence[int], needed: Needed) -> np.ndarray:
-        """The columns side by side. One column keeps the shape of its cells."""
-        parts = [self.numbers(column, needed) for column in columns]
-        if len(parts) == 1:
-            return parts[0]
-        return np.hstack([part.reshape(len(self), -1) for part in parts])
 
-    def scalars(self, column: int, needed: Needed, expected: str = "a number") -> np.ndarray:
-        values = self.numbers(column, needed, expected)
-        if values.size != len(self):
-            raise self.error(0, column, f"expected {expected}, found several numbers.")
-        return values.reshape(-1)
+def flags(column: pd.Series, is_needed: Any = True) -> np.ndarray:
+    """A column as bools. Rows in which it is not needed may be empty."""
+    expected = "true or false (1 or 0, yes or no)"
+    if column.hasnans:
+        column = column.astype(object).where(column.notna() | is_needed, 0)
+    values = numbers(column, expected)
+    refuse(values.ndim > 1 or (values != 0) & (values != 1), column, f"expected {expected}")
+    return values == 1
 
-    def flags(self, column: int, needed: Needed) -> np.ndarray:
-        expected = "true or false (1 or 0, yes or no)"
-        values = self.scalars(column, needed, expected)
-        self.require((values == 0) | (values == 1) | np.isnan(values), column, expected)
-        return values == 1
 
-    def labels(self, column: int, needed: Needed) -> np.ndarray:
-        """A column of names, each spelled as it first appears; None where there is no name."""
-        spellings: dict[str, str] = {}
-        names = np.full(len(self), None)
-        for row, cell in enumerate(self.columns[column].tolist()):
-            if isinstance(cell, str):
-                names[row] = spellings.setdefault(label_key(cell), unescape(cell))
-        self.require(names.astype(bool) | np.logical_not(needed), column, "a name as in other rows")
-        return names
+def actions(table: pd.DataFrame) -> np.ndarray:
+    """The columns as numbers, or one column of words as names."""
+    column = table.iloc[:, 0]
+    if table.shape[1] > 1 or column.dtype.kind != "O" or is_numeric(column, words=()):
+        return matrix(table)
+    names = column.to_numpy(object)
+    refuse([not isinstance(name, str) for name in names], column, "expected a name")
+    return cells.respell(names)
 
-    def _convert(self, column: int, expected: str) -> np.ndarray:
-        cells = self.columns[column]
-        values = np.full(len(self), np.nan)
-        filled = np.flatnonzero(~self.is_empty(column))
-        if len(filled) and not is_array(cells[filled[0]]):
-            # All at once is far quicker. If a cell is no number, the loop below names it.
-            with suppress(KeyError, TypeError, ValueError):
-                plain = (TRUTH[c.casefold()] if isinstance(c, str) else c for c in cells.tolist())
-                return np.fromiter(plain, float, len(self))
-        for row in filled.tolist():
-            try:
-                numbers = as_numbers(cells[row])
-            except (KeyError, TypeError, ValueError):
-                raise self._unexpected(row, column, expected) from None
-            if row == filled[0] and numbers.size:
-                values = np.full((len(self), *numbers.shape), np.nan)
-            if numbers.shape != values.shape[1:]:
-                raise self._unexpected(row, column, f"numbers of shape {values.shape[1:]}")
-            values[row] = numbers
-        return values
 
-    def _unexpected(self, row: int, column: int, expected: str) -> ValueError:
-        cell = self.columns[column].item(row)
-        if isinstance(cell, str) and AMBIGUOUS.fullmatch(cell):
-            advice = "Say which mark is the decimal one with the `decimal` option."
-            return self.error(row, column, f"{cell!r} could be a fraction or thousands. {advice}")
-        found = reprlib.repr(cell)
-        if isinstance(cell, float) and not math.isfinite(cell):
-            found = "infinity" if math.isinf(cell) else "an empty cell or NaN"
-        return self.error(row, column, f"expected {expected}, found {found}.")
+def times(column: pd.Series, episodes: np.ndarray) -> np.ndarray:
+    """Step numbers as they are, and clocks and dates as seconds."""
+    if column.dtype.kind in "mM":
+        readings = [column]
+    elif ":" not in str(column.iloc[0]) and is_numeric(column):
+        return numbers(column, "a step").reshape(len(column))
+    else:
+        readings = _read_times(column.map(str).str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True))
+    fewest = min(readings, key=lambda stamps: stamps.isna().sum())
+    refuse(fewest.isna(), column, "expected a time such as 2026-03-01 10:00:00.5")
+    seconds = [
+        (stamps - stamps.groupby(episodes).transform("first")).dt.total_seconds().to_numpy()
+        for stamps in readings
+        if stamps.notna().all()
+    ]
+    cause = "the day or the month may be first, so write the year first, or give `step=False`"
+    refuse(seconds[0] != seconds[-1], column, cause)
+    return seconds[0]
+
+
+def _read_times(text: pd.Series) -> list[pd.Series]:
+    """Each way in which the times can be read: 01/02/2026 has two."""
+    first = text.iloc[0]
+    if re.fullmatch(r"\d+(:[\d.]+){1,2}", first):  # a clock, perhaps without hours
+        return [pd.to_timedelta("0:" * (2 - first.count(":")) + text, errors="coerce")]
+    if re.match(r"\d{4}", first):
+        return [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
+    orders = (True, False) if re.search(r"\d[/-]\d+[/-]", first) else (True,)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the order not taken
+        return [pd.to_datetime(text, dayfirst=each, utc=True, errors="coerce") for each in orders]

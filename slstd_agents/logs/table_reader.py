@@ -1,201 +1,136 @@
-"""The fields of a log, from a table with one step in a row."""
+"""The fields of a log, from a data frame with one step in a row."""
 
-from dataclasses import dataclass
+import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from slstd_agents.logs.column_names import BOOKKEEPING, COSTS, stem_of
-from slstd_agents.logs.column_roles import ORDER_ROLES, ColumnOptions, find_roles
+from slstd_agents.logs import columns
+from slstd_agents.logs.columns import NAME_THE_STATE, ColumnOptions, Roles, key_of
 from slstd_agents.logs.flattening import from_columns
 from slstd_agents.logs.nested import map_arrays
-from slstd_agents.logs.ordering import link_steps, number_steps
-from slstd_agents.logs.table import LogTable, Needed
+from slstd_agents.logs.ordering import pair_rows, recorded_steps
+from slstd_agents.logs.table import actions, flags, is_numeric, matrix, numbers
+
+Fields = dict[str, Any]
+ORDER = {"episode", "step"}
 
 
-@dataclass(frozen=True)
-class Origin:
-    """How a table was read: the `columns` used for each role, those `ignored`, and `notes`."""
+def read_table(table: pd.DataFrame, options: ColumnOptions) -> tuple[Fields, Fields]:
+    """The arguments of `Transitions`, and its attributes that describe the table."""
+    roles, notes = columns.find_roles(list(table), options), list[str]()
+    if twice := list(table.columns[table.columns.duplicated()]):
+        raise ValueError(f"More than one column is called {twice[0]!r}. Rename or remove one.")
+    if table.empty:
+        raise ValueError("There is a header, but no rows.")
+    if not roles.keys() & {"terminated", "done"} and options.get("terminated") is not False:
+        _refuse_unnamed_flags(table[columns.sensors(table, roles)])
+    (score,) = roles.get("reward") or roles["cost"]
 
-    columns: dict[str, tuple[str, ...]]
-    ignored: tuple[str, ...]
-    notes: tuple[str, ...]
+    if "next_observations" in roles:
+        log = _ends(table, roles, True, notes)
+        log |= recorded_steps(table, roles, log["terminated"] | log["truncated"])
+        roles = {role: roles[role] for role in roles if "steps" in log or role not in ORDER}
+        names = roles["observations"]
+        log["observations"] = from_columns(matrix(table[names]), names)
+        following = _following(table, roles, "observations", log["terminated"])
+        log["next_observations"] = from_columns(matrix(following), names)
+    else:
+        _require_order(table, roles, options)
+        acted = table[[roles["action"][0], score]].notna().any(axis=1).to_numpy()
+        ends = pd.DataFrame({"acted": acted, **_ends(table, roles, acted, notes)})
+        rows, left_out = pair_rows(table, roles, ends)
+        log = {name: rows[name].to_numpy() for name in [*ends.columns[1:], "episodes", "steps"]}
+        if "observations" not in roles:
+            roles["observations"] = _unpaired_observations(table, roles, rows)
+        states = from_columns(matrix(table[roles["observations"]]), roles["observations"])
+        log["observations"] = map_arrays(lambda array: array[rows.index], states)
+        log["next_observations"] = map_arrays(lambda array: array[rows.successor], states)
+        table = table.iloc[rows.index]
+        notes.append("Each next state is the observation at the episode's next step.")
+        if left_out:
+            notes.append(f"Rows left out because their next step is not in the log: {left_out:,}.")
+
+    log["actions"] = from_columns(actions(table[roles["action"]]), roles["action"])
+    if "next_action" in roles:
+        following = _following(table, roles, "action", log["terminated"])
+        log["next_actions"] = from_columns(actions(following), roles["action"])
+    log["rewards"] = numbers(table[score]) if "reward" in roles else 0.0 - numbers(table[score])
+    if key_of(score) == "cost" and "reward" in roles and log["rewards"].min() >= 0:
+        raise ValueError(f"A reward is maximised. To minimise {score!r}, give it as `cost`.")
+    if "next_mask" in roles:
+        log["next_masks"] = matrix(table[roles["next_mask"]]).reshape(len(table), -1)
+    if "weight" in roles:
+        log["weights"] = numbers(table[roles["weight"][0]])
+    used = {**roles, "ignored columns": columns.unused(table, roles)}
+    lines = [(role.replace("_", " "), ", ".join(names)) for role, names in used.items() if names]
+    reading = (*lines, *(("note", note) for note in notes))
+    return log, {"observation_names": tuple(roles["observations"]), "reading": reading}
 
 
-def read_table(table: LogTable, options: ColumnOptions) -> tuple[dict[str, Any], Origin]:
-    """The arguments of `Transitions`, and the columns that they came from."""
-    reader = _Reader(table, options)
-    log = reader.read()
-    columns = {role: tuple(reader.names(role)) for role in reader.roles}
-    ignored = tuple(table.names[i] or f"(column {i + 1})" for i in reader.ignored())
-    return log, Origin(columns, ignored, tuple(reader.notes))
-
-
-class _Reader:
-    def __init__(self, table: LogTable, options: ColumnOptions) -> None:
-        self.table, self.options = table, options
-        self.roles = find_roles(table.names, options, table.is_numeric)
-        if not len(table):
-            raise ValueError("There is a header, but no rows.")
-        (self.score,) = self.roles.get("reward") or self.roles["cost"]
-        self.notes: list[str] = []
-
-    def names(self, role: str) -> list[str]:
-        return [self.table.names[column] for column in self.roles[role]]
-
-    def ignored(self) -> list[int]:
-        used = {column for columns in self.roles.values() for column in columns}
-        return [column for column in range(len(self.table.names)) if column not in used]
-
-    def read(self) -> dict[str, Any]:
-        table, roles = self.table, self.roles
-        if (
-            not roles.keys() & {"terminated", "done"}
-            and self.options.get("terminated") is not False
-        ):
-            self._refuse_unnamed_flags()
-        observations = table.matrix(roles["observations"], True)
-        rows: slice | np.ndarray = slice(None)
-        # Observations and next observations share an array, to get the same structure and type.
-        if "next_observations" in roles:
-            terminated, truncated = self._ends(True)
-            numbering = self._numbering(terminated | truncated)
-            both = np.concatenate([observations, self._next_observations(observations, terminated)])
-        else:
-            acted = ~table.is_empty(roles["action"][0]) | ~table.is_empty(self.score)
-            terminated, truncated = self._ends(acted)
-            rows, successors, numbering, lost = link_steps(
-                table, roles, acted, terminated, truncated
-            )
-            both = observations[np.concatenate([rows, successors])]
-            self.notes.append("Each next state is the observation at the episode's next step.")
-            if lost:
-                self.notes.append(
-                    f"Rows left out because their next step is not in the log: {lost:,}."
-                )
-        del observations
-
-        count = len(both) // 2
-        both = from_columns(both, self.names("observations"))
-        used = np.zeros(len(table), bool)
-        used[rows] = True
-        log = {"terminated": terminated, "truncated": truncated, **self._choices(used, terminated)}
-        log = {field: values[rows] for field, values in log.items()}
-        for field in log.keys() & {"actions", "next_actions"}:
-            if log[field].dtype != object:
-                log[field] = from_columns(log[field], self.names("action"))
-        log["observations"] = map_arrays(lambda array: array[:count], both)
-        log["next_observations"] = map_arrays(lambda array: array[count:], both)
-        return log | numbering
-
-    def _refuse_unnamed_flags(self) -> None:
-        """Missing the end of episodes would give wrong values with no other sign."""
-        table, columns = self.table, self.ignored()
-        if "next_observations" not in self.roles and self.options.get("observations") is None:
-            columns += self.roles["observations"]
-        for column in columns:
-            try:
-                flags = table.flags(column, False)
-            except ValueError:
-                continue
-            if flags.any() and not flags.all() and stem_of(table.names[column]) not in BOOKKEEPING:
-                raise ValueError(
-                    f"There is no terminated column, but {table.names[column]!r} could be one. "
-                    "Name it with the `terminated` option, or give `terminated=False` if no state "
-                    "is terminal."
-                )
-
-    def _ends(self, needed: Needed) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows are terminated, and which truncated."""
-        table, roles = self.table, self.roles
-        terminated, truncated, done = (
-            table.flags(roles[role][0], needed) if role in roles else np.zeros(len(table), bool)
-            for role in ("terminated", "truncated", "done")
-        )
-        if "done" in roles and "terminated" not in roles:
-            terminated = done & ~truncated
-            remark = (
-                ", except in truncated rows."
-                if "truncated" in roles
-                else ". If it also marks time limits, add a truncated column: "
-                "a time limit is not a terminal state."
-            )
-            self.notes.append(f"{self.names('done')[0]!r} is read as terminated{remark}")
-        elif "done" in roles and "truncated" not in roles:
-            truncated = done & ~terminated
-            self.notes.append("Rows that are done but not terminated are read as truncated.")
-        elif "terminated" not in roles:
-            self.notes.append("There is no terminated column, so no state is terminal.")
-        return terminated, truncated
-
-    def _numbering(self, ended: np.ndarray) -> dict[str, np.ndarray]:
-        """Episodes and steps for rows that have next states. Unclear columns stay ignored."""
-        has_order = all(
-            role in self.roles or self.options.get(role) is False for role in ORDER_ROLES
-        )
-        if has_order and (numbering := number_steps(self.table, self.roles, ended)):
-            return numbering
-        for role in ORDER_ROLES:
-            self.roles.pop(role, None)
-        return {}
-
-    def _next_observations(self, observations: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-        columns = self.roles["next_observations"]
-        # A terminal state has no value to learn, and many logs leave it out.
-        left_out = terminated & np.all([self.table.is_empty(i) for i in columns], axis=0)
-        if left_out.all():
-            return observations
-        following = self.table.matrix(columns, ~left_out)
-        return self._filled("next_observations", following, left_out, observations)
-
-    def _choices(self, used: np.ndarray, terminated: np.ndarray) -> dict[str, np.ndarray]:
-        """The actions, and the rewards, next actions, masks and weights that go with them."""
-        table, roles, goes_on = self.table, self.roles, used & ~terminated
-        log = {"actions": self._actions("action", used), "rewards": self._rewards(used)}
-        if "next_action" in roles:
-            unset = table.is_empty(roles["next_action"][0])
-            following = self._actions("next_action", goes_on)
-            log["next_actions"] = self._filled("next_action", following, unset, log["actions"])
-        if columns := roles.get("next_mask"):
-            masks = np.nan_to_num(table.matrix(columns, goes_on).reshape(len(table), -1))
-            is_bad = ((masks != 0) & (masks != 1)).any(axis=1) | (goes_on & ~masks.any(axis=1))
-            if is_bad.any():
-                cause = "a mask must be 1s and 0s, with a 1 unless the row is terminated."
-                raise table.error(is_bad.argmax(), columns[0], cause)
-            log["next_masks"] = masks
-        if "weight" in roles:
-            log["weights"] = weights = table.scalars(roles["weight"][0], used)
-            table.require(~(weights < 0), roles["weight"][0], "a weight of zero or more")
-        return log
-
-    def _actions(self, role: str, needed: np.ndarray) -> np.ndarray:
-        table, columns = self.table, self.roles[role]
-        # As actions, N and Y may be North and Yield.
-        is_numeric = table.is_numeric(columns[0], words=("true", "false"))
-        if len(columns) == 1 and table.columns[columns[0]].dtype == object and not is_numeric:
-            return table.labels(columns[0], needed)
-        return table.matrix(columns, needed)
-
-    def _rewards(self, needed: np.ndarray) -> np.ndarray:
-        values, name = self.table.scalars(self.score, needed), self.table.names[self.score]
-        if "cost" in self.roles:
-            return 0.0 - values
-        if stem_of(name) in COSTS and values[needed].min() >= 0 < values[needed].max():
+def _refuse_unnamed_flags(table: pd.DataFrame) -> None:
+    """Missing the end of episodes would give wrong values with no other sign."""
+    for name, column in table.items():
+        try:
+            values = flags(column, False)
+        except ValueError:
+            continue
+        if values.any() and not values.all():
             raise ValueError(
-                f"A reward is maximised, but {name!r} looks like a cost. Give it as `cost` to "
-                "minimise it, or rename it."
+                f"There is no terminated column, but {name!r} could be one. Name it with the "
+                "`terminated` option, or give `terminated=False` if no state is terminal."
             )
-        return values
 
-    def _filled(
-        self, role: str, following: np.ndarray, unset: np.ndarray, present: np.ndarray
-    ) -> np.ndarray:
-        """The `following` values, with the `present` ones in the rows that leave them `unset`."""
-        is_same_kind = (following.dtype == object) == (present.dtype == object)
-        if following.shape != present.shape or not is_same_kind:
-            raise ValueError(
-                f"Columns {self.names(role)} must have the same size and kind of value as the "
-                f"columns that they follow: rows of shape {following.shape[1:]} and "
-                f"{present.shape[1:]}."
-            )
-        return np.where(unset.reshape(-1, *[1] * (present.ndim - 1)), present, following)
+
+def _ends(table: pd.DataFrame, roles: Roles, needed: Any, notes: list[str]) -> Fields:
+    """Which rows are terminated, and which truncated."""
+    terminated, truncated, done = (
+        flags(table[roles[role][0]], needed) if role in roles else np.zeros(len(table), bool)
+        for role in ("terminated", "truncated", "done")
+    )
+    if "terminated" not in roles:
+        terminated = done & ~truncated
+        if "done" not in roles:
+            notes.append("There is no terminated column, so no state is terminal.")
+        elif "truncated" not in roles:
+            notes.append("Done is read as terminated. For time limits, add a truncated column.")
+    if "truncated" not in roles:
+        truncated = done & ~terminated
+    return {"terminated": terminated, "truncated": truncated}
+
+
+def _require_order(table: pd.DataFrame, roles: Roles, options: ColumnOptions) -> None:
+    if missing := sorted(role for role in ORDER - set(roles) if options.get(role) is None):
+        raise columns.header_error(
+            table,
+            "There are no next-state columns, such as next_x, and rows may be in any order. Name "
+            f"the column for `{missing[0]}`. Or give `episode=False` if the log is one recording "
+            "in which flags mark every reset, and `step=False` if the rows are consecutive steps. "
+            "Next states with other names need `observations` and `next_observations`.",
+        )
+
+
+def _unpaired_observations(table: pd.DataFrame, roles: Roles, rows: pd.DataFrame) -> list[str]:
+    names = columns.sensors(table, roles)
+    found = [name for name in names if re.match(r"(obs|observation|state)s?\b", key_of(name))]
+    found = found or [name for name in names if name != "t" and is_numeric(table[name])]
+    if not found:
+        raise columns.header_error(table, f"There are no observations. {NAME_THE_STATE}")
+    # Whatever its name, a column that foretells another is a next state, as s2 beside s is.
+    going_on = rows[rows.successor != rows.index].iloc[:100]
+    now, later = (table[found].iloc[at].astype(str) for at in (going_on.index, going_on.successor))
+    foretold = {tuple(column): name for name, column in later.items() if column.nunique() > 2}
+    for name, column in now.items():
+        if other := foretold.get(tuple(column)):
+            raise ValueError(f"Column {name!r} holds the next value of {other!r}. {NAME_THE_STATE}")
+    return columns.by_number(found)
+
+
+def _following(table: pd.DataFrame, roles: Roles, role: str, terminated: Any) -> pd.DataFrame:
+    """A role's next values. A terminated row may leave them out, and keeps its present ones."""
+    following = table[roles[f"next_{role}"]].copy()
+    if (left_out := terminated & following.isna().all(axis=1)).any():
+        for name, present in zip(following, roles[role], strict=False):
+            following[name] = np.where(left_out, table[present], following[name])
+    return following

@@ -26,7 +26,7 @@ def infer_observation_space(seen: NestedArrays, states: States) -> spaces.Space:
         )
     if isinstance(seen, tuple):
         return spaces.Tuple([infer_observation_space(part, states) for part in seen])
-    if states == "discrete" and not _is_whole(seen):
+    if states == "discrete" and not is_whole(seen):
         raise ValueError("Discrete states must be whole numbers, but the log has fractions.")
     if states == "discrete" or (states == "auto" and _are_state_codes(seen)):
         return _spanning_space(seen)
@@ -35,54 +35,42 @@ def infer_observation_space(seen: NestedArrays, states: States) -> spaces.Space:
 
 
 def infer_actions(
-    taken: np.ndarray, labels: tuple[str, ...] | None, masked: int | None
+    taken: np.ndarray, labels: tuple[str, ...] | None, masked: int
 ) -> tuple[spaces.Space, tuple[Any, ...] | None, np.ndarray]:
     """The action space, what each action stands for, and `taken` as members of that space.
 
-    `masked` is the number of actions in the log's masks, if it has any.
+    `masked` is the number of actions in the log's masks, or 0 if it has none.
     """
-    if not labels and (space := _coded_actions(taken, masked)) is not None:
-        return space, None, taken
-    distinct, codes = _distinct_rows(taken)
-    are_levels = len(distinct) <= min(MAX_ACTION_LEVELS, len(taken) / MIN_ROWS_PER_LEVEL)
-    if masked is not None and (labels or not are_levels or len(distinct) != masked):
-        raise ValueError(
-            f"Cannot tell which action each of the {masked} mask columns stands for. "
-            f"Number the actions from 0 to {masked - 1}."
-        )
+    rows = taken.reshape(len(taken), -1)
     if labels:
         return spaces.Discrete(len(labels)), labels, taken
-    if are_levels:
-        levels = tuple(row[0] if len(row) == 1 else tuple(row) for row in distinct.tolist())
-        return spaces.Discrete(len(levels)), levels, codes
-    rows = taken.reshape(len(taken), -1).astype(np.float64)
-    return spaces.Box(rows.min(axis=0), rows.max(axis=0), dtype=np.float64), None, taken
+    if rows.shape[1] == 1 and np.isin(rows, range(masked)).all():
+        return spaces.Discrete(masked), None, taken
+    if is_whole(rows) and math.prod(spans := _spans(rows)) <= MAX_ACTION_CODES:
+        filled = np.array([len(np.unique(column)) for column in rows.T])
+        if (2 * filled >= spans).all() or spans == [masked]:
+            return _spanning_space(taken), None, taken
+    most = min(MAX_ACTION_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL)
+    if len(np.unique(rows)) <= most * rows.shape[1]:  # spares continuous actions the slow sort
+        axis = 0 if rows.shape[1] > 1 else None
+        distinct, codes = np.unique(rows, axis=axis, return_inverse=True)
+        if len(distinct) <= most:
+            levels = [tuple(row) if distinct.ndim > 1 else row for row in distinct.tolist()]
+            return spaces.Discrete(len(levels)), tuple(levels), codes.reshape(-1)
+    low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
+    return spaces.Box(low, high, dtype=np.float64), None, taken
 
 
 def _are_state_codes(seen: np.ndarray) -> bool:
     """Whole numbers that fit a small table and come back often; else they are a sensor's counts."""
-    if not _is_whole(seen) or (cells := math.prod(_spans(seen))) > MAX_TABLE_STATES:
+    if not is_whole(seen) or (cells := math.prod(_spans(seen))) > MAX_TABLE_STATES:
         return False
-    visited = len(_distinct_rows(seen)[0])
+    rows = seen.reshape(len(seen), -1).astype(np.int64)
+    visited = len(np.unique((rows - rows.min(axis=0)) @ np.cumprod([1, *_spans(seen)[:-1]])))
     return len(seen) / 2 >= MIN_VISITS_PER_STATE * visited or cells <= min(2 * visited, 100)
 
 
-def _coded_actions(taken: np.ndarray, masked: int | None) -> spaces.Space | None:
-    """A space for whole numbers that fill at least half of their range."""
-    if not _is_whole(taken):
-        return None
-    columns = taken.reshape(len(taken), -1).T
-    if masked is not None and len(columns) == 1:
-        low, high = int(taken.min()), int(taken.max())
-        if low >= 0 and high < masked:
-            return spaces.Discrete(masked)
-        return spaces.Discrete(masked, start=low) if high - low + 1 == masked else None
-    spans = _spans(taken)
-    is_dense = all(span <= 2 * len(np.unique(c)) for span, c in zip(spans, columns, strict=True))
-    return _spanning_space(taken) if is_dense and math.prod(spans) <= MAX_ACTION_CODES else None
-
-
-def _is_whole(values: np.ndarray) -> bool:
+def is_whole(values: np.ndarray) -> bool:
     return bool((values == np.rint(values)).all() and np.abs(values.astype(float)).max() < 2**53)
 
 
@@ -96,15 +84,3 @@ def _spanning_space(values: np.ndarray) -> spaces.Space:
     if len(spans) == 1:
         return spaces.Discrete(spans[0], start=start.item())
     return spaces.MultiDiscrete(np.reshape(spans, start.shape), start=start)
-
-
-def _distinct_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct rows, and each row's place among them."""
-    rows = values.reshape(len(values), -1)
-    codes = np.zeros(len(rows), np.int64)
-    for column in rows.T:  # far quicker than np.unique along an axis
-        levels, places = np.unique(column, return_inverse=True)
-        _, first, codes = np.unique(
-            codes * len(levels) + places, return_index=True, return_inverse=True
-        )
-    return rows[first], codes

@@ -59,11 +59,11 @@ SAVED_FORMS = {
     "units before (k+1)": f"x (m)(k),v(K),u,r,x (m)(k+1),v(K+1),terminated\n{BODY}",
     "x(k+1)": f"x1(k),x2(k),u(k),r(k),x1(k+1),x2(k + 1),terminated\n{BODY}",
     "x[n+1]": f"x[n],v[n],u[n],r[n],x[n+1],v[n+1],terminated\n{BODY}",
-    "x_k1": f"x_k,v_k,u_k,r_k,x_k1,v_kp1,terminated\n{BODY}",
+    "x_k1": f"x_k,v_k,u_k,r_k,x_k1 (m),V_K1,terminated\n{BODY}",
     "x_{k+1}": "x_{k},v_k,u_{k},r,x_{k+1},v_k+1,terminated\n" + BODY,
     "x(1)": f"x(1),x(2),u(1),r,next_x(1),next_x(2),terminated\n{BODY}",
     "a sensor called k": f"k,q_k,action,reward,next_k,q_k_next,terminated\n{BODY}",
-    "old and new": f"old_x,current_v,action,reward,new_x,next_v,terminated\n{BODY}",
+    "old and new": f"old_x,Old V,action,reward,new_x,newV,terminated\n{BODY}",
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": '"'
@@ -85,6 +85,10 @@ SAVED_FORMS = {
     "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "minus sign": CLEAN.replace("-", "−"),
     "names with units": "X (m),V [m/s],Action,REWARD ($),Next X (m),nextV [m/s],Terminal\n" + BODY,
+    "a sensor called T": f"T,v,action,reward,new_T,next_v,terminated\n{BODY}",
+    "bars": CLEAN.replace(",", "|"),
+    "a title like a header": "Log of state, action, reward\n# x, action, reward\n" + CLEAN,
+    "100 titles": "Rig 2\n" * 100 + CLEAN,
     "numbered": "obs_0,obs_1,a,r,next_obs_0,next_obs_1,done\n" + BODY,
     "suffixes": "s0,s1,act,rew,s0_next,s1',is_terminal\n" + BODY,
     "time subscripts": "x_t,v_t,a_t,r_t,x_t+1,v_{t+1},done\n" + BODY,
@@ -105,22 +109,29 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form):
         ("Title\n\n" + CLEAN.replace("0.001", "oops"), "line 5, column 'v': .* found 'oops'"),
         (CLEAN.replace("1.5", ""), "line 2, column 'reward': .* empty"),
         (CLEAN.replace("3.0", "#DIV/0!"), "line 3, column 'x': .* found '#DIV/0!'"),
-        (CLEAN.replace("0.75", "inf"), "line 2, column 'next_x': .* infinity"),
+        (CLEAN.replace("0.75", "inf"), "line 2, column 'next_x': .*finite number; found inf"),
         (CLEAN.replace(",1\n", ",2\n"), "line 3, column 'terminated': expected true or false"),
         (CLEAN + BODY.replace(",2,", ",l,"), "line 5, column 'action': .* found 'l'"),
-        (CLEAN.replace("1234.5", '"1,234"'), "line 3, column 'next_x': .*fraction or thousands"),
+        (CLEAN.replace("1234.5", '"1,234"'), "line 3, column 'next_x': .*`decimal`.*'1,234'"),
         (CLEAN.replace("0.5", "0,5"), "line 2: has 8 cells.*decimal commas"),
-        (CLEAN[:-7], "line 3: has 5 cells.*stops before column 'next_v'"),
+        (CLEAN[:-7], "line 3: has 5 cells, but the header has 7"),
         (CLEAN.replace("0.5", '"0.5'), "line 2: "),
         (CLEAN.replace("reward", "cost"), "no reward column.*'cost'"),
-        (CLEAN.replace("next_v", "nxt_v"), "'nxt_v' is half of a pair"),
-        (CLEAN.replace("x,v", "x,w"), "'next_v' is half of a pair"),
-        (CLEAN.replace("x,v", "x,x"), "half of a pair|could each be"),
+        (CLEAN.replace("next_v", "nxt_v"), "'nxt_v' looks like half of a pair"),
+        (CLEAN.replace("x,v", "x,w"), "'next_v' looks like half of a pair"),
+        (CLEAN.replace("x,v", "x,x"), "'next_v' looks like half of a pair"),
         (CLEAN.replace("terminated", "crashed"), "'crashed' could be one"),
-        (CLEAN.replace("terminated", "Reward"), "'reward' and 'Reward' could each be"),
+        (CLEAN.replace("terminated", "Reward"), "'reward', 'Reward'. could each be"),
+        (CLEAN.replace("x,v", "x,current_v"), "'next_v' looks like half of a pair"),
+        (each_line(lambda _, line: line + ",note,note"), "More than one column is called 'note'"),
+        (CLEAN.replace(",1\n", ",wahr\n"), "line 3, column 'terminated': .* found 'wahr'"),
+        (CLEAN.replace("3.0", "tensor(3.0)"), "line 3, column 'x': .* found 'tensor"),
+        (CLEAN.replace("3.0", "3\0\0.0"), "line 3, column 'x': expected a finite number"),
+        (CLEAN.replace("0.5", "[1 2]"), r"line 3, column 'x': expected numbers of shape \(2,\)"),
         ("x,action,reward,done\n1,0,1,0\n2,0,1,1\n", "no next-state columns.*any order"),
-        (CLEAN.replace(",1\n", ',"1\n'), "line 3: a quote opens here and is never closed"),
-        (CLEAN + CLEAN.replace("\n", ",note\n"), "line 5: has 8 cells.* header in line 1 has 7"),
+        (CLEAN.replace(",1\n", ',"1\n'), "line 3: .*quote never closed"),
+        (CLEAN + CLEAN.replace("\n", ",note\n"), "line 5: has 8 cells, but the header has 7"),
+        (CLEAN.replace(",0\n", ',"0\n').replace(",1\n", ',1"\n'), "line 2: .*swallows"),
         (HEADER, "no rows"),
         (BODY, "no action column"),
         ("", "no header"),
@@ -161,7 +172,7 @@ def test_a_time_limit_in_done_is_not_terminal(read, names, flags):
 
 
 def test_options_about_done(read):
-    text = "s,a,r,s2,done,timed_out\n0,0,0,1,1,0\n0,0,0,1,1,1\n"
+    text = "s,a,r,next_s,done,timed_out\n0,0,0,1,1,0\n0,0,0,1,1,1\n"
     assert read(text, terminated="done").terminated.tolist() == [True, False]
     assert not read(text, terminated=False).terminated.any()
 
@@ -181,9 +192,12 @@ def test_the_summary_says_what_was_read(read):
         assert part in summary
 
 
-def test_columns_go_to_a_dict_space_by_name(read):
+def test_columns_go_to_a_dict_space_only_if_they_name_their_keys(read):
     space = gym.spaces.Dict({name: gym.spaces.Box(-9, 9, (1,)) for name in "vx"})
-    assert read(CLEAN).arranged_for(space).observations["v"].tolist() == [[-1.25], [0.001]]
+    with pytest.raises(ValueError, match=r"names such as obs\{key\}"):
+        read(CLEAN).arranged_for(space)
+    log = read("obs{x},obs{v},a,r,next_obs{x},next_obs{v},done\n" + BODY)
+    assert log.arranged_for(space).observations["v"].tolist() == [[-1.25], [0.001]]
 
 
 STEPS = [
@@ -202,7 +216,7 @@ def test_episode_and_step_columns_give_the_order(read, seed):
     assert log.next_observations.tolist() == [11, 11, 21, 24, 31]
     assert log.terminated.tolist() == [0, 1, 0, 0, 1]
     assert log.truncated.tolist() == [0, 0, 1, 1, 0]
-    assert "not in the log: 2" in log.origin.notes[-1]
+    assert "not in the log: 2" in str(log.infer_task())
     assert log.steps.tolist() == [0, 1, 0, 3, 0]
     a, _, b, _, c = log.episodes
     assert log.episodes.tolist() == [a, a, b, b, c] and {a, b, c} == {0, 1, 2}
@@ -237,7 +251,7 @@ def test_a_day_over_twelve_shows_which_comes_first(read, dates):
 def test_a_date_that_reads_in_two_ways_is_refused_where_it_matters(read):
     text = "run,time,x,u,r\na,01/02/2024 23:58,0,0,0\na,01/02/2024 23:59,5,0,0\n"
     assert read(text).next_observations.tolist() == [5]
-    with pytest.raises(ValueError, match=r"line 4, column 'time': .*day or with the month.*year"):
+    with pytest.raises(ValueError, match=r"line 4, column 'time': .*day or the month.*year first"):
         read(text + "a,01/03/2024 00:00,2,0,0\n")
 
 
@@ -274,16 +288,16 @@ def with_next_states(names, rows):
 
 
 @pytest.mark.parametrize(
-    ("names", "rows", "options", "episodes", "steps"),
+    ("names", "rows", "episodes", "steps"),
     [
-        ("episode,step", "7,2,1 3,1,0 7,1,0 3,9,0 3,2,0", {}, [1, 0, 1, 0, 0], [1, 0, 0, 3, 1]),
-        ("run,time", "a,0.21,0 a,0.1,0 a,0.3,0 a,0.9,0", {}, [0, 0, 0, 0], [1, 0, 2, 4]),
-        ("id,step", "0,3,0 0,1,0 0,2,1", {"episode": False}, [1, 0, 0], [0, 0, 1]),
-        ("episode,id", "4,0,0 6,0,0 4,0,1", {"step": False}, [0, 1, 0], [0, 0, 1]),
+        ("episode,step", "7,1,1 3,0,0 7,0,0 3,2,0 3,1,0", [7, 3, 7, 3, 3], [1, 0, 0, 2, 1]),
+        ("run,k", "b,1,0 a,0,1 b,0,0", [0, 1, 0], [1, 0, 0]),
     ],
 )
-def test_rows_with_next_states_get_episodes_and_steps(read, names, rows, options, episodes, steps):
-    log = read(with_next_states(names, rows), **options)
+def test_rows_with_next_states_keep_episodes_that_count_their_steps(
+    read, names, rows, episodes, steps
+):
+    log = read(with_next_states(names, rows))
     assert (log.episodes.tolist(), log.steps.tolist()) == (episodes, steps)
     assert log.observation_names == ("x",)
 
@@ -299,8 +313,8 @@ UNCLEAR_ORDERS = {
     "scattered times": ("run,time", "0,0,0 0,.1,0 0,.5,0 0,1,0 0,1.4,0 0,2,0"),
     "no time": ("run,time", "0,dawn,0 0,noon,0"),
     "day or month": ("run,time", "0,01/02/2024,0 0,01/03/2024,0"),
-    "joined files": ("recorded_episode,recorded_step", "0,0,0 0,1,0 0,0,0"),
-    "edited steps": ("recorded_episode,recorded_step", "0,-1,0 0,0.5,0"),
+    "counted over all episodes": ("episode,step", "0,0,0 0,1,1 1,2,0"),
+    "edited steps": ("episode,step", "0,-1,0 0,0.5,0"),
 }
 
 
@@ -309,21 +323,32 @@ def test_rows_with_next_states_need_no_order(read, case):
     names, rows = UNCLEAR_ORDERS[case]
     log = read(with_next_states(names, rows))
     assert (len(log), log.episodes, log.steps) == (len(rows.split()), None, None)
-    assert log.origin.ignored == tuple(names.split(","))
+    assert dict(log.reading)["ignored columns"] == names.replace(",", ", ")
 
 
-def test_any_selection_of_rows_is_written_with_its_episodes_and_steps(read, tmp_path):
-    log = read("episode,step,x,action,reward,terminated\n" + "\n".join(STEPS))[[3, 1]]
-    log.to_csv(tmp_path / "out.csv")
-    for back in Transitions.from_csv(tmp_path / "out.csv"), Transitions.from_frame(log.to_frame()):
-        assert (back.episodes.tolist(), back.steps.tolist()) == ([1, 0], [3, 1])
-        assert back.observation_names == ("x",)
+@pytest.mark.parametrize("name", ["s2", "ns", "sp", "afterwards"])
+def test_a_next_state_under_an_unusual_name_is_not_taken_for_a_sensor(read, name):
+    text = f"run,k,s,u,r,{name}\n" + "".join(f"0,{k},{k**2},0,0,{(k + 1) ** 2}\n" for k in range(4))
+    with pytest.raises(ValueError, match=f"'{name}' holds the next value of 's'"):
+        read(text)
+    log = read(text, observations="s", next_observations=name)
+    assert log.next_observations.tolist() == [1, 4, 9, 16]
+
+
+def test_an_episode_that_goes_on_after_its_end_is_refused(read):
+    with pytest.raises(ValueError, match="line 3, column 'run': an episode ends here"):
+        read("run,k,x,u,r,done\n0,0,5,0,0,0\n0,1,6,0,0,1\n0,2,7,0,0,0\n")
+
+
+def test_a_terminated_row_may_leave_out_its_next_action(read):
+    log = read("x,action,r,next_x,next_action,done\n0,up,0,1,down,0\n1,down,0,2,,1\n")
+    assert (log.action_labels, log.next_actions.tolist()) == (("down", "up"), [0, 0])
 
 
 @pytest.mark.parametrize("names", ["prev_x,x", "x(k-1),x(k)"])
 def test_an_earlier_state_is_not_taken_for_a_sensor(read, names):
     text = f"episode,step,u,r,{names}\n0,0,0,0,1,2\n0,1,0,0,2,3\n"
-    with pytest.raises(ValueError, match="If the action leads from"):
+    with pytest.raises(ValueError, match=r"half of a pair.*`observations`"):
         read(text)
     before, after = names.split(",")
     assert read(text, observations=before, next_observations=after).observations.tolist() == [1, 2]
@@ -338,7 +363,7 @@ def test_a_cost_is_never_maximised(read):
 
 
 def test_a_step_given_twice_is_refused(read):
-    with pytest.raises(ValueError, match=r"line 3, column 'step': .* same step in line 2"):
+    with pytest.raises(ValueError, match=r"line 2, column 'step': a step comes twice"):
         read("episode,step,x,action,reward\n0,0,1,0,0\n0,0,2,0,0\n")
 
 
@@ -392,12 +417,12 @@ def test_round_trips_are_exact(tmp_path, batch, actions, rewards):
         rewards,
         map_arrays(lambda array: -array[::-1], batch),
         [0, 1, 0],
-        [1, 0, 0],
+        [0, 0, 1],
         next_masks=[[1, 0], [0, 0], [1, 1]],
         next_actions=actions[::-1],
         weights=np.abs(rewards),
         episodes=[9, 2, 9],
-        steps=[6, 1, 4],
+        steps=[0, 0, 1],
     )
     log.to_csv(tmp_path / "log.csv")
     assert_same(Transitions.from_csv(tmp_path / "log.csv"), log)
@@ -430,12 +455,15 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
 
 
 def test_limits(read, monkeypatch):
-    with pytest.raises(ValueError, match="line 1: longer than"):
+    with pytest.raises(ValueError, match="line 1: field larger than field limit"):
         read("x" * 2_000_000)
     with pytest.raises(ValueError, match="the limit is 10,000"):
         read("action,reward" + ",x" * 10_000)
+    monkeypatch.setattr(csvfile, "MAX_CELLS", 13)
+    with pytest.raises(ValueError, match="over 13 cells"):
+        read(CLEAN)
     monkeypatch.setattr(csvfile, "MAX_BYTES", 10)
-    with pytest.raises(ValueError, match="the limit is"):
+    with pytest.raises(ValueError, match="over the limit"):
         read(CLEAN)
 
 

@@ -84,9 +84,9 @@ def test_selecting_rows(rows):
         ({"observations": {"a": [1, np.inf, 2]}}, r"observations\['a'\], row 1"),
         ({"actions": [0, 1]}, "actions has 2 rows"),
         ({"terminated": [0, 2, 1]}, "terminated, row 1: expected true or false"),
-        ({"next_masks": [[1, 0], [0, 0], [0, 0]]}, "next_masks, row 1: allows no action"),
+        ({"next_masks": [[1, 0], [0, 0], [0, 0]]}, "next_masks, row 1: expected an action"),
         ({"weights": [1, 1, -1]}, "weights, row 2"),
-        ({"episodes": [0, 0, 0]}, "both episodes and steps"),
+        ({"episodes": [0, 0, 0]}, "steps must have one row for each"),
         ({"episodes": [0, -1, 0], "steps": [0, 1, 2]}, "episodes, row 1: expected a whole number"),
         ({"episodes": [0, 0, 0], "steps": [0, 1, 2.5]}, "steps, row 2: expected a whole number"),
         ({"episodes": [0, 0, 0], "steps": [0, 1]}, "steps has 2 rows"),
@@ -129,7 +129,7 @@ def test_arranging_for_spaces():
     assert [part.tolist() for part in as_tuple.observations] == [[0, 2, 4], [[1], [3], [5]]]
     with pytest.raises(ValueError, match=r"has 2 numbers in a row, but Box.* has 3"):
         log.arranged_for(spaces.Box(0, 1, (3,)))
-    with pytest.raises(ValueError, match="must be a dict"):
+    with pytest.raises(ValueError, match="needs a dict with its keys"):
         log.arranged_for(Counter.observation_space)
 
 
@@ -195,22 +195,9 @@ def test_collecting_from_an_env_that_reuses_its_observation():
     assert (log.episodes.tolist(), log.steps.tolist()) == ([0, 0, 0, 1, 1], [0, 1, 2, 0, 1])
 
 
-@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
-@pytest.mark.parametrize(
-    ("limits", "lengths"),
-    [
-        ({"episodes": 3}, [2, 5, 2]),
-        ({"episodes": 4, "max_steps": 3}, [2, 3, 2, 3]),
-        ({"steps": 10}, [2, 5, 2, 1]),
-    ],
-)
-def test_collecting_from_a_vector_env(mode, limits, lengths):
-    envs = gym.vector.SyncVectorEnv([lambda: Counter(2), lambda: Counter(5)], autoreset_mode=mode)
-    log = Transitions.collect(envs, seed=0, **limits)
-    assert np.bincount(log.episodes).tolist() == lengths
-    assert log.steps.tolist() == [step for length in lengths for step in range(length)]
-    np.testing.assert_array_equal(log.observations["count"][:, 0], log.steps)
-    np.testing.assert_array_equal(log.next_observations["count"][:, 0], log.steps + 1)
+def test_collecting_needs_one_env():
+    with pytest.raises(TypeError, match=r"one gymnasium\.Env"):
+        Transitions.collect(gym.vector.SyncVectorEnv([Counter]), steps=1)
 
 
 def test_an_endless_episode_is_truncated():

@@ -1,0 +1,186 @@
+"""Which of a table's columns holds what: chosen by the user, or found by its usual name."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Literal
+
+ColumnChoice = str | Sequence[str] | Literal[False] | None  # False says that there is none
+ColumnOptions = Mapping[str, ColumnChoice]
+Roles = dict[str, list[str]]  # the columns of each role
+
+# Each role's usual names, the surest group first.
+ALIASES = {
+    "observations": (),
+    "next_observations": (),
+    "action": ("action actions act", "a u"),
+    "reward": ("reward rewards rew", "r"),
+    "cost": (),
+    "terminated": ("terminated terminal terminals termination terminations isterminal", "term"),
+    "truncated": ("truncated truncation truncations timeout timeouts", "trunc timedout timelimit"),
+    "done": ("done dones",),
+    "next_action": ("nextaction nextactions",),
+    "next_mask": ("nextmask",),
+    "weight": ("importanceweight importanceweights",),
+    "episode": ("episode episodeid", "trial run"),
+    "step": ("step timestep", "time t", "timestamp k"),
+}
+MANY_COLUMNS = {"observations", "next_observations", "action", "next_action", "next_mask"}
+# Ids, times and returns are no part of the state.
+BOOKKEEPING = re.compile(
+    r"|unnamed|index|id|row|sample|seed|(episode|step)(id|index|number)?|(global|time)step"
+    r"|(date|wall|elapsed)?time|timestamp|date|elapsed|(episode)?return|(total|cumulative)reward"
+    r"|logprob|epsilon|qvalue"
+)
+OTHER_STEPS = {"prev", "previous", "last", "next", "nxt"}
+NAME_THE_STATE = (
+    "Name the state's columns with `observations`, and any that hold the state after the action "
+    "with `next_observations`."
+)
+_RESPELLINGS = (
+    (r"(?i)(?<=[\W_])[knt]\s*\+\s*1\b", "next"),  # x(k+1)
+    (r"(?i)(?<=[\W_])[knt]\s*-\s*1\b", "prev"),  # x(k-1)
+    (r"[(\[](?!\d+[)\]]|\s*(next|prev)\b)[^()\[\]]*[)\]]", " "),  # units, and the k of x(k)
+    (r"(?<=[a-z])(?=[A-Z])", " "),  # newAngle
+    (r"(?i)^next|next$|['′’]", " next "),  # nextx, x'
+)
+
+
+def key_of(name: str) -> str:
+    """The name as lower-case words: `Next X (m)`, `x'` and `x(k+1)` are all "next x"."""
+    for pattern, replacement in _RESPELLINGS:
+        name = re.sub(pattern, replacement, name)
+    words = " ".join(re.findall(r"[^\W\d_]+|\d+", name.casefold()))
+    rest, is_next = re.subn(r"\b(next|new)\b ?| k 1$", "", words)  # new_x, x_k1
+    rest = re.sub(r"^old | [kt]$", "", rest.strip())  # old_x, x_k
+    return f"next {rest}" if is_next else rest
+
+
+def stem_of(name: str) -> str:
+    """The name's letters, which `obs_0` and `obs_1` share."""
+    return re.sub(r"[\d ]", "", key_of(name))
+
+
+def is_header(cells: Iterable[str], options: ColumnOptions) -> bool:
+    """Whether the cells name an action and a reward, as every log's header does."""
+    action = options.get("action") or " ".join(ALIASES["action"]).split()
+    reward = options.get("reward") or options.get("cost") or " ".join(ALIASES["reward"]).split()
+    stems = set(map(stem_of, cells))
+    return all(stems & set(map(stem_of, _as_list(names))) for names in (action, reward))
+
+
+def find_roles(names: Collection[str], options: ColumnOptions) -> Roles:
+    """Each role's columns. Observations are found only by their option, or by their next values."""
+    for option in options.keys() - ALIASES.keys():
+        raise TypeError(f"Unknown option {option!r}. The options are {', '.join(ALIASES)}.")
+    given = {role: name for role, name in options.items() if name is not None}
+    if "cost" in given and given.setdefault("reward", False):
+        raise ValueError("Give `reward` or `cost`, not both.")
+    if given.get("terminated") is False:
+        given.setdefault("done", False)
+    keys = {name: key_of(name) for name in names}
+    roles = {role: _chosen(keys, role, name) for role, name in given.items() if name is not False}
+    for role in ALIASES:
+        if role not in given and (found := _usual(keys, role, unused(names, roles))):
+            roles[role] = found
+    if "terminated" in roles and keys[roles["terminated"][0]] == "done":
+        roles["done"] = roles.pop("terminated")  # it may still mark time limits
+    if "action" not in roles:
+        raise header_error(names, "There is no action column. Name it with the `action` option.")
+    score = roles.get("reward") or roles.get("cost")
+    # Beside a cost, r may be a reference.
+    if not score or ("reward" not in given and keys[score[0]] == "r" and "cost" in keys.values()):
+        advice = "Name it with the `reward` option, or with `cost` if it is to be minimised."
+        raise header_error(names, f"There is no reward column. {advice}")
+
+    if "next_action" not in given and (pairs := _pairs(keys, roles["action"])):
+        roles["next_action"] = list(pairs.values())
+    pairs = _pairs(keys, roles.get("observations") or sensors(names, roles))
+    if pairs and "next_observations" not in roles:
+        present = roles.setdefault("observations", by_number(list(pairs)))
+        roles["next_observations"] = [pairs[name] for name in present if name in pairs]
+    if "observations" not in given:
+        _refuse_half_pairs(keys, roles)
+    following = roles.get("next_observations")
+    if following and len(set(following)) != len(roles.get("observations", ())):
+        advice = "Give as many `observations` as `next_observations`, in the same order."
+        raise header_error(names, f"The next state is {following}. {advice}")
+    return roles
+
+
+def unused(names: Iterable[str], roles: Roles) -> list[str]:
+    used = {name for columns in roles.values() for name in columns}
+    return [name for name in names if name not in used]
+
+
+def sensors(names: Iterable[str], roles: Roles) -> list[str]:
+    """The unused columns that could be part of the state."""
+    return [name for name in unused(names, roles) if not BOOKKEEPING.fullmatch(stem_of(name))]
+
+
+def by_number(names: list[str]) -> list[str]:
+    """Numbered columns such as obs_0, obs_1, … go by number; others stay as they are."""
+    if len(set(map(stem_of, names))) > 1 or "obs{" in "".join(names):
+        return names
+    return sorted(names, key=lambda name: [word.zfill(12) for word in key_of(name).split()])
+
+
+def header_error(names: Collection[str], problem: str) -> ValueError:
+    shown = ", ".join(repr(name[:40]) for name in list(names)[:40])
+    return ValueError(f"{problem} The columns are {shown}{', …' * (len(names) > 40)}.")
+
+
+def _as_list(names: object) -> list[str]:
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(map(str, names))
+    return [str(names)]
+
+
+def _chosen(keys: dict[str, str], role: str, wanted: object) -> list[str]:
+    chosen = []
+    for name in _as_list(wanted):
+        found = [name] if name in keys else [each for each in keys if keys[each] == key_of(name)]
+        if len(found) != 1:
+            how_many = "More than one column" if found else "No column"
+            raise header_error(keys, f"{how_many} is called {name!r}, which `{role}` asks for.")
+        chosen += found
+    if not chosen or (len(chosen) > 1 and role not in MANY_COLUMNS):
+        raise ValueError(f"`{role}` cannot be {len(chosen)} columns: got {chosen}.")
+    return chosen
+
+
+def _usual(keys: dict[str, str], role: str, free: list[str]) -> list[str]:
+    free = [name for name in free if name != "T"]  # a temperature
+    for aliases in map(str.split, ALIASES[role]):
+        found = [name for name in free if keys[name].replace(" ", "") in aliases]
+        rivals = len(found)
+        if role in MANY_COLUMNS and not found:
+            found = by_number([name for name in free if stem_of(name) in aliases])
+            rivals = len(set(map(stem_of, found)))
+        if rivals > 1 and role in ("episode", "step"):
+            return []  # only a log with no next states needs them, and it asks
+        if rivals > 1:
+            raise ValueError(f"Columns {found} could each be `{role}`. Choose with that option.")
+        if found:
+            return found
+        free = unused(free, {"sensors": list(_pairs(keys, free))})  # as r is, beside next_r
+    return []
+
+
+def _pairs(keys: dict[str, str], present: list[str]) -> dict[str, str]:
+    """The column of next values, for each of the `present` columns that has one."""
+    names = {key: name for name, key in keys.items()}
+    usual = {name: partner for name in present if (partner := names.get(f"next {keys[name]}"))}
+    exact = {name: f"next_{name}" for name in present if f"next_{name}" in keys}
+    pairs = usual | exact  # the keys of a Dict may differ in their case alone
+    return {name: pairs[name] for name in present if name in pairs}
+
+
+def _refuse_half_pairs(keys: dict[str, str], roles: Roles) -> None:
+    """A column that looks like an earlier or later state must not be dropped, or taken as is."""
+    paired = set(map(stem_of, roles.get("observations", []) + roles.get("next_observations", [])))
+    left = {keys[name]: name for name in sensors(keys, roles)}
+    for key, name in left.items():
+        plain = " ".join(word for word in key.split() if word not in OTHER_STEPS)
+        is_lone = key.startswith("next ") and plain not in keys.values()
+        if is_lone or (plain != key and plain in left) or stem_of(name) in paired:
+            raise header_error(keys, f"Column {name!r} looks like half of a pair. {NAME_THE_STATE}")
