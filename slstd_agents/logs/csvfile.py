@@ -119,6 +119,8 @@ def _data_lines(lines: Lines, header: list[str], separator: str) -> Lines:
     width, is_first = len(header), True
     odd_starts = f"{separator}#\ufeff \t\n{header[0][:1]}"
     for number, line in lines:
+        if "\0" in line:
+            raise ValueError(f"line {number}: has a zero byte. The file is damaged, or not text.")
         is_plain = separator != " " and line.count(separator) == width - 1 and '"' not in line
         if is_plain and line[0] not in odd_starts and not is_first:  # most lines need no splitting
             yield number, line
@@ -153,7 +155,7 @@ def _parse(rows: Lines, header: list[str], separator: str, stated: str | None) -
     rows, chunks = chain(sample, rows), []
     while chunk := dict(islice(rows, CHUNK_CELLS // len(header))):
         frame = pd.read_csv(
-            io.BytesIO("".join(chunk.values()).replace("\0", "\ufffd").encode()),
+            io.BytesIO("".join(chunk.values()).encode()),
             sep=separator,
             decimal=decimal,
             header=None,

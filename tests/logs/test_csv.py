@@ -126,7 +126,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form):
         (each_line(lambda _, line: line + ",note,note"), "More than one column is called 'note'"),
         (CLEAN.replace(",1\n", ",wahr\n"), "line 3, column 'terminated': .* found 'wahr'"),
         (CLEAN.replace("3.0", "tensor(3.0)"), "line 3, column 'x': .* found 'tensor"),
-        (CLEAN.replace("3.0", "3\0\0.0"), "line 3, column 'x': expected a finite number"),
+        (CLEAN.replace("3.0", "3\0\0.0"), "line 3: has a zero byte"),
         (CLEAN.replace("0.5", "[1 2]"), r"line 3, column 'x': expected numbers of shape \(2,\)"),
         ("x,action,reward,done\n1,0,1,0\n2,0,1,1\n", "no next-state columns.*any order"),
         (CLEAN.replace(",1\n", ',"1\n'), "line 3: .*quote never closed"),
