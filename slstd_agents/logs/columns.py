@@ -70,8 +70,8 @@ def is_header(cells: Iterable[str], options: ColumnOptions) -> bool:
 
 def find_roles(names: Collection[str], options: ColumnOptions) -> Roles:
     """Each role's columns. Observations are found only by their option, or by their next values."""
-    for option in options.keys() - ALIASES.keys():
-        raise TypeError(f"Unknown option {option!r}. The options are {', '.join(ALIASES)}.")
+    if unknown := options.keys() - ALIASES.keys():
+        raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(ALIASES)}.")
     given = {role: name for role, name in options.items() if name is not None}
     if "cost" in given and given.setdefault("reward", False):
         raise ValueError("Give `reward` or `cost`, not both.")

@@ -109,9 +109,9 @@ def _split(number: int, line: str, later: Lines, separator: str) -> list[str]:
         cells = next(csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error as error:
         raise ValueError(f"line {number}: {error}. Is a quote never closed?") from None
-    if any("\n" in cell and cell.count(separator) >= line.count(separator) > 1 for cell in cells):
+    if "\n" in (text := "".join(cells)) and text.count(separator) >= line.count(separator) > 1:
         raise ValueError(f"line {number}: a quote opens here and swallows the next rows.")
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _data_lines(lines: Lines, header: list[str], separator: str) -> Lines:
@@ -121,7 +121,9 @@ def _data_lines(lines: Lines, header: list[str], separator: str) -> Lines:
     for number, line in lines:
         if "\0" in line:
             raise ValueError(f"line {number}: has a zero byte. The file is damaged, or not text.")
-        is_plain = separator != " " and line.count(separator) == width - 1 and '"' not in line
+        if separator == " ":  # a run of spaces is one separator
+            line = " ".join(line.split()) + "\n"
+        is_plain = line.count(separator) == width - 1 and '"' not in line
         if is_plain and line[0] not in odd_starts and not is_first:  # most lines need no splitting
             yield number, line
             continue

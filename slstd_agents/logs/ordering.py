@@ -18,7 +18,7 @@ def pair_rows(table: pd.DataFrame, roles: Roles, rows: pd.DataFrame) -> tuple[pd
     if "episode" in roles:
         ids = table[roles["episode"][0]]
         refuse(ids.isna(), ids, "expected an episode")
-        rows["episode"] = ids.to_numpy() if ids.dtype.kind != "O" else ids.map(str).factorize()[0]
+        rows["episode"] = ids.to_numpy() if ids.dtype.kind != "O" else ids.factorize()[0]
     if "step" in roles:
         rows["time"] = times(table[roles["step"][0]], rows.episode.to_numpy())
     rows = rows.sort_values(["episode", "time"])
@@ -57,7 +57,7 @@ def recorded_steps(table: pd.DataFrame, roles: Roles, ended: np.ndarray) -> dict
     if ids.hasnans or steps.hasnans or steps.dtype.kind not in "iuf":
         return {}
     are_counts = ids.dtype.kind == "i" and ids.min() >= 0
-    episodes = ids.to_numpy() if are_counts else ids.map(str).factorize()[0]
+    episodes = ids.to_numpy() if are_counts else ids.factorize()[0]
     episode = steps.groupby(episodes)
     counts_up = (steps == episode.rank(method="first") - 1).all()
     if not counts_up or (steps != episode.transform("max"))[ended].any():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from slstd_agents.logs import cells
-from slstd_agents.logs.validation import shape_of
+from slstd_agents.logs.validation import as_array
 
 
 def as_table(frame: Any) -> pd.DataFrame:
@@ -57,8 +57,8 @@ def numbers(column: pd.Series, expected: str = "a finite number") -> np.ndarray:
         values = column.to_numpy(float, na_value=np.nan)
     else:
         rows = list(map(cells.as_numbers, column.tolist()))
-        if shape_of(rows) is None:
-            shapes = list(map(shape_of, rows))
+        if as_array(rows) is None:
+            shapes = [getattr(as_array(row), "shape", None) for row in rows]
             usual = max(filter(None, shapes), key=len, default=())
             expected = f"numbers of shape {usual}" if usual else expected
             refuse([shape != usual for shape in shapes], column, f"expected {expected}")

@@ -50,13 +50,10 @@ def infer_actions(
         filled = np.array([len(np.unique(column)) for column in rows.T])
         if (2 * filled >= spans).all() or spans == [masked]:
             return _spanning_space(taken), None, taken
-    most = min(MAX_ACTION_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL)
-    if len(np.unique(rows)) <= most * rows.shape[1]:  # spares continuous actions the slow sort
-        axis = 0 if rows.shape[1] > 1 else None
-        distinct, codes = np.unique(rows, axis=axis, return_inverse=True)
-        if len(distinct) <= most:
-            levels = [tuple(row) if distinct.ndim > 1 else row for row in distinct.tolist()]
-            return spaces.Discrete(len(levels)), tuple(levels), codes.reshape(-1)
+    distinct, codes = _distinct_rows(rows)
+    if len(distinct) <= min(MAX_ACTION_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL):
+        levels = tuple(row[0] if len(row) == 1 else tuple(row) for row in distinct.tolist())
+        return spaces.Discrete(len(levels)), levels, codes
     low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
     return spaces.Box(low, high, dtype=np.float64), None, taken
 
@@ -65,8 +62,7 @@ def _are_state_codes(seen: np.ndarray) -> bool:
     """Whole numbers that fit a small table and come back often; else they are a sensor's counts."""
     if not is_whole(seen) or (cells := math.prod(_spans(seen))) > MAX_TABLE_STATES:
         return False
-    rows = seen.reshape(len(seen), -1).astype(np.int64)
-    visited = len(np.unique((rows - rows.min(axis=0)) @ np.cumprod([1, *_spans(seen)[:-1]])))
+    visited = len(_distinct_rows(seen.reshape(len(seen), -1))[0])
     return len(seen) / 2 >= MIN_VISITS_PER_STATE * visited or cells <= min(2 * visited, 100)
 
 
@@ -84,3 +80,13 @@ def _spanning_space(values: np.ndarray) -> spaces.Space:
     if len(spans) == 1:
         return spaces.Discrete(spans[0], start=start.item())
     return spaces.MultiDiscrete(np.reshape(spans, start.shape), start=start)
+
+
+def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct rows, and each row's place among them."""
+    codes = np.zeros(len(rows), np.int64)
+    for column in rows.T:  # far quicker than np.unique along an axis
+        levels, places = np.unique(column, return_inverse=True)
+        combined = codes * len(levels) + places
+        _, first, codes = np.unique(combined, return_index=True, return_inverse=True)
+    return rows[first], codes

@@ -17,26 +17,26 @@ def require(good: Any, values: Any, field: str, expected: str) -> None:
         raise ValueError(f"{field}, row {row}: expected {expected}, got {reprlib.repr(found)}.")
 
 
-def shape_of(row: Any) -> tuple[int, ...] | None:
-    """The shape of a number or an array of numbers; None for anything else."""
+def as_array(values: Any) -> np.ndarray | None:
+    """An array of numbers, or None if `values` are anything else."""
     try:
-        array = np.asarray(row)
+        array = np.array(values, order="C")
     except ValueError:  # ragged
         return None
-    return array.shape if array.dtype.kind in "biuf" else None
+    return array if array.dtype.kind in "biuf" else None
 
 
 def numbers(values: Any, field: str, rows: int | None = None) -> np.ndarray:
     """A copy of `values` as finite numbers, with one row for each transition."""
-    if not np.iterable(values) or isinstance(values, str | Mapping):
+    if not np.iterable(values) or isinstance(values, str | Mapping | set):
         found = reprlib.repr(values)
         raise ValueError(f"{field} must have one row for each transition, got {found}.")
-    if shape_of(values) is None:  # an array of objects, or a bad row
+    if (array := as_array(values)) is None:  # an array of objects, or a bad row
         values = np.asarray(values).tolist() if hasattr(values, "shape") else list(values)
-        shapes = list(map(shape_of, values))
+        shapes = [getattr(as_array(row), "shape", None) for row in values]
         require([shape is not None for shape in shapes], values, field, "numbers")
         require([shape == shapes[0] for shape in shapes], values, field, "the shape of row 0")
-    array = np.array(values, order="C")
+        array = np.array(values)
     if rows is not None and len(array) != rows:
         hint = ". For T+1 observations, see from_episodes" if len(array) == rows + 1 else ""
         raise ValueError(f"{field} has {len(array)} rows, expected {rows} for the rewards{hint}.")
