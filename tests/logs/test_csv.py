@@ -514,3 +514,9 @@ def test_a_damaged_file_gives_a_result_or_an_error_of_ours(read, text, edits):
     else:
         assert len(log) == len(log.actions) > 0
         assert np.isfinite(as_matrix(log.next_observations)).all()
+
+
+@pytest.mark.parametrize("name", ["is_truncated", "TimeLimit.truncated", "time_limit_reached"])
+def test_a_time_limit_under_another_usual_name_is_not_terminal(name):
+    frame = {"x": [0, 1], "a": [0, 1], "r": [1, 1], "next_x": [1, 2], "done": [1, 1], name: [1, 0]}
+    assert Transitions.from_frame(frame).terminated.tolist() == [False, True]
