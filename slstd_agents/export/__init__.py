@@ -1,7 +1,7 @@
 """A policy as one C header or one Python file that needs nothing of ours.
 
-`routines` holds the arithmetic, once, in a small subset of Python. `program` strings routines
-together for a model. `python_file` copies the result out, and `c_header` translates it.
+`arithmetic` writes what a model computes into a `program`, in either language. `c_header` and
+`python_file` give that language's syntax, and the file around the code.
 """
 
 import os
@@ -9,7 +9,6 @@ import re
 from pathlib import Path
 
 from slstd_agents.export.c_header import c_header
-from slstd_agents.export.program import program_for
 from slstd_agents.export.python_file import python_file
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.persistence.files import replacing
@@ -36,6 +35,6 @@ def export_policy(
         raise ValueError(
             f"name must be an ASCII letter followed by letters, digits or _; got {name!r}"
         )
-    text = _WRITERS[file.suffix.lower()](policy, program_for(policy.solution()), name)
+    text = _WRITERS[file.suffix.lower()](policy, name)
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="ascii", newline="\n")

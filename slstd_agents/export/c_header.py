@@ -1,15 +1,25 @@
-"""A program as a C99 header."""
+"""A policy as a C99 header."""
 
 import hashlib
 from string import Template
 
 import numpy as np
 
-from slstd_agents.export.program import Program
+from slstd_agents.export.arithmetic import function_bodies
+from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
-from slstd_agents.export.translation import Translator
 from slstd_agents.models.action_values import ActionValued
 
+# An int may have only 16 bits on a microcontroller, so indices are long.
+_C = Syntax(
+    loop="for (long {index} = 0; {index} < {count}; {index}++) {{",
+    when="if ({}) {{",
+    block_end=["}"],
+    statement="{};",
+    variable="{c_type} {assignment}",
+    zeros="double {name}[{size}] = {{0}}",
+    to_index="(long)({})",
+)
 _HEADER = Template("""\
 /* $name: a greedy controller exported by slstd. C99 or C++; link with -lm.
  *
@@ -31,7 +41,21 @@ $legend
 #define ${NAME}_ACTION_COUNT $action_count
 #define ${NAME}_ACTION_SIZE $action_size
 
-$body
+$arrays
+
+static inline double ${name}_clip(double value, double low, double high) {
+    return value < low ? low : (value > high ? high : value);
+}
+
+/* The place of the first number that is not finite, or is outside its discrete space; else -1. */
+static inline long ${name}_check(const double *obs) {
+$check
+}
+
+/* Adds the model's output for each action to `values`. */
+static inline void ${name}_evaluate(const double *obs, double *values) {
+$evaluate
+}
 
 /* Writes the best action and returns its index. `mask` is NULL, or nonzero for each allowed action.
  * Returns -1 and writes nothing if `obs` is not finite, has a discrete value outside its space,
@@ -42,7 +66,15 @@ static inline int ${name}_act(const double *obs, const unsigned char *mask, $act
         return -1;
     }
     ${name}_evaluate(obs, values);
-    long best = ${name}_choose(values, mask);
+    long best = -1;
+    for (long i = 0; i < ${NAME}_ACTION_COUNT; i++) {
+        if (mask == NULL || mask[i]) {
+            if (!isfinite(values[i])) {
+                return -1;
+            }
+            best = best < 0 || values[i] > values[best] ? i : best;
+        }
+    }
     for (long i = 0; best >= 0 && i < ${NAME}_ACTION_SIZE; i++) {
         action[i] = ${NAME}_ACTIONS[best * ${NAME}_ACTION_SIZE + i];
     }
@@ -58,7 +90,7 @@ static inline int ${name}_q_values(const double *obs, double *values) {
         values[i] = 0.0;
     }
     ${name}_evaluate(obs, values);
-    ${name}_convert(values);
+$convert
     return 0;
 }
 
@@ -66,34 +98,34 @@ static inline int ${name}_q_values(const double *obs, double *values) {
 """)
 
 
-def c_header(policy: ActionValued, program: Program, name: str) -> str:
+def c_header(policy: ActionValued, name: str) -> str:
     actions, upper = policy.actions, name.upper()
     if actions.dtype.kind == "f":
         action_type = "double"
     else:
         actions = actions.astype(np.int64)
         action_type = "int" if np.abs(actions).max() < 2**15 else "long long"
-    functions = program.functions()
-    names = {function.name: f"{name}_{function.name}" for function in functions}
-    names |= {constant: f"{upper}_{constant}" for constant in program.constants}
+    program = Program(_C, f"{name}_")
+    bodies = function_bodies(program, policy.solution())
     arrays = [
-        _array("double" if array.dtype.kind == "f" else "long", names[constant], array)
+        _array("double" if array.dtype.kind == "f" else "long", constant, array)
         for constant, array in program.constants.items()
     ]
     arrays.append(_array(action_type, f"{upper}_ACTIONS", actions))
-    body = "\n\n".join(["\n".join(arrays), *map(Translator(names).function, functions)])
+    # Two controllers of one name must clash when compiled, and not hide one another.
+    digest = hashlib.sha256("".join([*arrays, *bodies.values()]).encode()).hexdigest()
     return _HEADER.substitute(
+        bodies,
         name=name,
         NAME=upper,
-        # Two controllers of one name must clash when compiled, and not hide one another.
-        guard=f"{upper}_{hashlib.sha256(body.encode()).hexdigest()[:8].upper()}_H",
+        guard=f"{upper}_{digest[:8].upper()}_H",
         legend="\n".join(f" * {line}".rstrip() for line in legend(policy)),
         stack=f"{8 * (program.scratch_size + len(actions)):,}",
         observation_size=policy.observation_codec.size,
         action_count=len(actions),
         action_size=actions[0].size,
         action_type=action_type,
-        body=body,
+        arrays="\n".join(arrays),
     )
 
 

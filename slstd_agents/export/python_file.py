@@ -1,25 +1,32 @@
-"""A program as a Python file that needs only the standard library."""
+"""A policy as a Python file that needs only the standard library."""
 
-import ast
 from string import Template
 
-from slstd_agents.export.program import Program
+from slstd_agents.export.arithmetic import function_bodies
+from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.spaces.descriptions import plain_key
 
+_PYTHON = Syntax(
+    loop="for {index} in range({count}):",
+    when="if {}:",
+    block_end=[],
+    statement="{}",
+    variable="{assignment}",
+    zeros="{name} = [0.0] * {size}",
+    to_index="int({})",
+)
 _FILE = Template('''\
 """$name: a greedy controller exported by slstd. Call `act(obs)`, or `q_values(obs)`.
 
 $legend
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import product
-from math import cos, exp, fabs, floor, isfinite, sqrt, tanh
+from math import cos, exp, floor, isfinite, sqrt, tanh
 
 __all__ = ["act", "q_values"]
 
@@ -30,16 +37,17 @@ def act(obs, mask=None):
         mask = [all(flags) for flags in product(*mask)]  # one mask for each dimension
     if mask is not None and (len(mask) != len(ACTIONS) or any(x not in (0, 1) for x in mask)):
         raise ValueError(f"mask must hold 0 or 1 for each of {len(ACTIONS)} actions; got {mask}")
-    best = choose(model_values(obs), mask)
-    if best < 0:
+    values = model_values(obs)
+    allowed = [i for i in range(len(ACTIONS)) if mask is None or mask[i]]
+    if not allowed or not all(isfinite(values[i]) for i in allowed):
         raise ValueError("mask allows no action, or the values are not finite")
-    return deepcopy(ACTIONS[best])
+    return deepcopy(ACTIONS[max(allowed, key=values.__getitem__)])
 
 
 def q_values(obs):
     """Each action's value, in reward units."""
     values = model_values(obs)
-    convert(values)
+$convert
     return values
 
 
@@ -54,7 +62,8 @@ def model_values(obs):
     if place >= 0:
         raise ValueError(f"number {place} of obs cannot be {numbers[place]}")
     values = [0.0] * len(ACTIONS)
-    evaluate(numbers, values)
+    obs = numbers
+$evaluate
     return values
 
 
@@ -66,7 +75,12 @@ def flatten(part, shape):
     return [x for item in part for x in flatten(item, shape[1:])] if shape else [float(part)]
 
 
-$functions
+def check(obs):
+$check
+
+
+def clip(value, low, high):
+    return low if value < low else (high if value > high else value)
 
 
 # The keys that lead to each part of an observation, and its shape.
@@ -76,15 +90,16 @@ $constants
 ''')
 
 
-def python_file(policy: ActionValued, program: Program, name: str) -> str:
+def python_file(policy: ActionValued, name: str) -> str:
     parts = [
         (tuple(map(plain_key, part.path)), tuple(map(int, part.shape)))
         for part in policy.observation_codec.parts
     ]
+    program = Program(_PYTHON)
     return _FILE.substitute(
+        function_bodies(program, policy.solution()),
         name=name,
         legend="\n".join(legend(policy)),
-        functions="\n\n\n".join(map(ast.unparse, program.functions())),
         parts=ascii(parts),
         actions=ascii(policy.actions.tolist()),
         constants="\n".join(

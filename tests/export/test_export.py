@@ -5,7 +5,6 @@ import itertools
 import runpy
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from gymnasium import spaces
 from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, taught
 
 from slstd_agents import AGENTS, Policy, models
+from slstd_agents.models.units import ValueUnits
 
 GCC = ["gcc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 # Reads rows of (observation, use the mask?, mask), and writes (index, action, values).
@@ -56,7 +56,7 @@ def random_policy(model, observation_space=MIXED, action_space=ACTION_SPACES["di
     solution = policy.solution()
     solution.function.calibrate(random_rows(policy, 20, rng), rng)
     theta = rng.normal(0, 0.7, solution.function.size)
-    policy._adopt(replace(solution, theta=theta, reward_scale=3.0, offset=-2.0, gap=0.4))
+    policy._adopt(solution._replace(theta=theta, units=ValueUnits(3.0, -2.0, 0.4)))
     return policy
 
 
