@@ -13,8 +13,6 @@ from slstd_agents.export.python_file import python_file
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.persistence.files import replacing
 
-__all__ = ["export_policy"]
-
 _WRITERS = {".h": c_header, ".py": python_file}
 
 

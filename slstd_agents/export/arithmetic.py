@@ -16,16 +16,14 @@ from slstd_agents.spaces import ObservationCodec
 
 
 def function_bodies(program: Program, solution: Solution) -> dict[str, str]:
-    """The bodies of three functions of the arrays `obs` and `values`.
+    """Two blocks of code on the arrays `obs` and `values`.
 
-    `check` returns the place of the first invalid number of `obs`, or -1. `evaluate` adds the
-    model's outputs to `values`, and `convert` turns those into reward units.
+    `evaluate` checks `obs` and writes the model's outputs. `convert` puts those in reward units.
     """
     function, theta = solution.function, solution.theta
     compiled, actions = function.compiled, function.actions
     _check(program, function.observations)
-    bodies = {"check": program.take_body()}
-
+    program.for_each(actions, "values[i] = 0.0")
     if isinstance(compiled, CompiledLinear) and function.callback is None:
         _linear(program, compiled, theta.reshape(actions, -1).T)
     elif isinstance(compiled, CompiledNetwork):
@@ -37,7 +35,7 @@ def function_bodies(program: Program, solution: Solution) -> dict[str, str]:
             "cannot export this policy: its model runs your own Python code. Use a built-in "
             "basis, MLP or Table, or keep the policy with save(path) or pickle."
         )
-    bodies["evaluate"] = program.take_body()
+    evaluate = program.take_body()
 
     scale, offset, gap = map(float, solution.units)
     program.declare("double", "best = values[0]")
@@ -45,7 +43,7 @@ def function_bodies(program: Program, solution: Solution) -> dict[str, str]:
         program.write("best = values[i]")
     true_value = f"values[i] + {gap} * (best - values[i]) + {offset}"
     program.for_each(actions, f"values[i] = {scale} * ({true_value})")
-    return bodies | {"convert": program.take_body()}
+    return {"evaluate": evaluate, "convert": program.take_body()}
 
 
 def _check(program: Program, codec: ObservationCodec) -> None:
@@ -56,10 +54,9 @@ def _check(program: Program, codec: ObservationCodec) -> None:
     clipped = program.clip("obs[k]", f"{low}[k]", f"{high}[k]")
     with program.loop("k", codec.size):
         with program.when(f"obs[k] != {clipped}"):  # which holds for NaN too
-            program.write("return k")
+            program.write(program.syntax.refuse)
         with program.when(f"{is_discrete}[k]"), program.when("floor(obs[k]) < obs[k]"):
-            program.write("return k")
-    program.write("return -1")
+            program.write(program.syntax.refuse)
 
 
 def _table(program: Program, codec: ObservationCodec, table: Floats) -> None:

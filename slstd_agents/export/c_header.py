@@ -19,6 +19,7 @@ _C = Syntax(
     variable="{c_type} {assignment}",
     zeros="double {name}[{size}] = {{0}}",
     to_index="(long)({})",
+    refuse="return -1",
 )
 _HEADER = Template("""\
 /* $name: a greedy controller exported by slstd. C99 or C++; link with -lm.
@@ -47,25 +48,19 @@ static inline double ${name}_clip(double value, double low, double high) {
     return value < low ? low : (value > high ? high : value);
 }
 
-/* The place of the first number that is not finite, or is outside its discrete space; else -1. */
-static inline long ${name}_check(const double *obs) {
-$check
-}
-
-/* Adds the model's output for each action to `values`. */
-static inline void ${name}_evaluate(const double *obs, double *values) {
+static inline int ${name}_evaluate(const double *obs, double *values) {
 $evaluate
+    return 0;
 }
 
 /* Writes the best action and returns its index. `mask` is NULL, or nonzero for each allowed action.
  * Returns -1 and writes nothing if `obs` is not finite, has a discrete value outside its space,
  * or if no action is allowed. */
 static inline int ${name}_act(const double *obs, const unsigned char *mask, $action_type *action) {
-    double values[${NAME}_ACTION_COUNT] = {0};
-    if (${name}_check(obs) >= 0) {
+    double values[${NAME}_ACTION_COUNT];
+    if (${name}_evaluate(obs, values) < 0) {
         return -1;
     }
-    ${name}_evaluate(obs, values);
     long best = -1;
     for (long i = 0; i < ${NAME}_ACTION_COUNT; i++) {
         if (mask == NULL || mask[i]) {
@@ -83,13 +78,9 @@ static inline int ${name}_act(const double *obs, const unsigned char *mask, $act
 
 /* Writes each action's value in reward units and returns 0, or returns -1 for an invalid `obs`. */
 static inline int ${name}_q_values(const double *obs, double *values) {
-    if (${name}_check(obs) >= 0) {
+    if (${name}_evaluate(obs, values) < 0) {
         return -1;
     }
-    for (long i = 0; i < ${NAME}_ACTION_COUNT; i++) {
-        values[i] = 0.0;
-    }
-    ${name}_evaluate(obs, values);
 $convert
     return 0;
 }

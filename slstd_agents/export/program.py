@@ -22,6 +22,7 @@ class Syntax(NamedTuple):
     variable: str
     zeros: str
     to_index: str
+    refuse: str  # leaves the function, since obs[k] is invalid
 
 
 class Program:

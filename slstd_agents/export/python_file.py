@@ -16,6 +16,7 @@ _PYTHON = Syntax(
     variable="{assignment}",
     zeros="{name} = [0.0] * {size}",
     to_index="int({})",
+    refuse='raise ValueError(f"number {k} of obs cannot be {obs[k]}")',
 )
 _FILE = Template('''\
 """$name: a greedy controller exported by slstd. Call `act(obs)`, or `q_values(obs)`.
@@ -25,8 +26,10 @@ $legend
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import reduce
 from itertools import product
 from math import cos, exp, floor, isfinite, sqrt, tanh
+from operator import getitem
 
 __all__ = ["act", "q_values"]
 
@@ -51,18 +54,10 @@ $convert
     return values
 
 
-def model_values(obs):
-    numbers = []
+def model_values(observation):
+    obs, values = [], [0.0] * len(ACTIONS)
     for path, shape in PARTS:
-        part = obs
-        for key in path:
-            part = part[key]
-        numbers += flatten(part, shape)
-    place = check(numbers)
-    if place >= 0:
-        raise ValueError(f"number {place} of obs cannot be {numbers[place]}")
-    values = [0.0] * len(ACTIONS)
-    obs = numbers
+        obs += flatten(reduce(getitem, path, observation), shape)
 $evaluate
     return values
 
@@ -73,10 +68,6 @@ def flatten(part, shape):
     if length != shape[:1]:
         raise ValueError(f"obs has a part of shape {length}; expected {shape}")
     return [x for item in part for x in flatten(item, shape[1:])] if shape else [float(part)]
-
-
-def check(obs):
-$check
 
 
 def clip(value, low, high):
