@@ -7,8 +7,6 @@ import os
 import signal
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
-from typing import Annotated
 
 import typer
 
@@ -31,23 +29,13 @@ for command in (
     using.evaluate,
     using.plot,
     using.export,
+    reproducing.reproduce,
 ):
     app.command()(command)
-app.add_typer(reproducing.app, name="reproduce")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        say(f"slstd {version('slstd')}")
-        raise typer.Exit
 
 
 @app.callback()
-def _root(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
+def _root() -> None:
     """Learn a controller for a small Gymnasium task, from few samples and with no tuning.
 
     \b
@@ -61,18 +49,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     # A batch system's request to stop keeps the work, as Ctrl-C does.
-    usual = signal.signal(signal.SIGTERM, _as_interrupt)
+    signal.signal(signal.SIGTERM, _as_interrupt)
+    warnings.showwarning = show_warning
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = show_warning
-            app(arguments, prog_name="slstd")
+        app(arguments, prog_name="slstd")
     except Exception as error:
         if os.environ.get("SLSTD_TRACEBACK"):
             raise
         say(explain(error), err=True)
         raise SystemExit(1) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
 
 
 def _as_interrupt(number: int, _: object) -> None:

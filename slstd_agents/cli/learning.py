@@ -5,45 +5,28 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 from slstd_agents.cli import options
 from slstd_agents.cli.options import AGENT_NAMES, default_folder, folder, keywords, number, option
-from slstd_agents.cli.output import command, named_again, say
+from slstd_agents.cli.output import say
 from slstd_agents.harness import folders
-from slstd_agents.harness.assignments import parse_assignments
 
-INTERRUPTED = 130
 _ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight")
-_NO_COLUMN = ("none", "None", "false", "False")
+_NO_COLUMN = ("none", "False")  # the log reader's messages say False
 _MANY = ("observations", "next_observations", "action", "next_mask")
-# The log reader's messages are for Python and the shell alike, and name options as Python does.
-_SPELLING = (
-    "`slstd fit --help` lists the options for reading a log. In a shell they are written as "
-    "--action force or --next-observations a,b, and False as none: --episode none."
-)
 
 
 def train(
     context: Context,
     env_id: options.EnvId,
     agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "fitted-q")] = None,
-    steps: Annotated[
-        int | None, number("Steps in all, counting those before a --resume.", default="20000")
-    ] = None,
-    seed: Annotated[
-        int | None, number("Seeds the agent and the env.", least=0, metavar="S", default="0")
-    ] = None,
+    steps: Annotated[int | None, number("Steps in all, any before --resume too.", "20000")] = None,
+    seed: Annotated[int | None, number("Seeds the agent and the env.", "0", min=0)] = None,
     settings: options.Settings = None,
     env_args: options.EnvArgs = None,
-    eval_every: Annotated[
-        int | None,
-        number("Steps between tests of the greedy policy.", default="steps / 20, up to 10000"),
-    ] = None,
-    eval_episodes: Annotated[
-        int | None, number("Episodes in a test; 0 for no tests.", default="10", least=0)
-    ] = None,
+    eval_every: Annotated[int | None, number("Steps between tests.", "min(steps/20, 1e4)")] = None,
+    eval_episodes: Annotated[int | None, number("Episodes in a test, or 0.", "10", min=0)] = None,
     out: Annotated[Path | None, folder("runs/ENV_AGENT_SEED")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in the folder.")] = False,
     overwrite: options.Overwrite = False,
@@ -66,16 +49,9 @@ def train(
         run = training.train(**keywords(context, out=out))
     except KeyboardInterrupt:
         if (out / folders.AGENT).expanduser().exists():
-            again = command("train", env_id, *named_again(agent=agent), "--out", out, "--resume")
-            say(f"Stopped. The work so far is in {out}. To go on:\n  {again}", err=True)
-        raise typer.Exit(INTERRUPTED) from None
-    say(run)
-    if resume and steps is None:
-        say("The run is complete. A larger --steps extends it.")
-    say(f"Saved in {out}. Next:")
-    verbs = ["evaluate", "play"] if run.task.can_draw("human") else ["evaluate"]
-    for verb in verbs:
-        say(f"  {command(verb, out, *named_again(env=env_id, agent=agent))}")
+            say(f"Stopped. The work so far is in {out}. Go on with --resume.", err=True)
+        raise
+    say(f"{run}\nSaved in {out}.")
 
 
 _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
@@ -102,10 +78,7 @@ def fit(
     terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
     truncated: Annotated[str | None, _column("Marks time limits.")] = None,
     done: Annotated[str | None, _column("Marks either.")] = None,
-    episode: Annotated[
-        str | None,
-        _column("With --step, orders a log that has no next state; `none` for one recording."),
-    ] = None,
+    episode: Annotated[str | None, _column("Each row's episode; `none` for one recording.")] = None,
     step: Annotated[str | None, _column("The step or time; `none` for the file's order.")] = None,
     next_mask: Annotated[list[str] | None, _columns("The actions allowed next.")] = None,
     weight: Annotated[str | None, _column("Importance weights.")] = None,
@@ -113,15 +86,14 @@ def fit(
         Literal["auto", "discrete", "continuous"],
         Option(help="Whether whole numbers are codes of states, or readings."),
     ] = "auto",
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="A point or a comma, if the file leaves it open.")
-    ] = None,
+    decimal: Annotated[str | None, option("MARK", "A point or a comma, if that is open.")] = None,
     encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252.")] = "utf-8-sig",
 ) -> None:
     """Learn a controller from a log, with no simulator.
 
     Columns with usual names, such as x, next_x, action, reward and terminated, are found by
-    themselves. Leaves agent.npz and settings.json.
+    themselves. A log with no next state is ordered by --episode and --step. Leaves agent.npz and
+    settings.json.
 
     \b
       slstd fit log.csv
@@ -133,12 +105,8 @@ def fit(
     given = keywords(context, out=out, report=say)
     given |= {role: _names(given[role] or []) or None for role in _MANY}
     given |= {role: False for role in _ONE_OR_NONE if given[role] in _NO_COLUMN}
-    try:
-        fitting.fit_log(**given)
-    except fitting.UnreadableLogError as error:
-        raise ValueError(f"{error}\n{_SPELLING}") from error
-    export = command("export", out, "controller.h", *named_again(agent=agent))
-    say(f"Saved in {out}. To deploy it:\n  {export}")
+    fitting.fit_log(**given)
+    say(f"Saved in {out}.")
 
 
 def _names(given: list[str]) -> list[str]:
@@ -150,27 +118,18 @@ def compare(
     context: Context,
     env_id: options.EnvId,
     agents: Annotated[
-        list[str],
-        Argument(
-            metavar="AGENT...",
-            help=f"{AGENT_NAMES}; Stable-Baselines3's dqn or ppo; or 'NAME(KEY=VALUE, ...)'.",
-        ),
+        list[str], Argument(metavar="AGENT...", help=f"{AGENT_NAMES}; or SB3's dqn or ppo.")
     ],
-    seeds: Annotated[int, number("Runs of each agent.", most=100_000)] = 5,
+    seeds: Annotated[int, number("Runs of each agent.", max=100_000)] = 5,
     steps: Annotated[int, number("Steps in a run.")] = 20_000,
-    seed: Annotated[int, number("The first seed.", least=0, metavar="S")] = 0,
+    seed: Annotated[int, number("The first seed.", min=0)] = 0,
     settings: options.Settings = None,
     env_args: options.EnvArgs = None,
-    eval_every: Annotated[
-        int | None, number("Steps between tests of the greedy policy.", default="steps / 10")
-    ] = None,
+    eval_every: Annotated[int | None, number("Steps between tests.", "steps / 10")] = None,
     eval_episodes: Annotated[int, number("Episodes in a test.")] = 10,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     out: Annotated[Path | None, folder("runs/compare_ENV_STEPS")] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Keep the finished runs, as is the default.")
-    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Compare agents over several seeds.
@@ -184,33 +143,24 @@ def compare(
     """
     from slstd_agents.harness import studies
 
-    if resume and overwrite:
-        raise ValueError("give --resume or --overwrite, not both")
     out = out or default_folder("compare", env_id.rpartition(":")[2], steps)
     given = keywords(context, out=out, seeds=range(seed, seed + seeds))
-    del given["seed"], given["resume"]
+    del given["seed"]
     try:
         results = studies.compare(**given)
     except KeyboardInterrupt:
         again = "the same command" + " without --overwrite" * overwrite
         say(f"Stopped. The finished runs are in {out}. To go on, run {again}.", err=True)
-        raise typer.Exit(INTERRUPTED) from None
-    say(results)
-    if results.curves:
-        say(f"Saved in {out}.")
+        raise
+    say(f"{results}\nSaved in {out}.")
     if results.failures:
         say(f"See {out / studies.FAILURES}. Failed runs are tried again next time.", err=True)
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def settings(
-    name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="An agent, module:Class or a model.")
-    ] = None,
-    env: Annotated[
-        str, Option(metavar="ENV_ID", help="Defaults may depend on this env's spaces.")
-    ] = "CartPole-v1",
-    env_args: options.EnvArgs = None,
+    name: Annotated[str | None, Argument(help="An agent, module:Class or a model.")] = None,
+    env: Annotated[str, option("ENV_ID", "Defaults may depend on its spaces.")] = "CartPole-v1",
 ) -> None:
     """List the agents and models, or the settings of one."""
     from slstd_agents.harness import catalogue
@@ -218,8 +168,7 @@ def settings(
 
     if name is None:
         say(catalogue.describe_choices())
-        say("\nChoose with --agent NAME and --set model=NAME or --set 'model=NAME(KEY=VALUE)'.")
-        say("`slstd settings NAME` lists the settings of an agent or a model.")
+        say("\nChoose with --agent and --set model=NAME. `slstd settings NAME` lists its settings.")
     else:
-        with Task(env, parse_assignments(env_args or ())).make() as made:
+        with Task(env).make() as made:
             say(catalogue.describe_settings(name, made))

@@ -1,41 +1,24 @@
 """The arguments and options that several commands share."""
 
-import re
-from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, Context, Option
 
 from slstd_agents.harness.assignments import parse_assignments
 from slstd_agents.harness.folders import safe_name
 
 AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q, q-learning, or module:Class"
-_WHOLE = re.compile(r"-?(\d{1,3}([,_]\d{3})+|\d+(\.\d+)?([eE]\d\d?)?)")
 
 
 def option(metavar: str, help: str, default: str = "", **more: Any) -> Any:
     """`default` describes one that is worked out later."""
-    return Option(metavar=metavar, help=help + f"  [default: {default}]" * bool(default), **more)
+    return Option(metavar=metavar, help=help, show_default=default or True, **more)
 
 
-def number(
-    help: str, default: str = "", *, least: int = 1, most: int = 2**63, metavar: str = "N"
-) -> Any:
-    def parse(text: str) -> int:
-        match = _WHOLE.fullmatch(str(text).strip())
-        if match is None or (value := Decimal(match[0].replace(",", ""))) != int(value):
-            raise BadParameter(f"it must be a whole number, such as 20000 or 2e4; got {text!r}")
-        if not least <= value <= most:
-            bound = f"at least {least}" if value < least else f"at most {most:,}"
-            raise BadParameter(f"it must be {bound}; got {text}")
-        return int(value)
-
-    return option(metavar, help, default, parser=parse)
-
-
-def folder(default: str) -> Any:
-    return option("DIR", "The folder for the results.", default)
+number = partial(option, "N", min=1)
+folder = partial(option, "DIR", "The folder for the results.")
 
 
 def default_folder(*words: object) -> Path:
@@ -50,38 +33,22 @@ def keywords(context: Context, **changes: Any) -> dict[str, Any]:
 
 
 EnvId = Annotated[
-    str,
-    Argument(
-        metavar="ENV_ID",
-        help="A Gymnasium id, or module:Env-v0 or module:EnvClass for an env of your own.",
-    ),
+    str, Argument(metavar="ENV_ID", help="A Gymnasium id, or your own module:Env-v0 or module:Env.")
 ]
 Saved = Annotated[
     Path, Argument(metavar="AGENT", help="A saved agent or policy, or the folder of a run.")
 ]
-OwnAgent = Annotated[
-    str | None, Option(metavar="MODULE:CLASS", help="The agent's class, if it is your own.")
-]
-OtherEnv = Annotated[
-    str | None,
-    Option(metavar="ENV_ID", help="The env, if it is your own or not the one saved in the file."),
-]
+OwnAgent = Annotated[str | None, option("MODULE:CLASS", "The agent's class, if it is your own.")]
+OtherEnv = Annotated[str | None, option("ENV_ID", "The env, if it is your own or another one.")]
 EnvArgs = Annotated[
     list[str] | None,
     Option("--env-arg", metavar="KEY=VALUE", help="An argument of the env. May be repeated."),
 ]
 Settings = Annotated[
     list[str] | None,
-    Option(
-        "--set",
-        metavar="KEY=VALUE",
-        help="An agent's setting, such as gamma=0.95 or model=Fourier. May be repeated. "
-        "`slstd settings` lists them.",
-    ),
+    Option("--set", metavar="KEY=VALUE", help="A setting from `slstd settings`. May be repeated."),
 ]
-Seed = Annotated[int, number("The same seed gives the same result.", least=0, metavar="S")]
+Seed = Annotated[int, number("The same seed gives the same result.", min=0)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
-Jobs = Annotated[int | None, number("Processes to use.", metavar="J", default="one a core")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
-]
+Jobs = Annotated[int | None, number("Processes to use.", "one a core")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Run on the Dask cluster at this address.")]

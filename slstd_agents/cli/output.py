@@ -1,7 +1,6 @@
 """What the commands print."""
 
 import re
-import shlex
 import traceback
 from typing import Any
 
@@ -22,17 +21,6 @@ def say(text: object, *, err: bool = False) -> None:
     typer.echo(text.encode(encoding, "replace").decode(encoding), err=err)
 
 
-def command(*words: object) -> str:
-    """A command that can be pasted into a shell."""
-    return shlex.join(["slstd", *map(str, words)])
-
-
-def named_again(**options: str | None) -> list[str]:
-    """Those options that name a user's module, which a saved file cannot import by itself."""
-    own = {name: value for name, value in options.items() if value and ":" in value}
-    return [word for name, value in own.items() for word in (f"--{name}", value)]
-
-
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     text = _COLOUR.sub("", str(message)).removeprefix("WARN: ")  # Gymnasium's own heading
     say(f"Warning: {text}", err=True)
@@ -48,8 +36,6 @@ def explain(error: Exception) -> str:
         for frame in traceback.extract_tb(raised.__traceback__)[1:]
         if is_users_code(frame.filename)
     ]
-    if isinstance(error, OSError) and error.filename and not frames:
-        return f"Error: {error.filename}: {error.strerror}"
     # A plain LookupError is an unknown encoding; a KeyError would be a fault of ours.
     if (isinstance(error, _MISTAKES) or type(error) is LookupError) and not frames:
         return f"Error: {error}"

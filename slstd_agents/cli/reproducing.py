@@ -1,61 +1,38 @@
 """`slstd reproduce`: the papers' experiments."""
 
 import importlib
-from functools import partial
+import inspect
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Context, Typer
+from typer import Argument
 
 from slstd_agents.cli import options
 from slstd_agents.cli.output import say
-
-app = Typer(help="Run the papers' experiments.", no_args_is_help=True)
-
-Trials = Annotated[int, options.number("Independent trials.", most=100_000)]
-Out = Annotated[Path | None, options.folder("runs/EXPERIMENT")]
+from slstd_agents.harness import folders
+from slstd_agents.harness.assignments import require_known
 
 
-def _reproduce(context: Context) -> None:
-    """Run the module of `papers` that has the command's name, with the command's options."""
-    from slstd_agents.papers.report import reproduce
-
-    name, given = context.command.name, options.keywords(context)
-    out, overwrite = Path(given.pop("out") or options.default_folder(name)), given.pop("overwrite")
-    experiment = importlib.import_module(f"slstd_agents.papers.{name}")
-    say(reproduce(partial(experiment.run, **given), out, overwrite=overwrite))
-    say(f"Saved in {out}.")
-
-
-@app.command()
-def pendulum(
-    context: Context,
-    trials: Trials = 100,
+def reproduce(
+    name: Annotated[Literal["pendulum", "chain", "projections"], Argument(help="The experiment.")],
+    trials: Annotated[int | None, options.number("Independent trials.", "100")] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    out: Out = None,
+    out: Annotated[Path | None, options.folder("runs/NAME")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Geist and Pietquin's Figure 3 and Table I: balancing a pendulum."""
-    _reproduce(context)
+    """Run one of the papers' experiments.
 
-
-@app.command()
-def chain(
-    context: Context,
-    trials: Trials = 100,
-    seed: options.Seed = 0,
-    out: Out = None,
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Geist and Pietquin's Figure 2: the chain on which TD diverges."""
-    _reproduce(context)
-
-
-@app.command()
-def projections(
-    context: Context, seed: options.Seed = 0, out: Out = None, overwrite: options.Overwrite = False
-) -> None:
-    """Schoknecht's Table 1: each method's solution as a projection."""
-    _reproduce(context)
+    \b
+      pendulum     Geist and Pietquin's Figure 3 and Table I
+      chain        Their Figure 2. It takes no --jobs or --scheduler
+      projections  Schoknecht's Table 1. It takes neither those nor --trials
+    """
+    run = importlib.import_module(f"slstd_agents.papers.{name}").run
+    asked = {"trials": trials, "seed": seed, "jobs": jobs, "scheduler": scheduler}
+    given = {key: value for key, value in asked.items() if value is not None}
+    require_known(given, inspect.signature(run).parameters, f"{name} has no option")
+    out = (out or options.default_folder(name)).expanduser()
+    folders.claim(out, ("*.csv", "*.png", "*.gif"), overwrite=overwrite)
+    say(f"{run(out, **given)}\nSaved in {out}.")

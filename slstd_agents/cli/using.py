@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from slstd_agents.cli import options
 from slstd_agents.cli.options import number, option
@@ -13,13 +13,12 @@ from slstd_agents.harness import folders
 from slstd_agents.harness.assignments import parse_assignments, parse_value
 
 VIDEO_SECONDS = 20
+Range = Annotated[tuple[float, float] | None, option("LOW HIGH", "", "what the agent has seen")]
 
 
 def play(
     path: options.Saved,
-    video: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a .gif or .mp4. Needs no display.")
-    ] = None,
+    video: Annotated[Path | None, option("FILE", "Write a .gif or .mp4. Needs no display.")] = None,
     episodes: Annotated[int | None, number("Stop after this many episodes.")] = None,
     steps: Annotated[int | None, number("Stop after this many steps.")] = None,
     seed: options.Seed = 0,
@@ -52,8 +51,6 @@ def play(
             say(f"Wrote {video}: {len(played):,} steps, with a total reward of {total}.")
             return
         playing.require_display()
-        shoving = "The left and right arrow keys shove it. " * hasattr(made.unwrapped, "shove")
-        say(f"{shoving}Esc ends the show.")
         shown = playing.watch(saved, made, episodes=episodes, steps=steps, seed=seed)
         for count, played in enumerate(shown, 1):
             say(f"Episode {count}: return {rounded(played.rewards.sum())} in {len(played):,} steps")
@@ -78,23 +75,12 @@ def evaluate(
 
 def plot(
     path: options.Saved,
-    file: Annotated[
-        Path | None,
-        Argument(metavar="[FILE]", help="A .png, .pdf or .svg; by default values.png by AGENT."),
-    ] = None,
-    x: Annotated[
-        str | None, Option(metavar="DIM", help="A number from 0, or a log's column name.")
-    ] = None,
-    y: Annotated[str | None, Option(metavar="DIM", help="The dimension going up.")] = None,
-    x_range: Annotated[
-        tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="By default, what the agent has seen."),
-    ] = None,
-    y_range: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH")] = None,
-    at: Annotated[
-        str | None,
-        Option(metavar="A,B,...", help="The observation at which other dimensions are held."),
-    ] = None,
+    file: Annotated[Path | None, Argument(help="The picture; by default values.png.")] = None,
+    x: Annotated[str | None, option("DIM", "A number from 0, or a log's column name.")] = None,
+    y: Annotated[str | None, option("DIM", "The dimension going up.")] = None,
+    x_range: Range = None,
+    y_range: Range = None,
+    at: Annotated[str | None, option("A,B,...", "Where the other dimensions are held.")] = None,
     agent: options.OwnAgent = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -113,12 +99,9 @@ def plot(
         raise ValueError("--y needs --x")
     dimensions = [int(d) if d.isdecimal() else d for d in (x, y) if d is not None] or None
     count = len(dimensions) if dimensions else min(saved.observation_codec.size, 2)
-    if count == 1 and y_range is not None:
-        raise ValueError("--y-range needs a second dimension")
+    ranges = [x_range, y_range][: 2 if y_range else count]
     held = None if at is None else parse_value(at)
-    if isinstance(held, int | float) and saved.observation_space.shape:
-        held = [held]
-    draw_values(saved, file, dimensions=dimensions, ranges=[x_range, y_range][:count], at=held)
+    draw_values(saved, file, dimensions=dimensions, ranges=ranges, at=held)
     say(f"Wrote {file}")
 
 
@@ -137,5 +120,4 @@ def export(
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
     policy.export(file, name=name)
     say(f"Wrote {file}. The comment at its top says how to call it.")
-    if meanings := saved_agents.action_meanings(saved):
-        say(f"It returns codes for the log's actions: {meanings}")
+    saved_agents.warn_of_action_codes(saved)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from slstd_agents.settings import suggest
 
-LONGEST = 20_000  # characters
-_WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
+_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf}
 
 
 class Call(NamedTuple):
@@ -24,7 +23,6 @@ def parse_assignments(texts: Iterable[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))
-        key = key.replace("-", "_")
         if not (equals and key.isidentifier() and value):
             raise ValueError(f"expected KEY=VALUE, such as gamma=0.95; got {text[:80]!r}")
         if key in values:
@@ -38,7 +36,7 @@ def require_known(keys: Iterable[str], known: Collection[str], complaint: str) -
     for key in keys:
         if key not in known:
             hint = suggest(key, known) if known else "It has none."
-            raise TypeError(f"{complaint} {key!r}. {hint}")
+            raise ValueError(f"{complaint} {key!r}. {hint}")
 
 
 def parse_value(text: str) -> Any:
@@ -46,8 +44,6 @@ def parse_value(text: str) -> Any:
 
     Anything else, such as 4x4, is the text itself, unless it opens with a bracket or a quote.
     """
-    if len(text) > LONGEST:
-        raise ValueError(f"a value has {len(text):,} characters; the limit is {LONGEST:,}")
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text, mode="eval").body

@@ -3,7 +3,7 @@
 The compiled episodes call the environment's own dynamics, and draw their noise as it does.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -70,19 +70,19 @@ def run_protocol(
         warm_up=partial(trial, 0, episodes=TEST_EVERY),
         progress=progress,
     )
-    order = {name: place for place, name in enumerate(agents)}
-    results = [result for _, of_trial in finished for result in of_trial]
-    return sorted(results, key=lambda result: (order[result.agent], *result[1:3]))
+    results = [result for _, of_trial in sorted(finished) for result in of_trial]
+    return sorted(results, key=lambda result: list(agents).index(result.agent))
 
 
 def run_trial(
     agents: Mapping[str, Factory], seed: int, trial: int, *, episodes: int = EPISODES
 ) -> list[Result]:
     """One trial, in which all agents get the same episodes and the same tests."""
-    agent_seed, rounds = trial_plan(seed, trial, episodes)
+    draw_seed = partial(np.random.default_rng([seed, trial]).integers, 2**62)
+    agent_seed, results = int(draw_seed()), []
     learners = {name: factory(seed=agent_seed) for name, factory in agents.items()}
-    results = []
-    for done, data, test_seed in rounds:
+    for done in range(TEST_EVERY, episodes + 1, TEST_EVERY):
+        data, test_seed = random_episodes(TEST_EVERY, seed=int(draw_seed())), int(draw_seed())
         for name, agent in learners.items():
             teach(agent, data)
             policy = agent if isinstance(agent, ActionValued) else agent.greedy_policy()
@@ -90,19 +90,6 @@ def run_trial(
             rate = float(np.mean(lengths == TEST_STEPS))
             results.append(Result(name, trial, done, float(lengths.mean()), rate))
     return results
-
-
-def trial_plan(
-    seed: int, trial: int, episodes: int = EPISODES
-) -> tuple[int, Iterator[tuple[int, Transitions, int]]]:
-    """The agents' seed, and for each round: episodes so far, the new ones, and the tests' seed."""
-    rng = np.random.default_rng([seed, trial])
-
-    def draw() -> int:
-        return int(rng.integers(2**62))
-
-    ends = range(TEST_EVERY, episodes + 1, TEST_EVERY)
-    return draw(), ((done, random_episodes(TEST_EVERY, seed=draw()), draw()) for done in ends)
 
 
 def teach(agent: Any, data: Transitions) -> None:
@@ -118,13 +105,10 @@ def teach(agent: Any, data: Transitions) -> None:
 def random_episodes(count: int, *, seed: int) -> Transitions:
     """`count` episodes of uniformly random actions, about ten steps each."""
     count = checked("count", count, int, 1, 10**6)
-    rng, blocks = np.random.default_rng(seed), []
-    while count:
-        steps = np.zeros((12 * count + 100, 6))
-        rows, played = _play_randomly(_ENV.physics, rng.random((len(steps), 4)), count, steps)
-        blocks.append(steps[:rows])
-        count -= played
-    steps = np.vstack(blocks)
+    # Room for `count` episodes, with over ten standard deviations to spare.
+    steps = np.zeros((12 * count + 300, 6))
+    _play_randomly(_ENV.physics, np.random.default_rng(seed).random((len(steps), 4)), steps)
+    steps = steps[: np.flatnonzero(steps[:, 5])[count - 1] + 1]
     actions, fallen = steps[:, 2].astype(np.int64), steps[:, 5] == 1
     return Transitions(steps[:, :2], actions, 0.0 - fallen, steps[:, 3:5], fallen)
 
@@ -190,20 +174,14 @@ def _run_test(
 
 
 @Kernel
-def _play_randomly(physics: Physics, draws: Floats, count: int, steps: Floats) -> tuple[int, int]:
-    """Fill `steps` with up to `count` whole episodes. Returns their rows, and their number."""
-    rows = played = 0
+def _play_randomly(physics: Physics, draws: Floats, steps: Floats) -> None:
+    """Fill each row of `steps` with a state, an action, the next state and whether it fell."""
     angle = velocity = 0.0
     for row in range(len(steps)):
         draw, step = draws[row], steps[row]
-        if row == rows:
+        if row == 0 or has_fallen(angle):
             angle, velocity = _within(physics.start, draw[0]), _within(physics.start, draw[1])
         action = int(3 * draw[2])
         step[0], step[1], step[2] = angle, velocity, action
         angle, velocity = advance(physics, angle, velocity, action, _within(physics.noise, draw[3]))
         step[3], step[4], step[5] = angle, velocity, has_fallen(angle)
-        if has_fallen(angle):
-            rows, played = row + 1, played + 1
-            if played == count:
-                break
-    return rows, played

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
 CURVES = {
+    "axes.prop_cycle": f"cycler(linestyle=['-', '--', ':', '-.']) * cycler(color={COLOURS})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -53,12 +54,11 @@ def learning_curves(
             axes.axhline(threshold, color="black", ls=":", lw=1, label="Threshold")
         axes.set(title=title, xlabel="Environment steps", ylabel=measure, xlim=(0, None))
         axes.xaxis.set_major_formatter("{x:,.0f}")
-        if labels := axes.get_legend_handles_labels()[1]:
-            columns = max(1, 75 // (max(map(len, labels)) + 1))
-            figure.legend(loc="outside lower center", ncols=min(columns, 5))
+        longest = max(map(len, axes.get_legend_handles_labels()[1]))
+        figure.legend(loc="outside lower center", ncols=min(max(75 // (longest + 1), 1), 5))
 
 
 def draw_band(axes: Axes, x: Any, middle: Any, low: Any, high: Any, **style: Any) -> None:
     """A line in a shaded band of its colour."""
-    (line,) = axes.plot(x, middle, **style)
+    (line,) = axes.plot(x, middle, marker="o", ms=3, **style)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.14, linewidth=0)

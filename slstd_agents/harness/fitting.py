@@ -1,8 +1,6 @@
 """A controller from a log, with a report on how far to trust it."""
 
 import dataclasses
-import time
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,16 +20,12 @@ from slstd_agents.logs import LoggedTask, Transitions
 from slstd_agents.logs.task import States
 from slstd_agents.models.labels import action_labels
 from slstd_agents.rollout.evaluation import evaluate
-from slstd_agents.spaces import ActionCodec
 
 JUDGED_ROWS = 20_000
 SHOWN_ACTIONS = 25
 # An action has little data below this many rows, or below this part of an even share.
 FEW_ROWS, SMALL_SHARE = 30, 0.2
-
-
-class UnreadableLogError(ValueError):
-    """The file cannot be read as a log with the options that were given."""
+_CONVERGENCE = {True: "converged", False: "did NOT converge", None: "one pass over the rows"}
 
 
 def fit_log(
@@ -63,15 +57,15 @@ def fit_log(
         raise ValueError("there are env arguments but no env: name it with --env")
     earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
     task = None if env_id is None else Task(env_id, env_args)
-    try:
-        log = Transitions.from_csv(path, **reading)
-    except ValueError as error:
-        raise UnreadableLogError(error) from error
+    log = Transitions.from_csv(path, **reading)
     if task is None:
         logged = log.infer_task(states)
+    elif log.action_labels:
+        raise ValueError("the log's actions are names. Log the env's own, or leave out --env.")
     else:
         with task.make() as env:
-            logged = _on_spaces_of(env, log)
+            spaces = env.observation_space, env.action_space
+        logged = LoggedTask(log.arranged_for(*spaces), *spaces, None, {})
     fitted = build_agent(kind, logged.observation_space, logged.action_space, settings or {}, seed)
     if not isinstance(fitted, QAgent):
         raise TypeError(f"the report needs action values, which {kind.__name__} does not have")
@@ -83,11 +77,7 @@ def fit_log(
         fitted.notes["action_labels"] = list(map(str, logged.action_levels))
     report(str(dataclasses.replace(logged, action_counts={})))
 
-    started = time.perf_counter()
-    with warnings.catch_warnings():  # the report says both
-        warnings.filterwarnings("ignore", ".*(no data for actions|did not converge)")
-        fitted.fit(logged.transitions)
-    seconds = time.perf_counter() - started
+    fitted.fit(logged.transitions)
     fitted.save(out / folders.AGENT)
     for stale in earlier:
         if stale.name != folders.AGENT:
@@ -96,7 +86,8 @@ def fit_log(
 
     values = _judged_values(fitted, logged.transitions)
     report(f"\n{_describe_actions(fitted, logged, values)}\n")
-    lines = [("fit", f"{kind.kind} in {seconds:.1f} s: {_describe_convergence(fitted)}")]
+    verdict = _CONVERGENCE[fitted.diagnostics.get("converged")]
+    lines = [("fit", f"{kind.kind}: {verdict}")]
     if len(values):
         estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
         if (starts := _episode_starts(fitted, logged.transitions)) is not None:
@@ -109,22 +100,8 @@ def fit_log(
     if task is not None:
         with task.make() as env:
             lines.append(("measured, undiscounted", str(evaluate(fitted, env, seed=seed))))
-    else:
-        lines.append(("measured return", "none: --env tests the policy, if you have a simulator"))
     report(aligned(lines))
     return fitted
-
-
-def _on_spaces_of(env: gym.Env, log: Transitions) -> LoggedTask:
-    spaces = env.observation_space, env.action_space
-    log = log.arranged_for(*spaces)
-    try:
-        if log.action_labels:
-            raise ValueError(f"actions must be in {env.action_space}; got names")
-        ActionCodec(env.action_space, 2).indices(log.actions, "actions")
-    except ValueError as error:
-        raise ValueError(f"{error}. Log the env's own actions, or leave out --env.") from None
-    return LoggedTask(log, *spaces, None, {})
 
 
 def _judged_values(agent: QAgent, log: Transitions) -> np.ndarray:
@@ -164,15 +141,5 @@ def _describe_actions(agent: QAgent, logged: LoggedTask, values: np.ndarray) -> 
     shown = np.sort(np.lexsort((-rows, -shares))[:SHOWN_ACTIONS])
     text = aligned([("action", "rows", "the policy takes it in", ""), *(table[i] for i in shown)])
     if count > SHOWN_ACTIONS:
-        text += (
-            f"\nand {count - SHOWN_ACTIONS:,} more. Of all, {few.sum():,} have little data or none."
-        )
+        text += f"\nand {count - SHOWN_ACTIONS:,} more. In all, {few.sum():,} have little data."
     return text
-
-
-def _describe_convergence(agent: QAgent) -> str:
-    facts = agent.diagnostics
-    if "converged" not in facts:
-        return "one pass over the rows"
-    after = f" at iteration {facts['iterations']:,}" if "iterations" in facts else ""
-    return f"converged{after}" if facts["converged"] else f"did NOT converge{after}"

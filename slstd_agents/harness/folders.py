@@ -24,9 +24,7 @@ def claim(
 ) -> list[Path]:
     """The earlier results that match `patterns` in `folder`: an error without `overwrite`."""
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    if not nearest.is_dir():
-        raise NotADirectoryError(f"cannot keep results in {folder}: {nearest} is a file")
-    if not os.access(nearest, os.W_OK):
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):  # known now, before the work
         raise PermissionError(f"cannot write in {nearest}: choose another folder with --out")
     found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
     if found and not overwrite:
@@ -54,10 +52,11 @@ def read_json(path: Path) -> Any:
         raise ValueError(f"{path} is damaged: {error}") from None
 
 
-def require_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any], advice: str) -> None:
+def require_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
     """Refuse to add to results that were made in another way."""
     for key, value in now.items():
         if earlier.get(key) != value:
             raise ValueError(
-                f"{folder} was run with {key} {earlier.get(key)!r}, not {value!r}. {advice}"
+                f"{folder} was run with {key} {earlier.get(key)!r}, not {value!r}. "
+                "Give the same options, choose another --out, or start again with --overwrite."
             )

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import operator
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -29,9 +30,7 @@ def require_able(name: str, actions: gym.Space[Any], *, runs_here: bool = True) 
     if name == "dqn" and not isinstance(actions, gym.spaces.Discrete):
         raise ValueError(f"dqn needs Discrete actions, but the env has {actions}. Use ppo.")
     if runs_here and importlib.util.find_spec("stable_baselines3") is None:
-        raise ImportError(
-            f"{name} needs Stable-Baselines3: install this project with its 'sb3' extra."
-        )
+        raise ImportError(f"{name} needs Stable-Baselines3: install slstd's 'sb3' extra")
 
 
 class Peer:
@@ -39,8 +38,7 @@ class Peer:
 
     Attributes:
         model: The SB3 algorithm.
-        tuned: Whether it has RL Zoo's settings for this task. If not, it has SB3's defaults.
-        zoo_steps: The length of run that those settings were tuned for, or None.
+        zoo_steps: The length of run that RL Zoo tuned for. None if it runs on SB3's defaults.
     """
 
     def __init__(self, name: str, env: EnvSource, *, seed: int | None = None) -> None:
@@ -53,16 +51,15 @@ class Peer:
         from stable_baselines3.common.env_util import make_vec_env
         from stable_baselines3.common.vec_env import VecNormalize
 
-        self.tuned = bool(settings)
         self.zoo_steps: int | None = settings.pop("n_timesteps", None)
         for key in settings.pop("linear_decay", []):
-            settings[key] = partial(_linear_decay, settings[key])
-        envs = make_vec_env(make_env, n_envs=settings.pop("n_envs", 1), seed=seed)
+            settings[key] = partial(operator.mul, settings[key])  # by the part of the run left
+        self._envs = make_vec_env(make_env, n_envs=settings.pop("n_envs", 1), seed=seed)
         if settings.pop("normalize", False):
-            envs = VecNormalize(envs, gamma=settings["gamma"])
+            self._envs = VecNormalize(self._envs, gamma=settings["gamma"])
         policy = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
         algorithm = DQN if name == "dqn" else PPO
-        self.model = algorithm(policy, envs, seed=seed, device="cpu", **settings)
+        self.model = algorithm(policy, self._envs, seed=seed, device="cpu", **settings)
 
     def train(self, steps: int, *, every: int, check: Callable[[int], bool | None]) -> int:
         """Train for `steps` steps and return how many were taken.
@@ -100,9 +97,4 @@ class Peer:
 
     def close(self) -> None:
         """Close the training environments."""
-        if self.model.env is not None:
-            self.model.env.close()
-
-
-def _linear_decay(initial: float, remaining: float) -> float:
-    return initial * remaining
+        self._envs.close()

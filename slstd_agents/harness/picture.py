@@ -12,11 +12,12 @@ from matplotlib.ticker import MaxNLocator
 
 from slstd_agents.agents import QAgent
 from slstd_agents.arrays import Floats
+from slstd_agents.harness.assignments import require_known
 from slstd_agents.harness.figures import PLAIN_TEXT, drawing
 from slstd_agents.harness.folders import PathLike
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.labels import action_labels, column_labels
-from slstd_agents.settings import checked, suggest
+from slstd_agents.settings import checked
 from slstd_agents.spaces.numbers import as_floats
 
 _MOST_POINTS = 1_000_000
@@ -61,7 +62,9 @@ def draw_values(
         codec.writer(held, "at")(at)
     ticks = []
     for column, given in zip(columns, ranges or [None] * len(columns), strict=True):
-        ends = (low[column], high[column]) if given is None else _checked_range(given)
+        ends = as_floats((low[column], high[column]) if given is None else given, "a range")
+        if given is not None and (ends.shape != (2,) or ends[0] >= ends[1]):
+            raise ValueError(f"a range must be (low, high) with low under high; got {given}")
         if codec.discrete[column]:
             first, last = np.rint(np.clip(ends, codec.low[column], codec.high[column]))
             count = min(last - first + 1, _MOST_POINTS ** (1 / len(columns)))
@@ -92,23 +95,14 @@ def _columns(dimensions: Sequence[int | str] | None, labels: list[str]) -> list[
     if dimensions is None:
         return [0, 1][: len(labels)]
     columns = []
-    for dimension in [dimensions] if np.isscalar(dimensions) else dimensions:
-        if not isinstance(dimension, str):
-            columns.append(checked("a dimension", dimension, int, 0, len(labels) - 1))
-        elif dimension in labels:
-            columns.append(labels.index(dimension))
-        else:
-            raise ValueError(f"there is no dimension {dimension!r}. {suggest(dimension, labels)}")
+    for dimension in dimensions:
+        if isinstance(dimension, str):
+            require_known([dimension], labels, "there is no dimension")
+            dimension = labels.index(dimension)
+        columns.append(checked("a dimension", dimension, int, 0, len(labels) - 1))
     if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
         raise ValueError(f"dimensions must be one, or two different ones; got {dimensions}")
     return columns
-
-
-def _checked_range(given: Any) -> tuple[float, float]:
-    ends = as_floats(given, "a range")
-    if ends.shape != (2,) or ends[0] >= ends[1]:
-        raise ValueError(f"a range must be (low, high) with low under high; got {given}")
-    return ends[0], ends[1]
 
 
 def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Floats]:
@@ -153,15 +147,11 @@ def _draw_panel(
         if actions:
             colours = mpl.colormaps["coolwarm" if len(actions) <= 3 else "turbo"]
             style = {"cmap": colours.resampled(len(actions)), "clim": (-0.5, len(actions) - 0.5)}
-        edges = [end for along in ticks for end in _edges(along)]
-        image = axes.imshow(shown, extent=edges, origin="lower", aspect="auto", **style)  # type: ignore[arg-type]
-        image.set_interpolation("nearest")
+        x, y = ticks
+        dx, dy = (np.ptp(t) / (len(t) - 1) / 2 if len(t) > 1 else 0.5 for t in ticks)  # half a cell
+        style["extent"] = x[0] - dx, x[-1] + dx, y[0] - dy, y[-1] + dy
+        image = axes.imshow(shown, origin="lower", aspect="auto", interpolation="nearest", **style)
         scale = axes.figure.colorbar(image, ax=axes).ax.yaxis
     if actions:
         stride = -(-len(actions) // _MOST_ACTION_LABELS)
         scale.set_ticks(range(0, len(actions), stride), actions[::stride])
-
-
-def _edges(centers: Floats) -> tuple[float, float]:
-    half = (centers[-1] - centers[0]) / (len(centers) - 1) / 2 if len(centers) > 1 else 0.5
-    return centers[0] - half, centers[-1] + half

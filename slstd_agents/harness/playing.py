@@ -18,9 +18,7 @@ def require_display() -> None:
     try:
         Window().close()
     except gym.error.Error:
-        raise OSError(
-            "there is no display to open a window on. Record a video instead: --video play.gif"
-        ) from None
+        raise OSError("there is no display. Record a video instead: --video play.gif") from None
 
 
 def watch(
@@ -33,7 +31,7 @@ def watch(
 ) -> Iterator[Transitions]:
     """Play in the window of an env with `render_mode="human"`, and yield each episode.
 
-    Closing the window, Esc or Q ends it. The arrow keys call the env's `shove`, if it has one.
+    Closing the window or Esc ends it. The arrow keys call the env's `shove`, if it has one.
     """
     keyboard = _Keyboard(env)
     with suppress(_Closed):
@@ -56,7 +54,7 @@ class _Keyboard(gym.Wrapper):
         forces = {pygame.K_LEFT: -SHOVE, pygame.K_RIGHT: SHOVE}
         for event in pygame.event.get() if pygame.display.get_init() else ():
             key = event.key if event.type == pygame.KEYDOWN else None
-            if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
+            if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
                 raise _Closed
             if key in forces and hasattr(self.unwrapped, "shove"):
                 self.unwrapped.shove(forces[key])

@@ -1,7 +1,8 @@
 """The agent in a results folder: recording how it was made, and opening it with its env."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from slstd_agents.harness import folders
 from slstd_agents.harness.catalogue import AgentChoice, agent_class, settings_of
 from slstd_agents.harness.tasks import Task
 from slstd_agents.models.action_values import ActionValued
-from slstd_agents.persistence.descriptions import MissingFunctionError, UnknownKindError
+from slstd_agents.persistence.descriptions import UnknownKindError
 from slstd_agents.persistence.saving import load
 from slstd_agents.rollout import runner_for
 from slstd_agents.rollout.trainer import require_same_task
@@ -48,8 +49,6 @@ def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acti
     kind = None if agent is None else agent_class(agent).kind
     try:
         saved = load(saved_file(path))
-    except MissingFunctionError as error:
-        raise ValueError(f"{error} That can be done only from Python.") from None
     except UnknownKindError as error:
         advice = "If it holds an agent of your own, name its class with --agent module:Class."
         raise ValueError(f"{error}\n{advice}") from error
@@ -60,30 +59,23 @@ def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acti
     return saved
 
 
-def action_meanings(saved: ActionValued) -> str:
-    """What each code stands for, if a log's actions were names or levels; else empty."""
-    levels = saved.notes.get("action_levels")
-    pairs = enumerate(levels if isinstance(levels, list) else ())
-    return ", ".join(f"{code} = {level}" for code, level in pairs)
+def warn_of_action_codes(saved: ActionValued) -> None:
+    """If a log's actions were names or levels, say what the policy returns in their place."""
+    if isinstance(levels := saved.notes.get("action_levels"), list):
+        meanings = ", ".join(f"{code} = {level}" for code, level in enumerate(levels))
+        warnings.warn(f"the policy returns codes for the log's actions: {meanings}", stacklevel=2)
 
 
+@contextmanager
 def env_for(
     saved: ActionValued,
-    env_id: str | None = None,
-    arguments: Mapping[str, Any] | None = None,
+    env_id: str | None,
+    arguments: Mapping[str, Any],
     render_mode: str | None = None,
-) -> gym.Env:
+) -> Iterator[gym.Env]:
     """The environment that `saved` was trained on, or the one named, if its spaces fit."""
-    task = Task.from_notes(saved.notes, env_id, arguments or {})
-    env = task.make(render_mode)
-    try:
+    task = Task.from_notes(saved.notes, env_id, arguments)
+    with task.make(render_mode) as env:
         require_same_task(saved, runner_for(env), task.env_id)  # type: ignore[arg-type]
-    except ValueError as error:
-        env.close()
-        hint = ". Give that env to `slstd fit` with --env." if "log" in saved.notes else ""
-        raise ValueError(f"{error}{hint}") from None
-    if meanings := action_meanings(saved):
-        warnings.warn(
-            f"the env must take these codes for the log's actions: {meanings}", stacklevel=2
-        )
-    return env
+        warn_of_action_codes(saved)
+        yield env

@@ -1,8 +1,6 @@
 """An environment named by its id and arguments, which can be saved or sent to a worker."""
 
 import dataclasses
-import difflib
-import inspect
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from slstd_agents.harness.assignments import parse_assignments, parse_value, require_known
+from slstd_agents.harness.assignments import parse_assignments, parse_value
 from slstd_agents.harness.user_code import split_reference
 
 
@@ -25,28 +23,24 @@ class Task:
 
     def __init__(self, env_id: str, arguments: Mapping[str, Any] | None = None) -> None:
         self.env_id = env_id
-        self.arguments = {
+        self.arguments: dict[str, Any] = {
             key: value.item() if isinstance(value, np.generic) else value
             for key, value in (arguments or {}).items()
         }
-        spec = _find_spec(env_id)
+        module, name = split_reference(env_id)
+        creator: Any = None if name in gym.registry else getattr(module, name, None)
+        self.spec = EnvSpec(name, creator) if callable(creator) else gym.spec(name)
         # A worker has neither this process's registrations nor its `__main__`.
-        if isinstance(spec.entry_point, str):
-            creator: Any = load_env_creator(spec.entry_point)
-            spec = dataclasses.replace(spec, entry_point=creator)
-        self.spec = spec
-        _check_arguments(self.arguments, spec)
-
-    def can_draw(self, render_mode: str) -> bool:
-        """False only where the env's class says so. Gymnasium can show any frames in a window."""
-        metadata = getattr(self.spec.entry_point, "metadata", None)
-        modes = metadata.get("render_modes", []) if isinstance(metadata, dict) else [render_mode]
-        return render_mode in modes or "rgb_array" in modes
+        if isinstance(self.spec.entry_point, str):
+            creator = load_env_creator(self.spec.entry_point)
+            self.spec = dataclasses.replace(self.spec, entry_point=creator)
 
     def make(self, render_mode: str | None = None) -> gym.Env:
-        if render_mode and not self.can_draw(render_mode):
-            raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
         drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+        # Only a class says what it can draw. Gymnasium can show any frames in a window.
+        metadata = getattr(self.spec.entry_point, "metadata", {"render_modes": ["rgb_array"]})
+        if drawing and {render_mode, "rgb_array"}.isdisjoint(metadata.get("render_modes", [])):
+            raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
         return gym.make(self.spec, **self.arguments | drawing)
 
     def notes(self) -> dict[str, Any]:
@@ -73,18 +67,6 @@ class Task:
         return cls(env_id, {**parse_assignments(map(str, texts if is_same else [])), **arguments})
 
 
-def _check_arguments(arguments: Mapping[str, Any], spec: EnvSpec) -> None:
-    if arguments.get("render_mode") == "human":  # it would be saved, and slow every later test
-        raise ValueError("leave out render_mode=human: `slstd play` shows a trained agent")
-    if not arguments or not callable(spec.entry_point):
-        return
-    parameters = inspect.signature(spec.entry_point).parameters
-    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        return
-    known = [*parameters, "max_episode_steps", "disable_env_checker"]
-    require_known(arguments, known, f"{spec.id} has no argument")
-
-
 def _as_typed(key: str, value: Any) -> str:
     with suppress(ValueError):
         if repr(parse_value(repr(value))) == repr(value):
@@ -93,18 +75,3 @@ def _as_typed(key: str, value: Any) -> str:
         f"the env argument {key} cannot be saved with the results. Give numbers, "
         "quoted strings, lists or dicts, and others as the kwargs of gym.register."
     )
-
-
-def _find_spec(env_id: str) -> EnvSpec:
-    module, name = split_reference(env_id)
-    if name in gym.registry:
-        return gym.registry[name]
-    if callable(creator := getattr(module, name, None)):
-        return EnvSpec(name, creator)
-    known = {other.rpartition("/")[2].lower(): other for other in reversed(gym.registry)}
-    classes = inspect.getmembers(module, inspect.isclass)
-    known |= {key.lower(): key for key, kind in classes if issubclass(kind, gym.Env)}
-    nearest = difflib.get_close_matches(name.rpartition("/")[2].lower(), known, n=1)
-    guess = f"Did you mean {known[nearest[0]]}? " if nearest else ""
-    advice = "" if module else "Name one of your own as module:Env-v0."
-    raise ValueError(f"no environment {name!r} is registered. {guess}{advice}".strip())

@@ -1,22 +1,19 @@
 """A training run kept in a folder, from which it can go on."""
 
-import csv
 import math
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from slstd_agents.agents import Agent
 from slstd_agents.harness import figures, folders
 from slstd_agents.harness.catalogue import DEFAULT_AGENT, AgentChoice, build_agent, settings_of
 from slstd_agents.harness.saved_agents import open_saved, saveable_class, write_settings
-from slstd_agents.harness.tables import aligned, rounded, write_rows
+from slstd_agents.harness.tables import aligned, read_rows, rounded, write_rows
 from slstd_agents.harness.tasks import Task
 from slstd_agents.settings import checked
 
@@ -25,85 +22,76 @@ CHECKPOINT_SECONDS = 30.0
 # Unless `eval_every` says otherwise, a run has this many evaluations, at most this far apart.
 EVALUATIONS, LONGEST_GAP = 20, 10_000
 MOST_DOTS = 3_000  # training episodes in the figure
-_CURVE_COLUMNS = ("steps", "mean_return", "std_return", "mean_length")
-_EPISODE_COLUMNS = ("steps", "return", "length")
-_ADVICE = "Resume with the same options, or start a new run with another --out."
-
-Row = tuple[float, ...]
+_CURVE = {"steps": int, "mean_return": float, "std_return": float, "mean_length": float}
+_EPISODES = {"steps": int, "return": float, "length": int}
 
 
-@dataclass
 class Run:
     """An agent in training, and the folder that it is saved in. Prints as a summary."""
 
-    folder: Path
-    agent: Agent
-    task: Task
-    earlier_curve: list[Row] = field(default_factory=list)  # from before it was resumed
-    earlier_episodes: list[Row] = field(default_factory=list)
-    best: dict[str, Any] | None = None  # the saved best policy's `steps` and `mean_return`
-    limited: bool = True  # whether the env has a time limit
+    def __init__(self, folder: Path, agent: Agent, task: Task) -> None:
+        """Takes up what the folder holds. `agent.notes` has the keys of `DEFAULT_PLAN`."""
+        self.folder, self.agent, self.task = folder, agent, task
+        spread_out = min(math.ceil(agent.notes["steps"] / EVALUATIONS), LONGEST_GAP)
+        self.eval_every = agent.notes["eval_every"] or spread_out
+        self._earlier_curve, episodes = (
+            [row for row in read_rows(folder / name, columns) if row[0] <= agent.steps]
+            for name, columns in ((folders.CURVE, _CURVE), (folders.EPISODES, _EPISODES))
+        )
+        for episode in episodes:
+            agent.history.add_episode(*episode)
+        best = folder / folders.BEST_POLICY
+        self._best = open_saved(best).notes.get("best") if best.exists() else None
+        self._next_save = 0.0
 
     @property
-    def curve(self) -> list[Row]:
+    def curve(self) -> list[tuple[float, ...]]:
         """(steps, mean return, its deviation, mean length) for each greedy evaluation."""
         recent = self.agent.history.evaluations.items()
-        return self.earlier_curve + [(n, e.mean, e.std, float(e.lengths.mean())) for n, e in recent]
+        return self._earlier_curve + [(n, e.mean, e.std, e.lengths.mean()) for n, e in recent]
 
-    @property
-    def episodes(self) -> list[Row]:
-        """(steps, return, length) for each training episode."""
-        history = self.agent.history
-        recent = zip(history.steps, history.returns, history.lengths, strict=True)
-        return [*self.earlier_episodes, *recent]
+    def save_when_due(self, _: Agent) -> None:
+        if time.monotonic() >= self._next_save:
+            self.save()
+            self._next_save = time.monotonic() + CHECKPOINT_SECONDS
 
     def save(self) -> None:
         """The agent goes last, so that the other files are never behind it."""
         history = self.agent.history
-        if history.best_policy is not None and history.best_step is not None:
+        if history.best_step is not None:
             mean = history.evaluations[history.best_step].mean
             found = {"steps": history.best_step, "mean_return": mean}
-            if found != self.best and (self.best is None or mean >= self.best["mean_return"]):
+            if found != self._best and (self._best is None or mean >= self._best["mean_return"]):
                 history.best_policy.notes["best"] = found
                 history.best_policy.save(self.folder / folders.BEST_POLICY)
-                self.best = found
-        write_rows(self.folder / folders.CURVE, _CURVE_COLUMNS, self.curve)
-        write_rows(self.folder / folders.EPISODES, _EPISODE_COLUMNS, self.episodes)
+                self._best = found
+        episodes = zip(history.steps, history.returns, history.lengths, strict=True)
+        write_rows(self.folder / folders.CURVE, _CURVE, self.curve)
+        write_rows(self.folder / folders.EPISODES, _EPISODES, list(episodes))
+        write_settings(self.folder, self.agent, eval_every=self.eval_every)
         self.agent.save(self.folder / folders.AGENT)
 
     def draw(self) -> None:
         title = f"{self.agent.kind} on {self.task.env_id}, seed {self.agent.seed}"
         path, threshold = self.folder / folders.FIGURE, self.task.spec.reward_threshold
+        history = self.agent.history
         with figures.learning_curves(path, title, "Return", threshold) as axes:
-            if episodes := self.episodes:
-                steps, returns, _ = np.array(episodes[:: len(episodes) // MOST_DOTS + 1]).T
-                axes.plot(steps, returns, ".", color="#9aa5b1", ms=4, label="Training episode")
+            stride = len(history.steps) // MOST_DOTS + 1
+            dots = history.steps[::stride], history.returns[::stride]
+            axes.plot(*dots, color="#9aa5b1", marker=".", ls="", ms=4, label="Training episode")
             if self.curve:
                 steps, mean, spread, _ = np.array(self.curve).T
-                style = {"color": figures.COLOURS[0], "label": "Greedy policy, mean ± sd"}
-                band = mean - spread, mean + spread
-                figures.draw_band(axes, steps, mean, *band, marker="o", ms=4, **style)
+                band = mean, mean - spread, mean + spread
+                figures.draw_band(axes, steps, *band, label="Greedy policy, mean ± sd")
 
     def __str__(self) -> str:
-        lines = [("steps", f"{self.agent.steps:,}, with {len(self.episodes):,} whole episodes")]
-        if self.episodes and not self.curve:
-            lines.append(("last episode's return", rounded(self.episodes[-1][1])))
-        if self.curve:
-            _, mean, spread, length = self.curve[-1]
-            threshold = self.task.spec.reward_threshold
-            goal = "" if threshold is None else f" (threshold {rounded(threshold)})"
-            lines.append(("greedy return", f"{rounded(mean)} ± {rounded(spread)}{goal}"))
-            lines.append(("episode length", rounded(length)))
-        if self.best is not None:
-            best = f"{rounded(self.best['mean_return'])} at step {self.best['steps']:,}"
+        history = self.agent.history
+        lines = [("steps", f"{self.agent.steps:,}, with {len(history.steps):,} whole episodes")]
+        if history.evaluations:
+            lines.append(("last test", str(history.evaluations[max(history.evaluations)])))
+        if self._best is not None:
+            best = f"{rounded(self._best['mean_return'])} at step {self._best['steps']:,}"
             lines.append(("best test", f"{best}, kept as {folders.BEST_POLICY}"))
-        for last in list(self.agent.history.evaluations.values())[-1:]:
-            if last.capped.any():
-                cut = f"{last.capped.sum()} of the last evaluation's episodes were cut off"
-                lines.append(("note", f"{cut} at {last.max_steps:,} steps"))
-        if not self.episodes and not self.limited:
-            advice = "For fresh starts, set a time limit: --env-arg max_episode_steps=200"
-            lines.append(("note", f"no training episode ended. {advice}"))
         return aligned(lines)
 
 
@@ -135,112 +123,66 @@ def train(
         settings: The agent's, `gamma` and `model` included.
         env_args: Keywords of `gym.make`.
     """
-    out = Path(out).expanduser()
-    kind = saveable_class(agent or DEFAULT_AGENT)
+    out, kind = Path(out).expanduser(), saveable_class(agent or DEFAULT_AGENT)
     asked = ("steps", steps, 1), ("eval_every", eval_every, 1), ("eval_episodes", eval_episodes, 0)
     given = {key: checked(key, n, int, least) for key, n, least in asked if n is not None}
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
     if resume:
-        run = _reopen(out, agent, env_id, env_args or {})
-        task, notes = run.task, run.agent.notes
+        learner, task = _reopen(out, agent, env_id, env_args or {}, seed, settings or {})
+        plan = learner.notes | given
+        if plan["steps"] < learner.steps:
+            raise ValueError(f"{out} is already at {learner.steps:,} steps. --steps is the total.")
     else:
         stale = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
-        task, notes = Task(env_id, env_args), {}
-    plan = {key: notes.get(key, default) for key, default in DEFAULT_PLAN.items()} | given
+        task = Task(env_id, env_args)
+        plan = task.notes() | DEFAULT_PLAN | given
 
     with task.make() as env, task.make() if plan["eval_episodes"] else nullcontext() as eval_env:
-        if resume:
-            _require_same_run(run, env, plan["steps"], seed, settings or {})
-        else:
+        if not resume:
             spaces = env.observation_space, env.action_space
-            run = Run(out, build_agent(kind, *spaces, settings or {}, seed or 0), task)
-            run.agent.notes = task.notes()
+            learner = build_agent(kind, *spaces, settings or {}, seed or 0)
             for path in stale:
                 path.unlink()
-        run.agent.notes |= plan
-        run.limited = bool(env.spec and env.spec.max_episode_steps)
-        _learn(run, env, eval_env, progress)
+        learner.notes = plan
+        run = Run(out, learner, task)
+        try:
+            if learner.steps < plan["steps"]:
+                learner.learn(
+                    env,
+                    plan["steps"] - learner.steps,
+                    progress=progress,
+                    callback=run.save_when_due,
+                    eval_every=None if eval_env is None else run.eval_every,
+                    eval_episodes=plan["eval_episodes"],
+                    eval_env=eval_env,
+                )
+        finally:
+            if learner.steps:
+                run.save()
+                run.draw()
     return run
 
 
-def _learn(run: Run, env: gym.Env, eval_env: gym.Env | None, progress: bool) -> None:
-    agent, steps = run.agent, run.agent.notes["steps"]
-    every = agent.notes["eval_every"] or min(math.ceil(steps / EVALUATIONS), LONGEST_GAP)
-    write_settings(run.folder, agent, eval_every=every)
-    due = 0.0
-
-    def checkpoint(_: Agent) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            run.save()
-            due = time.monotonic() + CHECKPOINT_SECONDS
-
-    try:
-        if agent.steps < steps:
-            agent.learn(
-                env,
-                steps - agent.steps,
-                progress=progress,
-                callback=checkpoint,
-                eval_every=None if eval_env is None else every,
-                eval_episodes=agent.notes["eval_episodes"],
-                eval_env=eval_env,
-            )
-    finally:
-        if agent.steps:
-            run.save()
-            run.draw()
-        else:  # nothing to keep, so leave the folder free for another try
-            (run.folder / folders.SETTINGS).unlink()
-
-
 def _reopen(
-    folder: Path, kind: AgentChoice | None, env_id: str, env_args: Mapping[str, Any]
-) -> Run:
-    if not (folder / folders.AGENT).exists():
+    folder: Path,
+    kind: AgentChoice | None,
+    env_id: str,
+    env_args: Mapping[str, Any],
+    seed: int | None,
+    settings: Mapping[str, Any],
+) -> tuple[Agent, Task]:
+    """The saved run's agent and task, unless the options contradict them."""
+    agent = open_saved(folder, kind) if (folder / folders.AGENT).exists() else None
+    if not isinstance(agent, Agent) or not agent.notes.keys() >= DEFAULT_PLAN.keys():
         raise FileNotFoundError(
             f"there is no run to resume in {folder}. Name its folder with --out, "
             "or leave out --resume to start one."
         )
-    agent = open_saved(folder, kind)
-    if not isinstance(agent, Agent) or "eval_every" not in agent.notes:
-        raise ValueError(f"{folder / folders.AGENT} was not saved by a training run")
-    curve = _read_rows(folder / folders.CURVE, (int, float, float, float), agent.steps)
-    episodes = _read_rows(folder / folders.EPISODES, (int, float, int), agent.steps)
-    best = folder / folders.BEST_POLICY
-    found = open_saved(best).notes.get("best") if best.exists() else None
     task = Task.from_notes(agent.notes, env_id, env_args)
-    return Run(folder, agent, task, curve, episodes, found)
-
-
-def _read_rows(path: Path, kinds: tuple[type, ...], last_step: int) -> list[Row]:
-    if not path.exists():
-        return []
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            cells = list(csv.reader(file))[1:]
-        rows = [tuple(kind(cell) for kind, cell in zip(kinds, row, strict=True)) for row in cells]
-    except (ValueError, csv.Error) as error:
-        raise ValueError(
-            f"{path} has been changed ({error}). Restore it, or delete it to go on without it."
-        ) from None
-    return [row for row in rows if row[0] <= last_step]
-
-
-def _require_same_run(
-    run: Run, env: gym.Env, steps: int, seed: int | None, settings: Mapping[str, Any]
-) -> None:
-    saved = run.agent
-    earlier = {"seed": saved.seed, **saved.notes, **settings_of(saved)}
-    asked = {"seed": saved.seed if seed is None else seed, **run.task.notes()}
-    folders.require_same(run.folder, earlier, asked, _ADVICE)
+    asked = {"seed": agent.seed if seed is None else seed, **task.notes()}
     if settings:
-        twin = build_agent(type(saved), env.observation_space, env.action_space, settings, 0)
-        asked = {key: value for key, value in settings_of(twin).items() if key in settings}
-        folders.require_same(run.folder, earlier, asked, _ADVICE)
-    if steps < saved.steps:
-        raise ValueError(
-            f"{run.folder} is already at {saved.steps:,} steps. --steps is the total, "
-            "so give a larger number to go on."
-        )
+        twin = build_agent(type(agent), agent.observation_space, agent.action_space, settings, 0)
+        asked |= {key: value for key, value in settings_of(twin).items() if key in settings}
+    folders.require_same(folder, {"seed": agent.seed, **agent.notes, **settings_of(agent)}, asked)
+    return agent, task

@@ -25,14 +25,7 @@ def _import(source: str) -> ModuleType:
     # Last, so that a user's file cannot stand in for a library that is imported later.
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
-    try:
-        module = importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise
-        raise ModuleNotFoundError(
-            f"there is no module {name!r} in {folder.resolve()} or among the installed packages"
-        ) from None
+    module = importlib.import_module(name)
     own = folder / f"{name}.py"
     if own.exists() and not own.samefile(getattr(module, "__file__", None) or folder):
         raise ImportError(f"{own} has the name of another module: rename it")
@@ -54,10 +47,8 @@ def pickle_with_users_code(values: Iterable[object]) -> list[bytes]:
     registered = cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            is_users = isinstance(module, ModuleType) and is_users_code(
-                vars(module).get("__file__")
-            )
-            if is_users and name == module.__name__ and name not in registered:
+            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            if is_users_code(file) and name == module.__name__ and name not in registered:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         return list(map(cloudpickle.dumps, values))

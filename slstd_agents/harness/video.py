@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,19 @@ from typing import Any
 import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
+from gymnasium.wrappers import TransformObservation
 
 from slstd_agents.harness.folders import PathLike
 from slstd_agents.logs import Transitions
 from slstd_agents.persistence.files import replacing
 
-FORMATS = (".gif", ".mp4")
 FASTEST_GIF = 50  # frames a second; browsers slow down anything faster
-# H.264 needs even sides, and most players need yuv420p.
-_MP4 = {
-    "codec": "libx264",
-    "output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-preset", "veryfast", "-crf", "20"],
+# H.264 needs even sides. A GIF starts as a lossless film.
+_H264 = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-preset", "veryfast", "-crf", "20"]
+_ENCODINGS: dict[str, dict[str, Any]] = {
+    ".mp4": {"codec": "libx264", "output_params": _H264},
+    ".gif": {"codec": "qtrle", "pix_fmt_out": "rgb24"},
 }
-_LOSSLESS = {"codec": "qtrle", "pix_fmt_out": "rgb24"}
 
 
 def record(
@@ -39,14 +40,16 @@ def record(
     or `episodes` is reached.
     """
     suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
+    if suffix not in _ENCODINGS:
         raise ValueError(f"cannot write {path}: a video's name must end in .gif or .mp4")
     if env.render_mode != "rgb_array":
         raise ValueError('to be filmed, the env must be made with render_mode="rgb_array"')
     with replacing(path) as target, tempfile.TemporaryDirectory() as scratch:
         film = Path(scratch, "film.mov")
-        with closing(_Camera(env, film, _MP4 if suffix == ".mp4" else _LOSSLESS)) as camera:
-            played = Transitions.collect(camera, policy, steps=steps, episodes=episodes, seed=seed)
+        with closing(_shoot(env, film, _ENCODINGS[suffix])) as shots:
+            # The wrapper calls this after each reset and step, and the observation is unchanged.
+            filmed: Any = TransformObservation(env, lambda obs: next(shots) or obs, None)
+            played = Transitions.collect(filmed, policy, steps=steps, episodes=episodes, seed=seed)
         if suffix == ".mp4":  # which also shows up a film that a full disk cut short
             _convert(film, "-c", "copy", "-movflags", "+faststart", target)
         else:
@@ -62,50 +65,22 @@ def frame_rate(env: gym.Env) -> float:
     return float(env.metadata.get("render_fps") or 30)
 
 
-class _Camera(gym.Wrapper):
-    def __init__(self, env: gym.Env, path: Path, encoding: dict[str, Any]) -> None:
-        super().__init__(env)
-        self._path, self._encoding = path, encoding
-        self._shape: tuple[int, ...] = ()
-        self._writer: Any = None
-
-    def reset(self, **options: Any) -> Any:
-        result = self.env.reset(**options)
-        self._shoot()
-        return result
-
-    def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self._shoot()
-        return result
-
-    def close(self) -> None:
-        """Finish the film. The env is the caller's, and stays open."""
-        if self._writer is not None:
-            self._writer.close()
-
-    def _shoot(self) -> None:
-        frame = np.asarray(self.env.render())
-        if frame.ndim == 3 and frame.shape[2] == 4:  # as Matplotlib's canvas gives it
-            frame = frame[..., :3]
-        if frame.dtype != np.uint8 or frame.shape != (self._shape or (*frame.shape[:2], 3)):
-            raise ValueError(
-                f"the env rendered {frame.dtype} of shape {frame.shape}; "
-                f"expected uint8 of shape {self._shape or '(height, width, 3)'}"
-            )
-        if self._writer is None:
-            self._shape = frame.shape
-            self._writer = imageio_ffmpeg.write_frames(
-                str(self._path),
-                (frame.shape[1], frame.shape[0]),
-                fps=frame_rate(self.env),
-                quality=None,
-                macro_block_size=1,
-                ffmpeg_log_level="error",
-                **self._encoding,
-            )
-            self._writer.send(None)
-        self._writer.send(np.ascontiguousarray(frame))
+def _shoot(env: gym.Env, film: Path, encoding: dict[str, Any]) -> Generator[None, None, None]:
+    """Adds the env's present frame to the film each time that it is advanced."""
+    frame = np.atleast_3d(np.asarray(env.render()))
+    height, width = frame.shape[:2]
+    options = {"quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error", **encoding}
+    writer = imageio_ffmpeg.write_frames(str(film), (width, height), fps=frame_rate(env), **options)
+    with closing(writer):
+        writer.send(None)
+        while frame.dtype == np.uint8 and frame.shape in ((height, width, 3), (height, width, 4)):
+            writer.send(np.ascontiguousarray(frame[..., :3]))  # Matplotlib's canvas has an alpha
+            yield
+            frame = np.asarray(env.render())
+    raise ValueError(
+        f"the env rendered {frame.dtype} of shape {frame.shape}; "
+        "expected uint8 of shape (height, width, 3), the same in every frame"
+    )
 
 
 def _convert(film: Path, *arguments: str | Path) -> None:

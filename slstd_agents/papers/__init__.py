@@ -1,1 +1,1 @@
-"""The experiments of the two source papers."""
+"""The source papers' experiments. Each `run(out, ...)` fills that folder and returns its tables."""

@@ -14,12 +14,10 @@ import numpy as np
 from slstd_agents import limits, prediction
 from slstd_agents.arrays import Floats
 from slstd_agents.harness.figures import draw_band, drawing
-from slstd_agents.harness.tables import aligned
+from slstd_agents.harness.tables import aligned, write_rows
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Spiral
-from slstd_agents.papers.report import Report
 from slstd_agents.rollout.progress import progress_bar
-from slstd_agents.settings import checked
 
 CHAIN_ID = "slstd/TsitsiklisChain-v0"
 # Soon after 200 transitions TD's steps span whole turns of the spiral, and throw θ at random to
@@ -30,42 +28,27 @@ OVERFLOW = limits.MAGNITUDE  # the error of a run whose values are no longer fin
 
 Method = Callable[..., prediction.ValueEstimator]
 # The paper's settings. It gives none for GTD2, which takes TDC's, and leaves the guard open.
+_SLSTD = partial(prediction.SLSTD, prior=1e4, value_prior=1.0, next_prior=1.0, guard="floor")
 METHODS: dict[str, Method] = {
-    "slstd": partial(
-        prediction.SLSTD,
-        prior=1e4,
-        value_prior=1.0,
-        next_prior=1.0,
-        transform="scaled",
-        guard="floor",
-    ),
+    "slstd": partial(_SLSTD, transform="scaled"),
     "tdc": partial(prediction.TDC, learning_rate=0.1, helper_rate=0.01),
     "gtd2": partial(prediction.GTD2, learning_rate=0.1, helper_rate=0.01),
     "td": partial(prediction.TD, learning_rate=2e-3),
 }
-_LOOKS = {
-    "slstd": ("sLSTD", "#0072b2"),
-    "tdc": ("TDC", "#009e73"),
-    "gtd2": ("GTD2", "#cc79a7"),
-    "td": ("TD", "#d55e00"),
-}
+VARIANTS = {f"slstd, {name}": partial(_SLSTD, transform=name) for name in ("plain", "stirling")}
 
 
-def run(*, trials: int = 100, seed: int = 0) -> Report:
-    trials, seed = checked("trials", trials, int, 1), checked("seed", seed, int)
-    variants = {
-        f"slstd, {transform}": partial(METHODS["slstd"], transform=transform)
-        for transform in ("plain", "stirling")
-    }
-    errors = run_trials(METHODS | variants, trials, seed)
+def run(out: Path, *, trials: int = 100, seed: int = 0) -> str:
+    errors = run_trials({**METHODS, **VARIANTS}, trials, seed)
     rows = [
-        (name, trial, transitions, error)
+        (name, trial, CHECKPOINTS[place], error)
         for name in METHODS
-        for trial, curve in enumerate(errors[name].tolist())
-        for transitions, error in zip(CHECKPOINTS, curve, strict=True)
+        for (trial, place), error in np.ndenumerate(errors[name])
     ]
-    header = ("agent", "trial", "transitions", "error")
-    return Report(tabulate(errors), header, rows, {"chain.png": partial(draw, errors)})
+    write_rows(out / "results.csv", ("agent", "trial", "transitions", "error"), rows)
+    draw(errors, out / "chain.png")
+    title = f"Tsitsiklis chain, {trials} trials: median error after so many transitions"
+    return f"{title}\n{tabulate(errors)}\nThe last two rows change sLSTD's scaled transform."
 
 
 def run_trials(methods: dict[str, Method], trials: int, seed: int) -> dict[str, Floats]:
@@ -97,43 +80,25 @@ def error_curve(estimator: prediction.ValueEstimator, walk: Transitions) -> list
 
 def tabulate(errors: dict[str, Floats]) -> str:
     shown = (0, 10, 100, CHECKPOINTS[-1])
-    rows = [["", *(f"{count:,}" for count in shown), "quartiles at the end", "converged", "grown"]]
+    rows = [["", *shown, f"trials that end under {CONVERGED}", "above their start"]]
     for name, curves in errors.items():
-        medians = [np.median(curves[:, CHECKPOINTS.index(count)]) for count in shown]
-        final = curves[:, -1]
-        rows.append(
-            [
-                name,
-                *(f"{median:.3g}" for median in medians),
-                "{:.3g} to {:.3g}".format(*np.quantile(final, [0.25, 0.75])),
-                f"{100 * np.mean(final < CONVERGED):.0f} %",
-                f"{100 * np.mean(final > curves[:, 0]):.0f} %",
-            ]
-        )
-    return (
-        f"Tsitsiklis chain, {len(final)} trials: median error after so many transitions\n"
-        f"{aligned(rows)}\n\n"
-        f"A trial has converged if its final error is under {CONVERGED}, and grown if that is "
-        "above the first.\nThe last two rows change sLSTD's scaled transform."
-    )
+        medians = np.median(curves, axis=0)[np.isin(CHECKPOINTS, shown)]
+        shares = 100 * np.mean([curves[:, -1] < CONVERGED, curves[:, -1] > curves[:, 0]], axis=1)
+        rows.append([name, *(f"{x:.3g}" for x in medians), *(f"{x:.0f} %" for x in shares)])
+    return aligned(rows)
 
 
 def draw(errors: dict[str, Floats], path: Path) -> None:
     with drawing(path, (9.5, 4)) as figure:
-        sizes, shares = figure.subplots(1, 2, width_ratios=(3, 2))
-        for name, (label, colour) in _LOOKS.items():
+        sizes, shares = figure.subplots(1, 2, width_ratios=(3, 2), sharex=True)
+        for name in METHODS:
             # An error can underflow to 0, which a logarithmic axis cannot show.
             band = np.quantile(errors[name], [0.5, 0.25, 0.75], axis=0).clip(1e-12)
-            draw_band(sizes, CHECKPOINTS, *band, color=colour, label=label, linewidth=2)
-            converged = 100 * np.mean(errors[name] < CONVERGED, axis=0)
-            shares.plot(CHECKPOINTS, converged, color=colour, linewidth=2)
-        sizes.axhline(errors["td"][0, 0], color="black", linestyle=":", linewidth=1)
-        title = f"Median of {len(errors['td'])} trials, with their quartiles"
-        sizes.set(yscale="log", ylim=(1e-3, 1e2), ylabel="Error ‖V − V*‖", title=title)
-        title = f"Trials with an error under {CONVERGED}"
-        shares.set(ylim=(-2, 100), ylabel="Per cent", title=title)
+            draw_band(sizes, CHECKPOINTS, *band, label=name)
+            shares.plot(CHECKPOINTS, 100 * np.mean(errors[name] < CONVERGED, axis=0))
+        sizes.set_title(f"Median of {len(errors['td'])} trials, with their quartiles")
+        sizes.set(yscale="log", ylim=(1e-3, 1e2), xlabel="Transitions", ylabel="Error ‖V − V*‖")
+        sizes.set_xscale("symlog", linthresh=1, linscale=0.3)
         sizes.legend(loc="lower left")
-        for axes in (sizes, shares):
-            axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-            axes.set_xticks((0, 1, 10, 100), ("0", "1", "10", "100"))
-            axes.set(xlabel="Transitions", xlim=(0, 1.2 * CHECKPOINTS[-1]))
+        shares.set_title(f"Trials with an error under {CONVERGED}")
+        shares.set(xlim=(0, None), ylim=(-2, 100), xlabel="Transitions", ylabel="Per cent")

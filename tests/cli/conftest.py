@@ -1,4 +1,5 @@
 import shlex
+import signal
 import sys
 
 import pytest
@@ -20,4 +21,6 @@ def slstd(tmp_path, monkeypatch, capsys):
         assert exit.value.code == status, printed
         return printed
 
-    return run
+    usual = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, usual)

@@ -39,7 +39,7 @@ def test_help_names_every_agent_and_loads_nothing_heavy():
 
 def test_train_leaves_what_the_python_call_learns(slstd):
     slstd(
-        f"{TRAIN} --steps 6e2 --seed 3 --set gamma=0.9 --set model=Fourier(4) --env-arg inflow=0.2"
+        f"{TRAIN} --steps 600 --seed 3 --set gamma=0.9 --set model=Fourier(4) --env-arg inflow=0.2"
     )
     env = gym.make("Tank-v0", inflow=0.2)
     model = models.Linear(models.Fourier(4))
@@ -93,6 +93,31 @@ def test_resuming_keeps_a_better_policy_from_before(slstd):
     assert load("run/best_policy.npz").notes["best"]["steps"] == 200
 
 
+def test_a_schedule_for_epsilon_is_followed_and_resumed(slstd):
+    line = "train CartPole-v1 --agent slstd-q --set 'epsilon=LinearDecay(1.0, 0.05, 500)'"
+    saved = "runs/CartPole-v1_slstd-q_0/agent.npz"
+    slstd(f"{line} --steps 100")
+    assert load(saved).epsilon == pytest.approx(0.81)
+    slstd(f"{line} --steps 400 --resume")
+    assert load(saved).epsilon == pytest.approx(0.24)
+    assert "steps=500" in slstd(f"{line.replace('500', '900')} --steps 600 --resume", 1)
+    slstd("train CartPole-v1 --agent slstd-q --steps 600 --resume")
+    assert (load(saved).steps, load(saved).epsilon) == (600, 0.05)
+
+
+def test_resuming_drops_rows_that_are_ahead_of_the_agent_and_refuses_changed_ones(slstd):
+    slstd(f"{TRAIN} --steps 200")
+    shutil.copy("run/agent.npz", "earlier.npz")
+    slstd(f"{TRAIN} --steps 400 --resume")
+    expected = {name: contents("run")[name] for name in ("curve.csv", "episodes.csv")}
+    shutil.copy("earlier.npz", "run/agent.npz")
+    slstd(f"{TRAIN} --steps 400 --resume")
+    assert expected.items() <= contents("run").items()
+    assert pd.read_csv("run/episodes.csv").steps.tolist() == list(range(20, 401, 20))
+    Path("run/curve.csv").write_text("steps;mean_return\n200;-1,5\n")
+    assert "curve.csv has been changed" in slstd(f"{TRAIN} --steps 600 --resume", 1)
+
+
 def test_resuming_goes_on_to_the_runs_own_total(slstd):
     slstd(f"{TRAIN} --steps 250 --env-arg fail_at=150", 1)
     slstd("train Tank-v0 --out run --resume")
@@ -102,7 +127,7 @@ def test_resuming_goes_on_to_the_runs_own_total(slstd):
 def test_with_no_tests_the_env_is_made_once_and_only_trained_on(slstd, monkeypatch):
     made, make = [], gym.make
     monkeypatch.setattr(gym, "make", lambda *a, **k: made.append(make(*a, **k)) or made[-1])
-    assert "max_episode_steps" in slstd("train tank:Tank --steps 50 --eval-episodes 0 --out run")
+    slstd("train tank:Tank --steps 50 --eval-episodes 0 --out run")
     assert [env.unwrapped.steps for env in made] == [50]
     slstd("train tank:Tank --steps 60 --resume --out run")
     assert [env.unwrapped.steps for env in made] == [50, 10]
@@ -138,22 +163,22 @@ def test_an_error_in_the_env_shows_its_place_and_keeps_the_work(slstd):
     ("line", "status", "cause"),
     [
         ("trian Tank-v0", 2, "No such command 'trian'"),
-        ("train cartpole", 1, "Did you mean CartPole-v1"),
-        ("train nowhere:Tank-v0", 1, "no module 'nowhere'"),
+        ("train cartpole", 1, "Did you mean: `CartPole`"),
+        ("train nowhere:Tank-v0", 1, "No module named 'nowhere'"),
         ("train Tank-v0 --agent fited", 1, "Did you mean 'fitted-q'"),
         ("train Tank-v0 --agent [/bold]", 1, "no agent '[/bold]'"),
-        ("train Tank-v0 --agent dqn", 1, "only in a comparison"),
+        ("train Tank-v0 --agent dqn", 1, "no agent 'dqn'"),
         ("train Tank-v0 --set gamma=2", 1, "at most 1"),
         ("train Tank-v0 --set model=Furier", 1, "Did you mean 'Fourier'"),
         ("train Tank-v0 --set model=MLP(hiden=3)", 1, "Did you mean 'hidden'"),
-        ("train Tank-v0 --env-arg inflw=1", 1, "Did you mean 'inflow'"),
-        ("train Tank-v0 --env-arg render_mode=human", 1, "slstd play"),
-        ("train tank:Tnak", 1, "Did you mean Tank?"),
-        ("train Tank-v0 --steps 0", 2, "at least 1"),
-        ("train Tank-v0 --steps 1.5", 2, "whole number"),
+        ("train Tank-v0 --env-arg inflw=1", 1, "unexpected keyword argument 'inflw'"),
+        ("train tank:Tnak", 1, "`Tnak` doesn't exist"),
+        ("train Tank-v0 --steps 0", 2, "Invalid value for '--steps'"),
+        ("train Tank-v0 --steps 1.5", 2, "Invalid value for '--steps'"),
         ("train Tank-v0 --resume", 1, "no run to resume"),
-        ("fit missing.csv", 1, "missing.csv: No such file"),
-        ("play missing.npz", 1, "missing.npz: No such file"),
+        ("reproduce chain --jobs 2", 1, "chain has no option 'jobs'"),
+        ("fit missing.csv", 1, "No such file or directory: 'missing.csv'"),
+        ("play missing.npz", 1, "No such file or directory: 'missing.npz'"),
         ("compare Tank-v0 fitted-q fitted-q", 1, "two agents"),
         ("compare Tank-v0 fitted-q(gama=1)", 1, "Did you mean 'gamma'"),
         ("compare Pendulum-v1 dqn", 1, "needs Discrete actions"),
@@ -199,14 +224,13 @@ def test_fit_report_and_exported_controller(slstd):
     table = pd.DataFrame({**states, "force": 50 * (log.actions - 1), "score": log.rewards})
     table.assign(fell=log.terminated).to_csv("rig.csv", sep=";", decimal=",", index=False)
 
-    printed = slstd("fit rig.csv", 1)
-    assert "no action column" in printed and "--action" in printed
+    assert "no action column. Name it with the `action` option" in slstd("fit rig.csv", 1)
     columns = "--action force --reward score --terminated fell --observations angle,rate"
-    assert "leave out --env" in slstd(f"fit rig.csv {columns} --env {PENDULUM}", 1)
+    assert "Discrete(3)" in slstd(f"fit rig.csv {columns} --env {PENDULUM}", 1)
     printed = slstd(f"fit rig.csv {columns} --out run")
     agent = load("run/agent.npz")
     assert "0 = -50, 1 = 0, 2 = 50" in printed and agent.notes["action_levels"] == [-50, 0, 50]
-    assert ": converged at iteration" in printed and "little data" not in printed
+    assert "fitted-q: converged" in printed and "little data" not in printed
     starts = log.observations[np.roll(log.terminated, 1)]
     assert f"{agent.q_values(starts).max(axis=1).mean():.4g} at the episodes' starts" in printed
     assert evaluate(agent, PENDULUM, episodes=2, seed=0).lengths.mean() > 500
@@ -220,12 +244,17 @@ def test_fit_report_and_exported_controller(slstd):
     assert [act(obs) for obs in starts.tolist()] == agent.predict(starts)[0].tolist()
 
 
+def test_named_actions_are_not_taken_for_an_envs_own(slstd):
+    Path("log.csv").write_text("x,next_x,action,reward,terminated\n0,1,up,0,0\n1,0,down,1,0\n")
+    assert "actions are names" in slstd("fit log.csv --env FrozenLake-v1", 1)
+
+
 def test_fit_minimises_the_cost_of_one_recording(slstd):
     pushes = np.random.default_rng(0).choice([-0.1, 0.1], 500)
     level = np.sin(np.cumsum(pushes))
     pd.DataFrame({"level": level, "u": pushes, "cost": pushes > 0}).to_csv("rig.csv", index=False)
-    printed = slstd("fit rig.csv --cost cost", 1)
-    assert "`episode=False`" in printed and "False as none: --episode none" in printed
+    assert "`episode=False`" in slstd("fit rig.csv --cost cost", 1)
+    slstd("fit rig.csv --cost cost --episode False --step False")
     slstd("fit rig.csv --cost cost --episode none --step none --set gamma=0.5 --out run")
     assert not load("run/agent.npz").predict(level[:, None])[0].any()
 
@@ -268,6 +297,18 @@ def test_frames_may_have_an_alpha_channel(tmp_path, monkeypatch):
     env = gym.make("Tank-v0", render_mode="rgb_array", disable_env_checker=True)
     record(lambda _: 0, env, tmp_path / "a.gif", steps=2)
     assert np.allclose(iio.imread(tmp_path / "a.gif")[..., :3], 200, atol=2)
+
+
+@pytest.mark.parametrize(
+    "frames", [[np.zeros((8, 8, 3))], [np.zeros((n, 8, 3), "u1") for n in (8, 6)]]
+)
+def test_a_wrong_frame_is_refused(tmp_path, monkeypatch, frames):
+    remaining = iter(frames)
+    monkeypatch.setattr(tank.Tank, "render", lambda _: next(remaining))
+    env = gym.make("Tank-v0", render_mode="rgb_array", disable_env_checker=True)
+    with pytest.raises(ValueError, match="expected uint8 of shape"):
+        record(lambda _: 0, env, tmp_path / "a.mp4", steps=2)
+    assert not list(tmp_path.iterdir())
 
 
 def test_play_with_no_display(slstd, monkeypatch):

@@ -21,11 +21,9 @@ from slstd_agents.harness.studies import compare
 from slstd_agents.harness.training import train
 
 SOURCE = '''
-from dataclasses import dataclass
 from slstd_agents import SLSTDQ
 from slstd_agents.settings import setting
 
-@dataclass(frozen=True, kw_only=True)
 class MineSettings(SLSTDQ.settings_type):
     lam: float = setting(0.5, "the chance of a random action", 0, 1)
     depth: int = setting(1, "a number with a range", 1, 3)
@@ -65,26 +63,24 @@ def in_a_shell(line, status=0):
     return done.stdout
 
 
-def suggested(printed):
-    return [line.removeprefix("  slstd ") for line in printed.splitlines() if "  slstd " in line]
-
-
 def untrained(**settings):
     env = gym.make("Tank-v0")
     kind = agent_class("own_agents:Mine")
     return kind(env.observation_space, env.action_space, seed=0, **settings)
 
 
-def test_a_run_is_trained_used_and_resumed_with_the_printed_commands():
+def test_a_run_is_trained_used_and_resumed():
     named = "--agent 'my agents/traces.py:Mine'"
-    printed = in_a_shell(f"train own_envs:Tank-v0 {named} --set lam=0.9 --steps 400")
+    in_a_shell(f"train own_envs:Tank-v0 {named} --set lam=0.9 --steps 400")
     run = "runs/Tank-v0_mine_0"
     twin = untrained(lam=0.9).learn("Tank-v0", 400)
     assert np.array_equal(load(f"{run}/agent.npz").q_values(PROBES), twin.q_values(PROBES))
     record = json.loads(Path(run, "settings.json").read_text())
     assert (record["agent"], record["settings"]["lam"]) == ("mine", 0.9)
 
-    evaluating, playing = suggested(printed)
+    evaluating, playing = (
+        f"{verb} {run} {named} --env own_envs:Tank-v0" for verb in ("evaluate", "play")
+    )
     assert str(evaluate(twin, "Tank-v0", episodes=100, seed=0)) in in_a_shell(evaluating)
     assert "20 steps" in in_a_shell(f"{playing} --video a.gif")
     in_a_shell(f"plot {run} {named}")
@@ -104,7 +100,7 @@ def test_a_run_is_trained_used_and_resumed_with_the_printed_commands():
     assert (resumed.steps, resumed.settings.lam) == (500, 0.9)
 
 
-def test_a_stopped_run_goes_on_with_the_printed_command(slstd, monkeypatch):
+def test_a_stopped_run_goes_on(slstd, monkeypatch):
     def step(env, action, step=tank.Tank.step):
         if env.steps == 50:
             raise KeyboardInterrupt
@@ -112,25 +108,26 @@ def test_a_stopped_run_goes_on_with_the_printed_command(slstd, monkeypatch):
 
     monkeypatch.setattr(tank.Tank, "step", step)
     line = "train tank:Tank --agent own_agents:Mine --steps 70 --eval-episodes 0 --out run"
-    (resuming,) = suggested(slstd(line, 130))
+    assert "--resume" in slstd(line, 130)
     shutil.copy(tank.__file__, ".")
-    in_a_shell(resuming)
+    in_a_shell(f"{line} --resume")
     assert load("run/agent.npz").steps == 70
 
 
-def test_an_env_that_cannot_be_drawn_is_not_offered_to_play(slstd, monkeypatch):
+def test_an_env_that_cannot_be_drawn_is_not_played(slstd, monkeypatch):
     monkeypatch.setattr(tank.Tank, "metadata", {"render_modes": []})
-    assert suggested(slstd("train Tank-v0 --steps 20 --out run")) == ["evaluate run"]
+    slstd("train Tank-v0 --steps 20 --out run")
+    assert "cannot be drawn" in slstd("play run", 1)
 
 
-def test_a_log_is_fitted_and_exported_with_the_printed_command(slstd):
+def test_a_log_is_fitted_and_exported(slstd):
     log = Transitions.collect(gym.make("Tank-v0"), steps=400, seed=0)
     log.to_csv("log.csv")
-    printed = slstd("fit log.csv --agent own_agents:Mine --set lam=0.9 --env Tank-v0")
+    slstd("fit log.csv --agent own_agents:Mine --set lam=0.9 --env Tank-v0")
     fitted, twin = load("runs/log_mine_0/agent.npz"), untrained(lam=0.9).fit(log)
     assert fitted.settings.lam == 0.9
     assert np.allclose(fitted.q_values(PROBES), twin.q_values(PROBES))
-    in_a_shell(*suggested(printed))
+    in_a_shell("export runs/log_mine_0 controller.h --agent own_agents:Mine")
     assert Path("controller.h").exists()
 
 
@@ -166,9 +163,9 @@ def test_python_takes_the_class_itself():
     ("options", "message"),
     [
         ("own_agents:Namless", "Did you mean 'Nameless'"),
-        ("own_envs:Mine", "That module has none"),
+        ("own_envs:Mine", "no agent 'Mine'"),
         ("own_envs:Tank", "not a subclass of slstd_agents.Agent"),
-        ("nowhere:Mine", "no module 'nowhere'"),
+        ("nowhere:Mine", "No module named 'nowhere'"),
         ("own_agents:Nameless", 'class Nameless(SLSTDQ, kind="my-agent")'),
         ("own_agents:Mine --set lamb=1", "Did you mean 'lam'"),
         ("own_agents:Mine --set depth=4", "depth must be a whole number, at least 1 and at most 3"),

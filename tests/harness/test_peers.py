@@ -43,14 +43,14 @@ def test_a_short_run_is_the_start_of_the_tuned_one():
     peer = Peer("dqn", gym.spec("CartPole-v1"), seed=0)
     checks = []
     assert peer.train(800, every=300, check=checks.append) == 800
-    assert (peer.tuned, checks) == (True, [300, 600])
+    assert (peer.zoo_steps, checks) == (50_000, [300, 600])
     # Exploration falls from 1 to 0.04 over 16 % of 50,000 steps.
     assert peer.model.exploration_rate == pytest.approx(1 - 0.96 * 800 / 8_000, abs=1e-3)
 
 
 def test_other_envs_get_the_defaults_and_a_check_can_stop_the_run():
     peer = Peer("ppo", lambda: gym.make("FrozenLake-v1"), seed=0)
-    assert (peer.tuned, peer.model.n_steps) == (False, 2048)
+    assert (peer.zoo_steps, peer.model.n_steps) == (None, 2048)
     assert peer.train(1_000, every=10, check=lambda steps: steps < 30) == 30
 
 

@@ -38,11 +38,9 @@ for out, where in places.items():
     assert not results.failures, results.failures
 """
 HELPERS = """
-from dataclasses import dataclass
 from slstd_agents import FittedQ
 Base = Tank
 
-@dataclass(frozen=True, kw_only=True)
 class MyopicSettings(FittedQ.settings_type):
     horizon: int = 100
 

@@ -1,17 +1,14 @@
 """`reproduce chain` and `reproduce projections`."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from slstd_agents.papers import chain, projections
-from slstd_agents.papers.report import reproduce
 
 
 def test_the_chain_ranks_the_methods_as_the_paper_does(tmp_path):
-    text = reproduce(partial(chain.run, trials=100, seed=100), tmp_path)
+    text = chain.run(tmp_path, trials=100, seed=100)
     results = pd.read_csv(tmp_path / "results.csv")
     assert list(results) == ["agent", "trial", "transitions", "error"]
     assert results.groupby("agent").trial.nunique().to_dict() == dict.fromkeys(chain.METHODS, 100)
@@ -36,7 +33,7 @@ def test_a_chain_trial_depends_only_on_its_seed_and_number():
 
 
 def test_the_sampled_learners_meet_table_1(tmp_path):
-    text = reproduce(partial(projections.run, seed=100), tmp_path)
+    text = projections.run(tmp_path, seed=100)
     final = pd.read_csv(tmp_path / "results.csv").groupby(["example", "method"]).last()
     assert final.distance_to_limit["ring"].max() < 0.15
     boyan, baird = final.value_error["boyan"], final.value_error["baird"]

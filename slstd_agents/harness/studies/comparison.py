@@ -1,8 +1,6 @@
 """A study's results: the interquartile mean over seeds, with bootstrap intervals."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +16,18 @@ RESULTS, SUMMARY, TIMINGS, FIGURE = "results.csv", "summary.csv", "timings.csv",
 FAILURES = "failures.txt"
 REPORT_FILES = (RESULTS, SUMMARY, TIMINGS, FIGURE)
 RESAMPLES = 2_000
-_SHOWN_FAILURES = 5
-_DASHES = ("-", "--", ":", "-.")
+_PARTS = ("iqm", "low", "high")  # of an estimate
+_KEY = "Interquartile means over seeds, with 95 % intervals. With few seeds those are too narrow."
 
 
 def estimate(values: Floats) -> tuple[float, float, float]:
     """The interquartile mean and its 95 % percentile bootstrap interval; none for one value."""
-    from scipy import stats  # slow to import, and no worker needs it
-
-    interquartile_mean = partial(stats.trim_mean, proportiontocut=0.25)
-    middle = float(interquartile_mean(values))
-    if len(values) < 2:
-        return middle, np.nan, np.nan
-    low, high = stats.bootstrap(
-        (values,),
-        interquartile_mean,
-        n_resamples=RESAMPLES,
-        method="percentile",
-        random_state=np.random.default_rng(0),
-    ).confidence_interval
-    return middle, float(low), float(high)
+    # Plain NumPy, since importing scipy.stats takes as long as a short study's runs.
+    count, cut = len(values), len(values) // 4
+    resamples = np.random.default_rng(0).choice(values, (RESAMPLES, count))
+    means = np.sort(np.vstack([values, resamples]))[:, cut : count - cut].mean(axis=1)
+    low, high = np.quantile(means[1:], [0.025, 0.975]) if count > 1 else (np.nan, np.nan)
+    return float(means[0]), float(low), float(high)
 
 
 class Comparison:
@@ -73,8 +63,7 @@ class Comparison:
             steps, returns = curves[0, :, 0], curves[:, :, 1]
             row: dict[str, Any] = {"agent": label, "seeds": len(curves)}
             for name, values in (("final", returns[:, -1]), ("average", returns.mean(axis=1))):
-                keys = f"{name}_iqm", f"{name}_low", f"{name}_high"
-                row |= zip(keys, estimate(values), strict=True)
+                row |= zip([f"{name}_{part}" for part in _PARTS], estimate(values), strict=True)
             if self.threshold is not None:
                 first = np.where(returns >= self.threshold, steps, np.inf).min(axis=1)
                 row["solved"] = int(np.isfinite(first).sum())
@@ -106,25 +95,16 @@ class Comparison:
 
     def _draw(self, path: Path) -> None:
         measure = "Greedy return (IQM, 95 % interval)"
-        styles = cycle(product(_DASHES, figures.COLOURS))
         with figures.learning_curves(path, self.title, measure, self.threshold) as axes:
-            for (label, curves), (dashes, colour) in zip(self.curves.items(), styles, strict=False):
+            for label, curves in self.curves.items():
                 band = np.transpose([estimate(returns) for returns in curves[:, :, 1].T])
                 # Matplotlib leaves out of the legend a label that starts with an underscore.
-                style = {"label": f" {label[:60]}", "color": colour, "linestyle": dashes}
-                figures.draw_band(axes, curves[0, :, 0], *band, marker="o", ms=3, **style)
+                figures.draw_band(axes, curves[0, :, 0], *band, label=f" {label[:60]}")
 
     def __str__(self) -> str:
-        key = "Returns are interquartile means over seeds, with 95 % intervals."
-        lines = [self._table(), "", key] if self.curves else []
-        if any(len(seeds) < 5 for seeds in self.seeds.values()):
-            lines.append("With under 5 seeds, an interval understates the uncertainty.")
-        lines += self.notes
+        lines = [self._table(), "", _KEY] if self.curves else []
         failed = [f"{a}, seed {s}, failed: {f.message}" for (a, s), f in self.failures.items()]
-        lines += failed[:_SHOWN_FAILURES]
-        if len(failed) > _SHOWN_FAILURES:
-            lines.append(f"{len(failed) - _SHOWN_FAILURES} more runs failed.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes, *failed])
 
     def _table(self) -> str:
         goal = [] if self.threshold is None else [f"reached {rounded(self.threshold)}"]
@@ -132,9 +112,7 @@ class Comparison:
         for row in self.summary():
             cells = [row["agent"], row["seeds"]]
             for name in ("final", "average"):
-                middle, low, high = (
-                    rounded(row[f"{name}_{end}"]) for end in ("iqm", "low", "high")
-                )
+                middle, low, high = (rounded(row[f"{name}_{part}"]) for part in _PARTS)
                 cells.append(f"{middle} ({low} to {high})" if row["seeds"] > 1 else middle)
             if goal:
                 steps = row["median_steps_to_solve"]
