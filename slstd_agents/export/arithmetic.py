@@ -91,12 +91,13 @@ def _linear(program: Program, compiled: CompiledLinear, weights: Floats) -> None
         _tiles(program, compiled, shaped)
     elif compiled.size:
         _features(program, compiled)
-        program.add_product("features", "WEIGHTS", shaped, "values")
+        sparse = compiled.shape == Shape.PROJECTION
+        program.add_product("features", "WEIGHTS", shaped, "values", sparse)
     if compiled.constant:
         program.add_vector("BIASES", weights[compiled.size], "values")
     if compiled.linear_gain:
         slopes = compiled.linear_gain * weights[compiled.size + compiled.constant :]
-        program.add_product("inputs", "SLOPES", slopes, "values")
+        program.add_product("inputs", "SLOPES", slopes, "values", sparse=True)
 
 
 def _tiles(program: Program, compiled: CompiledLinear, weights: Floats) -> None:
@@ -115,7 +116,7 @@ def _features(program: Program, compiled: CompiledLinear) -> None:
     program.zeros("features", size)
     if shape in (Shape.PROJECTION, Shape.COSINE):
         program.add_vector("PHASES", compiled.phases, "features")
-        program.add_product("inputs", "DIRECTIONS", compiled.matrix, "features")
+        program.add_product("inputs", "DIRECTIONS", compiled.matrix, "features", sparse=True)
         if shape == Shape.COSINE:
             program.for_each(size, "features[i] = cos(features[i])")
         return
@@ -153,7 +154,7 @@ def _layers(program: Program, compiled: CompiledNetwork, theta: Floats, last: st
             codes = program.constant("ACTION_CODES", compiled.action_codes)
             program.add_vector("ACTION_WEIGHTS", weights[-1], out, f"{codes}[action] * ")
             weights = weights[:-1]
-        program.add_product(inputs, f"WEIGHTS_{layer}", weights, out)
+        program.add_product(inputs, f"WEIGHTS_{layer}", weights, out, sparse=layer == 1)
         if layer < depth or compiled.tanh_output:
             program.for_each(units, f"{out}[i] = tanh({out}[i])")
         inputs = out

@@ -4,7 +4,7 @@ Only numbers and identifiers of our own enter a program, never a user's text.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,8 +78,9 @@ class Program:
         self.declare("long", f"start = {row} * {size}")
         self.for_each(size, f"{out}[i] += {factor}{self.constant(name, matrix)}[start + i]")
 
-    def add_product(self, inputs: str, name: str, matrix: Floats, out: str) -> None:
-        with self.loop("k", len(matrix)), self.when(f"{inputs}[k] != 0"):
+    def add_product(self, inputs: str, name: str, matrix: Floats, out: str, sparse: bool) -> None:
+        """Skipping zeros pays only where `inputs` is `sparse`, as indicators are."""
+        with self.loop("k", len(matrix)), self.when(f"{inputs}[k]") if sparse else nullcontext():
             self.declare("double", f"factor = {inputs}[k]")
             self.add_row(name, matrix, "k", out, "factor * ")
 
