@@ -47,8 +47,7 @@ def play(
             if episodes is None and steps is None:
                 episodes, steps = 1, round(VIDEO_SECONDS * frame_rate(made))
             played = record(saved, made, video, steps=steps, episodes=episodes, seed=seed)
-            total = rounded(played.rewards.sum())
-            say(f"Wrote {video}: {len(played):,} steps, with a total reward of {total}.")
+            say(f"Wrote {video}: {len(played):,} steps, reward {rounded(played.rewards.sum())}")
             return
         playing.require_display()
         shown = playing.watch(saved, made, episodes=episodes, steps=steps, seed=seed)

@@ -86,8 +86,7 @@ def fit_log(
 
     values = _judged_values(fitted, logged.transitions)
     report(f"\n{_describe_actions(fitted, logged, values)}\n")
-    verdict = _CONVERGENCE[fitted.diagnostics.get("converged")]
-    lines = [("fit", f"{kind.kind}: {verdict}")]
+    lines = [("fit", _CONVERGENCE[fitted.diagnostics.get("converged")])]
     if len(values):
         estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
         if (starts := _episode_starts(fitted, logged.transitions)) is not None:

@@ -37,9 +37,10 @@ class Task:
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-        # Only a class says what it can draw. Gymnasium can show any frames in a window.
-        metadata = getattr(self.spec.entry_point, "metadata", {"render_modes": ["rgb_array"]})
-        if drawing and {render_mode, "rgb_array"}.isdisjoint(metadata.get("render_modes", [])):
+        # Only an env's own class says what it can draw. Gymnasium can show any frames in a window.
+        metadata = getattr(self.spec.entry_point, "metadata", None)
+        modes = metadata.get("render_modes", []) if isinstance(metadata, dict) else [render_mode]
+        if drawing and {render_mode, "rgb_array"}.isdisjoint(modes):
             raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
         return gym.make(self.spec, **self.arguments | drawing)
 

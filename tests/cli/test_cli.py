@@ -230,7 +230,7 @@ def test_fit_report_and_exported_controller(slstd):
     printed = slstd(f"fit rig.csv {columns} --out run")
     agent = load("run/agent.npz")
     assert "0 = -50, 1 = 0, 2 = 50" in printed and agent.notes["action_levels"] == [-50, 0, 50]
-    assert "fitted-q: converged" in printed and "little data" not in printed
+    assert "  converged" in printed and "little data" not in printed
     starts = log.observations[np.roll(log.terminated, 1)]
     assert f"{agent.q_values(starts).max(axis=1).mean():.4g} at the episodes' starts" in printed
     assert evaluate(agent, PENDULUM, episodes=2, seed=0).lengths.mean() > 500
@@ -319,6 +319,17 @@ def test_play_with_no_display(slstd, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     if sys.platform == "linux":
         assert "--video" in slstd("play run --steps 1", 1)
+
+
+def test_an_env_that_is_a_wrapper_is_filmed(slstd):
+    Path("wrapped.py").write_text(
+        "import gymnasium as gym\n"
+        "class Cart(gym.Wrapper):\n"
+        "    def __init__(self, render_mode=None):\n"
+        "        super().__init__(gym.make('CartPole-v1', render_mode=render_mode))\n"
+    )
+    slstd("train wrapped:Cart --steps 20 --eval-episodes 0 --out run")
+    assert "3 steps, reward 3" in slstd("play run --env wrapped:Cart --video a.gif --steps 3")
 
 
 def test_arrow_keys_shove_and_escape_closes(monkeypatch):

@@ -79,3 +79,16 @@ def test_a_stopped_study_keeps_its_runs_and_goes_on(tmp_path):
     again = compare("tank:Tank-v0", ["fitted-q"], seeds=wanted, steps=300, out=tmp_path / "study")
     assert again.seeds["fitted-q"] == sorted({*seeds, 4999})
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
+
+
+def test_a_study_stops_while_its_workers_are_still_starting(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, time\n"
+        "if 'popen_loky' in ' '.join(sys.orig_argv):\n"
+        "    open('starting', 'w').close()\n"
+        "    time.sleep(60)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    line = "compare tank:Tank-v0 fitted-q --steps 10 --jobs 2"
+    status, printed = stopped(tmp_path, line, (tmp_path / "starting").exists, signal.SIGINT)
+    assert status == 130 and "Stopped" in printed

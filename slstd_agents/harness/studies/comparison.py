@@ -10,7 +10,6 @@ from slstd_agents.arrays import Floats
 from slstd_agents.harness import figures
 from slstd_agents.harness.parallel import Failure
 from slstd_agents.harness.tables import aligned, rounded, write_rows
-from slstd_agents.persistence.files import replacing
 
 RESULTS, SUMMARY, TIMINGS, FIGURE = "results.csv", "summary.csv", "timings.csv", "curves.png"
 FAILURES = "failures.txt"
@@ -75,7 +74,7 @@ class Comparison:
         """CPU times have a file of their own, so that the others depend on the seeds alone."""
         (folder / FAILURES).unlink(missing_ok=True)
         if self.failures:
-            with replacing(folder / FAILURES) as path, path.open("w", encoding="utf-8") as file:
+            with (folder / FAILURES).open("w", encoding="utf-8") as file:
                 for (label, seed), failure in self.failures.items():
                     file.write(f"{label}, seed {seed}: {failure.message}\n{failure.details}\n")
         if not self.curves:

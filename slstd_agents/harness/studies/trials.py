@@ -36,7 +36,7 @@ class Entrant(NamedTuple):
                 return cls(name, None)
             kind, settings = agent_class(name), {**settings, **call.keywords}
         elif isinstance(source, type) and issubclass(source, Agent):
-            kind, name = source, source.__name__
+            kind, name = source, "a function"
         else:
             return cls("a function", source)
         record = " ".join([name, *(f"{key}={settings[key]!r}" for key in sorted(settings))])
