@@ -9,8 +9,9 @@ from typer import Argument, Context, Exit, Option
 
 from slstd_agents.cli import options
 from slstd_agents.cli.options import AGENT_NAMES, default_folder, folder, keywords, number, option
-from slstd_agents.cli.output import say
+from slstd_agents.cli.output import command, say
 from slstd_agents.harness import folders
+from slstd_agents.harness.assignments import parse_assignments
 
 _ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight")
 _NO_COLUMN = ("none", "False")  # the log reader's messages say False
@@ -49,9 +50,12 @@ def train(
         run = training.train(**keywords(context, out=out))
     except KeyboardInterrupt:
         if (out / folders.AGENT).expanduser().exists():
-            say(f"Stopped. The work so far is in {out}. Go on with --resume.", err=True)
+            again = command("train", env_id, "--out", out, "--resume", agent=agent)
+            say(f"Stopped. The work so far is in {out}. To go on:\n{again}", err=True)
         raise
-    say(f"{run}\nSaved in {out}.")
+    say(f"{run}\nSaved in {out}. Next:")
+    for verb in ["evaluate", "play"] if run.task.can_draw("human") else ["evaluate"]:
+        say(command(verb, out, env=env_id, agent=agent))
 
 
 _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
@@ -106,7 +110,7 @@ def fit(
     given |= {role: _names(given[role] or []) or None for role in _MANY}
     given |= {role: False for role in _ONE_OR_NONE if given[role] in _NO_COLUMN}
     fitting.fit_log(**given)
-    say(f"Saved in {out}.")
+    say(f"Saved in {out}. To deploy it:\n{command('export', out, 'controller.h', agent=agent)}")
 
 
 def _names(given: list[str]) -> list[str]:
@@ -161,6 +165,7 @@ def compare(
 def settings(
     name: Annotated[str | None, Argument(help="An agent, module:Class or a model.")] = None,
     env: Annotated[str, option("ENV_ID", "Defaults may depend on its spaces.")] = "CartPole-v1",
+    env_args: options.EnvArgs = None,
 ) -> None:
     """List the agents and models, or the settings of one."""
     from slstd_agents.harness import catalogue
@@ -170,5 +175,5 @@ def settings(
         say(catalogue.describe_choices())
         say("\nChoose with --agent and --set model=NAME. `slstd settings NAME` lists its settings.")
     else:
-        with Task(env).make() as made:
+        with Task(env, parse_assignments(env_args or ())).make() as made:
             say(catalogue.describe_settings(name, made))

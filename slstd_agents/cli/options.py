@@ -1,15 +1,18 @@
 """The arguments and options that several commands share."""
 
+import re
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, BadParameter, Context, Option
 
 from slstd_agents.harness.assignments import parse_assignments
 from slstd_agents.harness.folders import safe_name
 
 AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q, q-learning, or module:Class"
+_WHOLE = re.compile(r"-?(\d{1,3}([,_]\d{3})+|\d+(\.\d+)?([eE]\d\d?)?)")
 
 
 def option(metavar: str, help: str, default: str = "", **more: Any) -> Any:
@@ -17,7 +20,19 @@ def option(metavar: str, help: str, default: str = "", **more: Any) -> Any:
     return Option(metavar=metavar, help=help, show_default=default or True, **more)
 
 
-number = partial(option, "N", min=1)
+def number(help: str, default: str = "", *, min: int = 1, max: int = 2**63) -> Any:
+    def parse(text: str) -> int:
+        match = _WHOLE.fullmatch(str(text).strip())
+        if match is None or (value := Decimal(match[0].replace(",", ""))) != int(value):
+            raise BadParameter(f"it must be a whole number, such as 20000 or 2e4; got {text!r}")
+        if not min <= value <= max:
+            bound = f"at least {min}" if value < min else f"at most {max:,}"
+            raise BadParameter(f"it must be {bound}; got {text}")
+        return int(value)
+
+    return option("N", help, default, parser=parse)
+
+
 folder = partial(option, "DIR", "The folder for the results.")
 
 

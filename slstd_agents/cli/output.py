@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import re
+import shlex
 import traceback
 from typing import Any
 
@@ -21,6 +22,15 @@ def say(text: object, *, err: bool = False) -> None:
     typer.echo(text.encode(encoding, "replace").decode(encoding), err=err)
 
 
+def command(*words: object, **modules: str | None) -> str:
+    """An indented command to paste into a shell.
+
+    Of the options in `modules`, it has those that name a user's code, which no file may import.
+    """
+    own = [f"--{name}={value}" for name, value in modules.items() if value and ":" in value]
+    return "  " + shlex.join(["slstd", *map(str, words), *own])
+
+
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     text = _COLOUR.sub("", str(message)).removeprefix("WARN: ")  # Gymnasium's own heading
     say(f"Warning: {text}", err=True)
@@ -36,6 +46,8 @@ def explain(error: Exception) -> str:
         for frame in traceback.extract_tb(raised.__traceback__)[1:]
         if is_users_code(frame.filename)
     ]
+    if isinstance(error, OSError) and error.filename and not frames:
+        return f"Error: {error.filename}: {error.strerror}"
     # A plain LookupError is an unknown encoding; a KeyError would be a fault of ours.
     if (isinstance(error, _MISTAKES) or type(error) is LookupError) and not frames:
         return f"Error: {error}"

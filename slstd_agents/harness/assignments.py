@@ -39,6 +39,18 @@ def require_known(keys: Iterable[str], known: Collection[str], complaint: str) -
             raise ValueError(f"{complaint} {key!r}. {hint}")
 
 
+def known_name(name: str, known: Collection[str], complaint: str) -> str:
+    """The known name that differs from `name` at most in case, hyphens and underscores."""
+
+    def letters(word: str) -> str:
+        return word.lower().replace("-", "").replace("_", "")
+
+    if name not in known:
+        name = next((other for other in known if letters(other) == letters(name)), name)
+    require_known([name], known, complaint)
+    return name
+
+
 def parse_value(text: str) -> Any:
     """A number, true, false, none, a quoted string, a list, tuple or dict of these, or a `Call`.
 

@@ -10,10 +10,11 @@ import gymnasium as gym
 
 from slstd_agents import exploration, models
 from slstd_agents.agents import AGENTS, Agent
-from slstd_agents.harness.assignments import Call, require_known
+from slstd_agents.harness.assignments import Call, known_name, require_known
 from slstd_agents.harness.tables import aligned
 from slstd_agents.harness.user_code import split_reference
 from slstd_agents.models.bases import Basis
+from slstd_agents.settings import Component, is_ours
 
 DEFAULT_AGENT = "fitted-q"
 AgentChoice = str | type[Agent]  # a built-in agent's name, `module:Class`, or the class itself
@@ -36,8 +37,7 @@ def agent_class(agent: AgentChoice) -> type[Agent]:
     if isinstance(agent, str):
         module, name = split_reference(agent)
         known = AGENTS if module is None else dict(inspect.getmembers(module, inspect.isclass))
-        require_known([name], known, "there is no agent")
-        found = known[name]
+        found = known[known_name(name, known, "there is no agent")]
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise TypeError(f"{agent!r} is not a subclass of slstd_agents.Agent")
     return found
@@ -69,8 +69,9 @@ def build_model(value: Any) -> Any:
 def _build(value: Any) -> Any:
     if not isinstance(value, Call):
         return value
-    require_known([value.name], _CALLABLE, "there is no model")
-    kind = _CALLABLE[value.name]
+    own = {name: kind for name, kind in Component.types.items() if not is_ours(kind)}
+    known = _CALLABLE | own  # a user's schedules and exploration rules, once imported
+    kind = known[known_name(value.name, known, "there is no model")]
     require_known(value.keywords, _meanings(kind), f"{value.name} has no setting")
     keywords = {key: _build(each) for key, each in value.keywords.items()}
     return kind(*map(_build, value.arguments), **keywords)
@@ -105,7 +106,7 @@ def describe_choices() -> str:
 def describe_settings(name: str, env: gym.Env) -> str:
     """The settings of an agent or a model, with their meanings and their defaults on `env`."""
     if ":" not in name:
-        require_known([name], AGENTS | _LISTED, "there is no agent or model")
+        name = known_name(name, AGENTS | _LISTED, "there is no agent or model")
     if kind := _LISTED.get(name):
         defaults, footer = vars(kind()), ""
     else:

@@ -2,14 +2,16 @@
 
 import pickle
 import signal
+import sys
 import threading
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import joblib
@@ -79,13 +81,16 @@ def run_all(
         outcomes = _in_workers(function, tasks, min(jobs, len(tasks)), warm_up)
     else:
         outcomes = (_attempt(function, place, task) for place, task in enumerate(tasks))
+    failed = 0
     with progress_bar(description, len(tasks), show=progress) as update, closing(outcomes):
         for done, (place, result) in enumerate(outcomes, 1):
-            if isinstance(result, Failure) and not keep_going:
-                error = RuntimeError(f"task {place + 1} of {len(tasks)}: {result.message}")
-                error.add_note(result.details)
-                raise error
-            update(done, "")
+            if isinstance(result, Failure):
+                failed += 1
+                if not keep_going:
+                    error = RuntimeError(f"task {place + 1} of {len(tasks)}: {result.message}")
+                    error.add_note(result.details)
+                    raise error
+            update(done, f"{failed} failed" if failed else "")
             yield tasks[place], result
 
 
@@ -114,14 +119,13 @@ def _in_workers(
         pool = joblib.Parallel(
             jobs, backend, return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
-        outcomes = pool(joblib.delayed(_attempt)(function, p, tasks[p]) for p in places)
-        try:
+        with ExitStack() as stack:
+            with _holding_interrupts():
+                outcomes = pool(joblib.delayed(_attempt)(function, p, tasks[p]) for p in places)
+                stack.callback(_cancel, outcomes)
             for place, result in outcomes:
                 del waiting[place]
                 yield place, result
-        finally:
-            with warnings.catch_warnings(action="ignore"):  # joblib's, about the tasks it drops
-                outcomes.close()
 
     if warm_up is not None:
         warm_up()
@@ -138,6 +142,31 @@ def _in_workers(
                     yield place, Failure("its process crashed or ran out of memory", str(error))
 
 
+@contextmanager
+def _holding_interrupts() -> Iterator[None]:
+    """Put off Ctrl-C. Processes that start meanwhile inherit the block, and so import in peace."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the block
+    held = []
+    # Another thread may still take the signal, so the handler must wait too.
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
+
+
+def _cancel(outcomes: Outcomes) -> None:
+    with warnings.catch_warnings(action="ignore"):  # joblib's, about the tasks that it drops
+        outcomes.close()
+
+
 def _on_cluster(
     function: Callable[[Any], Any], tasks: list[Any], address: str, warm_up: WarmUp
 ) -> Outcomes:
@@ -145,7 +174,9 @@ def _on_cluster(
         from distributed import Client, as_completed
         from distributed.comm import resolve_address
     except ImportError as error:
-        raise ImportError("a scheduler needs Dask: install slstd's 'dask' extra") from error
+        raise ImportError(
+            "a scheduler needs Dask: install this project with its 'dask' extra"
+        ) from error
     try:
         resolve_address(address)  # a Client that meets a malformed address hangs as it closes
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

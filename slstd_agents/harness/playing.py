@@ -54,7 +54,7 @@ class _Keyboard(gym.Wrapper):
         forces = {pygame.K_LEFT: -SHOVE, pygame.K_RIGHT: SHOVE}
         for event in pygame.event.get() if pygame.display.get_init() else ():
             key = event.key if event.type == pygame.KEYDOWN else None
-            if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
+            if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
                 raise _Closed
             if key in forces and hasattr(self.unwrapped, "shove"):
                 self.unwrapped.shove(forces[key])

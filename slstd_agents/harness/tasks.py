@@ -27,6 +27,8 @@ class Task:
             key: value.item() if isinstance(value, np.generic) else value
             for key, value in (arguments or {}).items()
         }
+        if self.arguments.get("render_mode") == "human":  # it would be saved, and slow every test
+            raise ValueError("leave out render_mode=human: `slstd play` shows a trained agent")
         module, name = split_reference(env_id)
         creator: Any = None if name in gym.registry else getattr(module, name, None)
         self.spec = EnvSpec(name, creator) if callable(creator) else gym.spec(name)
@@ -35,13 +37,16 @@ class Task:
             creator = load_env_creator(self.spec.entry_point)
             self.spec = dataclasses.replace(self.spec, entry_point=creator)
 
-    def make(self, render_mode: str | None = None) -> gym.Env:
-        drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-        # Only an env's own class says what it can draw. Gymnasium can show any frames in a window.
+    def can_draw(self, render_mode: str) -> bool:
+        """False only where the env's class says so. Gymnasium can show any frames in a window."""
         metadata = getattr(self.spec.entry_point, "metadata", None)
         modes = metadata.get("render_modes", []) if isinstance(metadata, dict) else [render_mode]
-        if drawing and {render_mode, "rgb_array"}.isdisjoint(modes):
+        return render_mode in modes or "rgb_array" in modes
+
+    def make(self, render_mode: str | None = None) -> gym.Env:
+        if render_mode and not self.can_draw(render_mode):
             raise ValueError(f"{self.env_id} cannot be drawn: it has no rgb_array render mode")
+        drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         return gym.make(self.spec, **self.arguments | drawing)
 
     def notes(self) -> dict[str, Any]:

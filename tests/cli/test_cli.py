@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import runpy
 import shutil
@@ -37,9 +38,13 @@ def test_help_names_every_agent_and_loads_nothing_heavy():
     assert all(name in shown.stdout for name in AGENTS)
 
 
+def test_the_version_is_the_packages(slstd):
+    assert slstd("--version") == f"slstd {importlib.metadata.version('slstd')}\n"
+
+
 def test_train_leaves_what_the_python_call_learns(slstd):
     slstd(
-        f"{TRAIN} --steps 600 --seed 3 --set gamma=0.9 --set model=Fourier(4) --env-arg inflow=0.2"
+        f"{TRAIN} --steps 6e2 --seed 3 --set gamma=0.9 --set model=fourier(4) --env-arg inflow=0.2"
     )
     env = gym.make("Tank-v0", inflow=0.2)
     model = models.Linear(models.Fourier(4))
@@ -173,12 +178,13 @@ def test_an_error_in_the_env_shows_its_place_and_keeps_the_work(slstd):
         ("train Tank-v0 --set model=MLP(hiden=3)", 1, "Did you mean 'hidden'"),
         ("train Tank-v0 --env-arg inflw=1", 1, "unexpected keyword argument 'inflw'"),
         ("train tank:Tnak", 1, "`Tnak` doesn't exist"),
-        ("train Tank-v0 --steps 0", 2, "Invalid value for '--steps'"),
-        ("train Tank-v0 --steps 1.5", 2, "Invalid value for '--steps'"),
+        ("train Tank-v0 --env-arg render_mode=human", 1, "slstd play"),
+        ("train Tank-v0 --steps 0", 2, "at least 1"),
+        ("train Tank-v0 --steps 1.5", 2, "whole number"),
         ("train Tank-v0 --resume", 1, "no run to resume"),
         ("reproduce chain --jobs 2", 1, "chain has no option 'jobs'"),
-        ("fit missing.csv", 1, "No such file or directory: 'missing.csv'"),
-        ("play missing.npz", 1, "No such file or directory: 'missing.npz'"),
+        ("fit missing.csv", 1, "missing.csv: No such file"),
+        ("play missing.npz", 1, "missing.npz: No such file"),
         ("compare Tank-v0 fitted-q fitted-q", 1, "two agents"),
         ("compare Tank-v0 fitted-q(gama=1)", 1, "Did you mean 'gamma'"),
         ("compare Pendulum-v1 dqn", 1, "needs Discrete actions"),

@@ -48,7 +48,7 @@ def stopped(folder, line, is_ready, number):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_keeps_its_work_and_goes_on(tmp_path, number):
-    line = "train tank:Tank-v0 --steps 1000000000 --eval-every 250 --eval-episodes 1 --out run"
+    line = "train tank:Tank-v0 --steps 1e9 --eval-every 250 --eval-episodes 1 --out run"
     line += " --env-arg mark_at=700"
     status, printed = stopped(tmp_path, line, lambda: any(tmp_path.glob("running-*")), number)
     assert status == 130 and "--resume" in printed and "Traceback" not in printed
@@ -81,7 +81,7 @@ def test_a_stopped_study_keeps_its_runs_and_goes_on(tmp_path):
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
 
 
-def test_a_study_stops_while_its_workers_are_still_starting(tmp_path, monkeypatch):
+def test_workers_that_are_still_starting_stop_quietly(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys, time\n"
         "if 'popen_loky' in ' '.join(sys.orig_argv):\n"
@@ -91,4 +91,4 @@ def test_a_study_stops_while_its_workers_are_still_starting(tmp_path, monkeypatc
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     line = "compare tank:Tank-v0 fitted-q --steps 10 --jobs 2"
     status, printed = stopped(tmp_path, line, (tmp_path / "starting").exists, signal.SIGINT)
-    assert status == 130 and "Stopped" in printed
+    assert status == 130 and "Stopped" in printed and "Traceback" not in printed

@@ -22,6 +22,7 @@ from slstd_agents.harness.training import train
 
 SOURCE = '''
 from slstd_agents import SLSTDQ
+from slstd_agents.exploration import Exploration
 from slstd_agents.settings import setting
 
 class MineSettings(SLSTDQ.settings_type):
@@ -35,6 +36,12 @@ class Mine(SLSTDQ, kind="mine"):
 
     def __init__(self, observation_space, action_space, lam=0.5, **settings):
         super().__init__(observation_space, action_space, **settings | dict(epsilon=lam, lam=lam))
+
+class Always(Exploration):
+    action: int = 0
+
+    def __call__(self, agent, obs, allowed, rng):
+        return self.action
 
 class Nameless(SLSTDQ):
     pass
@@ -63,24 +70,26 @@ def in_a_shell(line, status=0):
     return done.stdout
 
 
+def suggested(printed):
+    return [line.removeprefix("  slstd ") for line in printed.splitlines() if "  slstd " in line]
+
+
 def untrained(**settings):
     env = gym.make("Tank-v0")
     kind = agent_class("own_agents:Mine")
     return kind(env.observation_space, env.action_space, seed=0, **settings)
 
 
-def test_a_run_is_trained_used_and_resumed():
+def test_a_run_is_trained_used_and_resumed_with_the_printed_commands():
     named = "--agent 'my agents/traces.py:Mine'"
-    in_a_shell(f"train own_envs:Tank-v0 {named} --set lam=0.9 --steps 400")
+    printed = in_a_shell(f"train own_envs:Tank-v0 {named} --set lam=0.9 --steps 400")
     run = "runs/Tank-v0_mine_0"
     twin = untrained(lam=0.9).learn("Tank-v0", 400)
     assert np.array_equal(load(f"{run}/agent.npz").q_values(PROBES), twin.q_values(PROBES))
     record = json.loads(Path(run, "settings.json").read_text())
     assert (record["agent"], record["settings"]["lam"]) == ("mine", 0.9)
 
-    evaluating, playing = (
-        f"{verb} {run} {named} --env own_envs:Tank-v0" for verb in ("evaluate", "play")
-    )
+    evaluating, playing = suggested(printed)
     assert str(evaluate(twin, "Tank-v0", episodes=100, seed=0)) in in_a_shell(evaluating)
     assert "20 steps" in in_a_shell(f"{playing} --video a.gif")
     in_a_shell(f"plot {run} {named}")
@@ -100,7 +109,15 @@ def test_a_run_is_trained_used_and_resumed():
     assert (resumed.steps, resumed.settings.lam) == (500, 0.9)
 
 
-def test_a_stopped_run_goes_on(slstd, monkeypatch):
+def test_a_setting_may_name_a_rule_from_the_agents_module(slstd, monkeypatch):
+    taken, step = set(), tank.Tank.step
+    monkeypatch.setattr(tank.Tank, "step", lambda env, a: taken.add(int(a)) or step(env, a))
+    line = "train Tank-v0 --agent own_agents:Mine --steps 30 --eval-episodes 0"
+    slstd(f"{line} --set exploration=Always(1)")
+    assert taken == {1}
+
+
+def test_a_stopped_run_goes_on_with_the_printed_command(slstd, monkeypatch):
     def step(env, action, step=tank.Tank.step):
         if env.steps == 50:
             raise KeyboardInterrupt
@@ -108,26 +125,25 @@ def test_a_stopped_run_goes_on(slstd, monkeypatch):
 
     monkeypatch.setattr(tank.Tank, "step", step)
     line = "train tank:Tank --agent own_agents:Mine --steps 70 --eval-episodes 0 --out run"
-    assert "--resume" in slstd(line, 130)
+    (resuming,) = suggested(slstd(line, 130))
     shutil.copy(tank.__file__, ".")
-    in_a_shell(f"{line} --resume")
+    in_a_shell(resuming)
     assert load("run/agent.npz").steps == 70
 
 
-def test_an_env_that_cannot_be_drawn_is_not_played(slstd, monkeypatch):
+def test_an_env_that_cannot_be_drawn_is_not_offered_to_play(slstd, monkeypatch):
     monkeypatch.setattr(tank.Tank, "metadata", {"render_modes": []})
-    slstd("train Tank-v0 --steps 20 --out run")
-    assert "cannot be drawn" in slstd("play run", 1)
+    assert suggested(slstd("train Tank-v0 --steps 20 --out run")) == ["evaluate run"]
 
 
-def test_a_log_is_fitted_and_exported(slstd):
+def test_a_log_is_fitted_and_exported_with_the_printed_command(slstd):
     log = Transitions.collect(gym.make("Tank-v0"), steps=400, seed=0)
     log.to_csv("log.csv")
-    slstd("fit log.csv --agent own_agents:Mine --set lam=0.9 --env Tank-v0")
+    printed = slstd("fit log.csv --agent own_agents:Mine --set lam=0.9 --env Tank-v0")
     fitted, twin = load("runs/log_mine_0/agent.npz"), untrained(lam=0.9).fit(log)
     assert fitted.settings.lam == 0.9
     assert np.allclose(fitted.q_values(PROBES), twin.q_values(PROBES))
-    in_a_shell("export runs/log_mine_0 controller.h --agent own_agents:Mine")
+    in_a_shell(*suggested(printed))
     assert Path("controller.h").exists()
 
 

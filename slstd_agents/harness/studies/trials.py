@@ -30,10 +30,10 @@ class Entrant(NamedTuple):
             name, call = name.strip(), parse_value(f"agent({rest if bracket else ')'}")
             if not isinstance(call, Call) or call.arguments:
                 raise ValueError(f"expected a name or name(KEY=VALUE, ...); got {source!r}")
-            if name in PEERS:
+            if name.lower() in PEERS:
                 if call.keywords:
                     raise ValueError(f"{name} takes no settings here: it runs with RL Zoo's")
-                return cls(name, None)
+                return cls(name.lower(), None)
             kind, settings = agent_class(name), {**settings, **call.keywords}
         elif isinstance(source, type) and issubclass(source, Agent):
             kind, name = source, "a function"
