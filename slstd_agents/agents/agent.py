@@ -46,7 +46,7 @@ class Agent(Saveable, TrainingLoop):
         seed: int | None = None,
         **settings: Any,
     ) -> None:
-        self._early = frozenset(vars(self))  # set by a subclass before it called this
+        self._early = frozenset(self._subclass_vars())  # set by a subclass before it called this
         self.gamma: float = checked("gamma", gamma, float, 0, 1)
         self.seed = checked_seed(seed)
         self.settings = self.settings_type.parse(type(self).__name__, settings)
@@ -56,12 +56,16 @@ class Agent(Saveable, TrainingLoop):
         self.steps, self.history, self.notes = 0, History(), {}
         self._mark_built()
 
+    def _subclass_vars(self) -> dict[str, Any]:
+        # Once `vars` has made the instance a dict, CPython reads its attributes more slowly.
+        return {} if is_ours(type(self)) else vars(self)
+
     def _mark_built(self) -> None:
-        self._built = vars(self).keys() - self._early | {"_built"}
+        self._built = self._subclass_vars().keys() - self._early | {"_built"}
 
     def _added_attributes(self) -> dict[str, Any]:
-        added = () if is_ours(type(self)) else vars(self).keys() - self._built
-        return {name: value for name, value in vars(self).items() if name in added}
+        attributes = self._subclass_vars().items()
+        return {name: value for name, value in attributes if name not in self._built}
 
     @abstractmethod
     def fit(self, transitions: Transitions) -> Self:

@@ -159,7 +159,8 @@ def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveab
     arguments = rebuild_arguments(header["arguments"], functions)
     revived = Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
     if not is_ours(type(revived)):
-        vars(revived).update(restored_attributes(SavedArrays(arrays)))
+        if attributes := restored_attributes(SavedArrays(arrays)):
+            vars(revived).update(attributes)
     return revived
 
 
