@@ -159,8 +159,7 @@ def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveab
     arguments = rebuild_arguments(header["arguments"], functions)
     revived = Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
     if not is_ours(type(revived)):
-        if attributes := restored_attributes(SavedArrays(arrays)):
-            vars(revived).update(attributes)
+        vars(revived).update(restored_attributes(SavedArrays(arrays)))
     return revived
 
 
