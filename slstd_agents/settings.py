@@ -7,9 +7,11 @@ import math
 import secrets
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 import numpy as np
+
+Value = TypeVar("Value")
 
 
 def setting(default: Any, doc: str, low: float = 0, high: float = math.inf, **rules: Any) -> Any:
@@ -58,13 +60,35 @@ class Settings(_Checked):
         for name in given:
             if name not in names:
                 raise TypeError(f"{owner} has no setting {name!r}. {suggest(name, names)}")
+        ours = cls.built_in()
+        chosen = {name: value for name, value in (tuned or {}).items() if name in ours}
+        return cls(**chosen | dict(given))
+
+    @classmethod
+    def built_in(cls) -> set[str]:
+        """The names of the settings that slstd declares, and no user's class declares again."""
         ours = {
             name: is_ours(base)
             for base in reversed(cls.__mro__)
             for name in inspect.get_annotations(base)
         }
-        chosen = {name: value for name, value in (tuned or {}).items() if ours.get(name)}
-        return cls(**chosen | dict(given))
+        return {name for name, is_built_in in ours.items() if is_built_in}
+
+
+class Fixed(Generic[Value]):
+    """An attribute that cannot change, since a change would not reach the parts built from it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name, self._stored = name, f"_{name}"
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        return self if instance is None else getattr(instance, self._stored)  # type: ignore[return-value]
+
+    def __set__(self, instance: Any, value: Value) -> None:
+        if getattr(instance, self._stored, value) != value:
+            kind = type(instance).__name__
+            raise AttributeError(f"{self._name} cannot change: pass it to a new {kind}")
+        setattr(instance, self._stored, value)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

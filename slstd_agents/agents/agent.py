@@ -11,7 +11,7 @@ from slstd_agents.persistence.saving import Saveable
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.rollout.history import History
 from slstd_agents.rollout.training import TrainingLoop
-from slstd_agents.settings import checked, checked_seed, is_ours
+from slstd_agents.settings import Fixed, checked, checked_seed, is_ours
 from slstd_agents.spaces import ObservationCodec
 
 
@@ -30,6 +30,7 @@ class Agent(Saveable, TrainingLoop):
         notes: Any JSON that you want kept in the saved file.
     """
 
+    gamma = Fixed[float]()
     settings: Any
     episodes: Episodes
 
@@ -47,7 +48,7 @@ class Agent(Saveable, TrainingLoop):
         **settings: Any,
     ) -> None:
         self._early = frozenset(self._subclass_vars())  # set by a subclass before it called this
-        self.gamma: float = checked("gamma", gamma, float, 0, 1)
+        self.gamma = checked("gamma", gamma, float, 0, 1)
         self.seed = checked_seed(seed)
         self.settings = self.settings_type.parse(type(self).__name__, settings)
         self.observation_space, self.action_space = observation_space, action_space

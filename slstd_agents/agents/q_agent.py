@@ -23,7 +23,7 @@ from slstd_agents.models.model import Model, ValueFunction, require_model
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.table import Table
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
-from slstd_agents.settings import Settings, checked, setting
+from slstd_agents.settings import Fixed, Settings, checked, setting
 
 
 class QSettings(Settings):
@@ -41,6 +41,7 @@ class QAgent(Agent, ActionValued):
         model: One of `slstd_agents.models`. The default suits the spaces.
     """
 
+    model = Fixed[Model]()
     table_settings: ClassVar = tables.LEAST_SQUARES
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -72,6 +73,8 @@ class QAgent(Agent, ActionValued):
         tuned = self.table_settings if counts else self.default_settings(function.traits)
         given = settings | {"grid": self.action_codec.grid}
         self.settings = self.settings_type.parse(type(self).__name__, given, tuned)
+        if counts:
+            self._refuse_unused_by_table(settings)
         seed = int(rng.integers(2**62))
         self.learner = self.new_table(function) if counts else self.new_learner(function, seed)
 
@@ -84,6 +87,16 @@ class QAgent(Agent, ActionValued):
         # Drawn ahead, so that a call that fails leaves the stream where it was.
         self._draw = self._random.random()
         self._mark_built()
+
+    def _refuse_unused_by_table(self, given: dict[str, Any]) -> None:
+        names = self.settings.as_dict().keys()
+        used = {*self.table_settings, *QSettings().as_dict()}
+        unused = sorted(given.keys() & self.settings_type.built_in() - used)
+        if unused and given.keys() != names:  # a saved file names them all
+            raise ValueError(
+                f"on a Table, {type(self).__name__} counts transitions and has no use for "
+                f"{', '.join(unused)}. Leave that out, or pass model=Linear(Raw())."
+            )
 
     @abstractmethod
     def default_model(self, sizes: Sizes) -> Model:
@@ -123,8 +136,6 @@ class QAgent(Agent, ActionValued):
         else:
             index = self._follow_users_rule(row, allowed)
         self._draw = self._random.random()
-        if allowed is not self._all_actions:
-            self._note_masks(allowed)
         return index
 
     def _follow_users_rule(self, row: Floats, allowed: Floats) -> int:
@@ -229,3 +240,5 @@ class QAgent(Agent, ActionValued):
         self._random.setstate((3, tuple(twister.tolist()), None))
         self._draw = saved.number("draw", 0, np.nextafter(1, 0))
         self.learner.restore(saved.within("learner"))
+        if self._masks_seen:
+            self.learner.drop_action_gap()

@@ -10,6 +10,11 @@ from slstd_agents.defaults import Family, ModelTraits, Sizes
 LEAST_WARMUP = 20  # steps, from which a scale can be measured at all
 UPKEEP_STEPS = 50  # between two rounds of forgetting and of rescaling the inputs
 OPTIMISM = 0.5  # values start at this share of the largest reward
+# The first reward over this many times any other is cut down to that. Forgetting undoes a glitch
+# of this size within some thousands of steps, and a real prize or penalty still stands out.
+WILD_REWARD = 100.0
+SMALL_RANGE = 0.02  # of a feature between 0 and 1, under which it may be in small units
+GAP_FADE = 1e-4  # of the action gap at each step, once a mask has come late
 RANDOM_PHASE = 500  # steps: shorter phases cut the search for a first reward off too soon
 RUNAWAY = 4.0  # values have diverged at this many times the most that the rewards could add up to
 DRIFT_DELAY = 2_000  # steps after which hidden weights drift at half their final rate
@@ -110,4 +115,5 @@ def _second_order(model: ModelTraits, firm: dict[str, float], bonus: float) -> d
 def q_learning(model: ModelTraits, gamma: float) -> dict[str, Any]:
     # A wider gap leaves small networks stuck with one action everywhere.
     gap = 0.5 * gamma if model.family.is_linear else 0.0
-    return SHARED | {"epsilon": 0.05, "learning_rate": 0.25, "action_gap": gap}
+    steps = {"learning_rate": 0.25, "scale_features": True}
+    return SHARED | steps | {"epsilon": 0.05, "action_gap": gap}

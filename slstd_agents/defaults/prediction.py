@@ -37,6 +37,12 @@ def lstd(model: ModelTraits) -> dict[str, Any]:
     return {"prior": _SCALED_FEATURES_PRIOR} if model.needs_data else {}
 
 
+def prior_units(model: ModelTraits, given: dict[str, Any]) -> dict[str, Any]:
+    """A prior is only vague in the features' own units. One that the user gives is the paper's."""
+    is_unscaled = model.family is Family.FIXED_BASIS and not model.needs_data
+    return {"scale_prior": True} if is_unscaled and "prior" not in given else {}
+
+
 def ktd(model: ModelTraits, gamma: float) -> dict[str, Any]:
     if model.family.is_linear:
         return {"prior": _VAGUE_PRIOR} | lstd(model)

@@ -3,3 +3,8 @@
 FARTHEST_INPUT = 10.0  # spreads from the mean, at which a standardised input is cut off
 WIDEST_RANGE = 10.0  # the most spreads that a sensor's range may span
 EVEN_CENTER_SPREAD = 1.1  # of evenly spread kernel centres, over the data's
+
+# Stray readings. These are round numbers, chosen so that clean data has next to none.
+STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its range
+COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
+LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings

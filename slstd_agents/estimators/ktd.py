@@ -1,6 +1,6 @@
 """Kalman temporal differences (Geist, Pietquin and Fricout, 2009) in square-root form.
 
-The reward is an observation of Q(s, a) − γ·P̂Q with unit noise. This minimises the sampled
+The reward is an observation of Q(s, a) − γ·P̂Q with white noise. This minimises the sampled
 Bellman residual, so it is biased where transitions are random; sLSTD is not.
 """
 
@@ -26,6 +26,7 @@ from slstd_agents.estimators.sigma import SigmaRule, curvature, split_image
 class KtdEstimator(NamedTuple):
     theta: Floats
     root: Floats  # the upper Cholesky factor of θ's covariance
+    reward_noise: Floats  # one variance
     sigma: SigmaRule
     images: Images
     odd: Floats
@@ -44,7 +45,7 @@ class KtdEstimator(NamedTuple):
         if not math.isfinite(innovation + unexplained + dot(self.odd, self.odd)):
             return Outcome.NOT_FINITE.value
         if transition.weight:
-            noise = 1.0 / transition.weight + unexplained
+            noise = self.reward_noise[0] / transition.weight + unexplained
             variance = downdate(self.root, self.odd, noise, self.cross_covariance)
             add_scaled(self.theta, innovation / variance, self.cross_covariance)
         return Outcome.UPDATED.value

@@ -36,6 +36,7 @@ class Linearization(NamedTuple):
 class SlstdEstimator(NamedTuple):
     theta: Floats
     M: Floats
+    reward_noise: Floats  # one variance, which is 1 in the paper
     value: Linearization  # of Q(s, a): the paper's P and A
     next_value: Linearization  # of P̂Q: the paper's Σ and C
     gain: Floats  # M·A, the numerator of K
@@ -105,11 +106,11 @@ def _mean(sigma: SigmaRule, side: Linearization, center: float) -> float:
 
 @jitable
 def noise_variance(state: SlstdEstimator, gamma: float) -> float:
-    """P_u (43): 1, plus the variance of what the two lines leave unexplained."""
+    """P_u (43): the reward's noise, plus the variance of what the two lines leave unexplained."""
     unexplained = state.scratch
     for j in range(len(unexplained)):
         unexplained[j] = state.value.even[j] - gamma * state.next_value.even[j]
-    return 1.0 + curvature(state.sigma, unexplained)[1]
+    return state.reward_noise[0] + curvature(state.sigma, unexplained)[1]
 
 
 @jitable
@@ -140,7 +141,8 @@ def correct(state: SlstdEstimator, innovation: float, denominator: float) -> Non
 def downdate_covariances(state: SlstdEstimator) -> None:
     """P by (30) and Σ by (39)."""
     for side in (state.value, state.next_value):
-        downdate(side.root, side.odd, 1.0 + curvature(state.sigma, side.even)[1], state.scratch)
+        noise = state.reward_noise[0] + curvature(state.sigma, side.even)[1]
+        downdate(side.root, side.odd, noise, state.scratch)
 
 
 def slstd_estimator(
@@ -159,6 +161,7 @@ def slstd_estimator(
     return SlstdEstimator(
         theta=theta,
         M=M,
+        reward_noise=np.ones(1),
         value=Linearization(value_root, *np.zeros((3, size))),
         next_value=Linearization(next_root, *np.zeros((3, size))),
         gain=np.zeros(size),

@@ -17,6 +17,7 @@ from slstd_agents.harness.figures import PLAIN_TEXT, drawing
 from slstd_agents.harness.folders import PathLike
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.labels import action_labels, column_labels
+from slstd_agents.models.moments import summarize
 from slstd_agents.settings import checked
 from slstd_agents.spaces.numbers import as_floats
 
@@ -108,7 +109,7 @@ def _columns(dimensions: Sequence[int | str] | None, labels: list[str]) -> list[
 def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Floats]:
     """The lowest, a typical and the highest value of each number of an observation."""
     codec, scaler = source.observation_codec, source.solution().function.scaler
-    count, typical, _, lowest, highest = scaler.moments
+    typical, _, lowest, highest = summarize(scaler.moments)
     if observations is not None:
         rows = codec.read(observations, "observations")[0]
         lowest, typical, highest = np.quantile(rows, [0, 0.5, 1], axis=0, method="lower")
@@ -116,7 +117,7 @@ def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Fl
     # With no bound and no data, two units from the other bound, or around the one value seen.
     low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, typical - 1))
     high = np.where(np.isfinite(high) & (high > low), high, low + 2)
-    if observations is None and not count.any():
+    if observations is None and not scaler.moments.any():
         typical = (low + high) / 2
     seen = highest > lowest
     low = np.where(codec.discrete, codec.low, np.where(seen, lowest, low))

@@ -10,12 +10,11 @@ import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiled.kernels import Kernel, inlined, jitable
+from slstd_agents.compiled.kernels import Kernel, inlined
 from slstd_agents.defaults import scaling as tuned
+from slstd_agents.models import moments
 from slstd_agents.persistence.snapshots import Snapshot
 from slstd_agents.spaces import ObservationCodec
-
-_COUNT, _MEAN, _SQUARES, _LOWEST, _HIGHEST = range(5)
 
 
 class InputMap(NamedTuple):
@@ -34,25 +33,6 @@ def scale_inputs(inputs: InputMap, obs: Floats, out: Floats) -> None:
             value = 1.0 if value == inputs.level[k] else 0.0
         value = (value - inputs.center[k]) * inputs.gain[k]
         out[k] = min(max(value, -inputs.bound[k]), inputs.bound[k])
-
-
-@jitable
-def record(moments: Floats, obs: Floats) -> None:
-    """Welford's running moments, and the range, of each column."""
-    for k in range(len(obs)):
-        first = moments[_COUNT, k] == 0.0
-        moments[_COUNT, k] += 1.0
-        change = obs[k] - moments[_MEAN, k]
-        moments[_MEAN, k] += change / moments[_COUNT, k]
-        moments[_SQUARES, k] += change * (obs[k] - moments[_MEAN, k])
-        moments[_LOWEST, k] = obs[k] if first else min(obs[k], moments[_LOWEST, k])
-        moments[_HIGHEST, k] = obs[k] if first else max(obs[k], moments[_HIGHEST, k])
-
-
-@Kernel
-def _record_rows(moments: Floats, observations: Floats) -> None:
-    for row in range(len(observations)):
-        record(moments, observations[row])
 
 
 @Kernel
@@ -95,7 +75,7 @@ class Scaler:
         level = np.where(self._expanded[column], observations.low[column] + place, np.nan)
         bound = np.full(self.size, limits.MAGNITUDE)
         self.map = InputMap(column, level, np.zeros(self.size), np.ones(self.size), bound)
-        self.moments = np.zeros((5, observations.size))
+        self.moments = np.zeros((moments.ROWS, observations.size))
         bounded = np.isfinite(self._high - self._low).all()
         self.adaptive = mode == "standard" or (mode == "range" and not bounded)
         if mode in ("standard", "range"):
@@ -112,14 +92,13 @@ class Scaler:
         return float(self.map.bound[0]) / tuned.FARTHEST_INPUT
 
     def fit(self, observations: Floats) -> None:
-        self.moments[:] = 0.0
-        _record_rows(self.moments, observations)
+        moments.measure(self.moments, observations)
         if self.adaptive:
             self.refresh()
 
     def refresh(self) -> None:
         """Set the map, in place, from the moments recorded so far."""
-        count, mean, squares, lowest, highest = self.moments
+        mean, deviation, lowest, highest = moments.summarize(self.moments)
         if self.mode == "range":
             low = np.where(np.isfinite(self._low), self._low, lowest)
             high = np.where(np.isfinite(self._high), self._high, highest)
@@ -127,7 +106,6 @@ class Scaler:
             self.map.gain[:] = self._span / np.where(_varies(low, high), high - low, np.inf)
             return
         varies = _varies(lowest, highest)
-        deviation = np.sqrt(np.abs(squares) / np.maximum(count, 1))
         spread = floored_spread(deviation, highest - lowest, tuned.WIDEST_RANGE)
         spread = np.where(self._expanded, np.sqrt(0.5), np.where(varies, spread, np.inf))
         share = 1 / np.sqrt(max(int(np.sum(varies | self._expanded)), 1))

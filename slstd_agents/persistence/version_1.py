@@ -27,9 +27,12 @@ _COUNTS = ("updates", "guarded", "restarts", "age", "rewarded")
 
 
 def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict[str, Any], Arrays]:
-    if header["kind"] == "policy":
-        return header, dict(old)
     arrays = {_renamed(name): array for name, array in old.items()}
+    for name in arrays:
+        if name.endswith("model.moments"):  # no reading was set apart as a stray
+            arrays[name] = np.pad(arrays[name], [(0, 6), (0, 0)])
+    if header["kind"] == "policy":
+        return header, arrays
     arguments, is_agent = header["arguments"], "draw" in arrays
     if is_agent:
         arguments["exploration"] = None
@@ -41,6 +44,11 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         arrays |= {f"learner.{name}": count for name, count in counts}
         # The one-pass learners' share of the regret was a share of the discounted next value.
         arrays["learner.gap"] = arrays["learner.gap"] * arguments["gamma"]
+        # No record was kept of the actions tried, and after any step they all counted as tried.
+        arrays["learner.untried"] = np.zeros(0, np.int64)
+        arrays["learner.doubted_reward"] = np.array(0.0)
+        if "learner.rule.units.gains" in arrays:
+            arrays["learner.rule.reward_noise"] = np.ones(1)
         _upgrade_held_rows(arrays, header["kind"], is_agent)
         if "traces.resumes_at" in arrays:
             _upgrade_traces(arrays, episodes)

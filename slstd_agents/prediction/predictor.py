@@ -20,7 +20,7 @@ from slstd_agents.models import Linear, Model, RandomFeatures, Table
 from slstd_agents.models.model import ValueFunction, require_model
 from slstd_agents.persistence.saving import Saveable
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
-from slstd_agents.settings import checked, checked_seed
+from slstd_agents.settings import Fixed, checked, checked_seed
 from slstd_agents.spaces import ObservationCodec
 from slstd_agents.spaces.numbers import as_floats, as_number
 
@@ -29,6 +29,7 @@ class Predictor(Saveable):
     """A model, a one-pass learner with the evaluation operator, and the checks on their input."""
 
     rule: ClassVar[type[UpdateRule]]
+    gamma, model = Fixed[float](), Fixed[Model]()
     settings: Any
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -48,7 +49,7 @@ class Predictor(Saveable):
     ) -> None:
         self.observation_space = observation_space
         self.observation_codec = codec = ObservationCodec(observation_space)
-        self.gamma: float = checked("gamma", gamma, float, 0, 1)
+        self.gamma = checked("gamma", gamma, float, 0, 1)
         self.seed, self.notes = checked_seed(seed), {}
         self.steps = 0  # transitions seen
         if model is None:

@@ -23,7 +23,7 @@ class SlstdPredictor(Predictor):
         return LSTDRule if is_plain_table else self.rule
 
     def _default_settings(self, model: ModelTraits, given: dict[str, Any]) -> dict[str, Any]:
-        return tuned.slstd(model, self.gamma)
+        return tuned.slstd(model, self.gamma) | tuned.prior_units(model, given)
 
 
 class SLSTD(SlstdPredictor, ValueEstimator, kind="prediction.slstd"):
@@ -50,4 +50,4 @@ class KTDV(ValueEstimator, kind="prediction.ktd-v"):
     rule = KTDRule
 
     def _default_settings(self, model: ModelTraits, given: dict[str, Any]) -> dict[str, Any]:
-        return tuned.ktd(model, self.gamma)
+        return tuned.ktd(model, self.gamma) | tuned.prior_units(model, given)

@@ -277,7 +277,8 @@ def test_duplicate_features_and_extreme_priors(name, prior):
 @pytest.mark.parametrize("space", [spaces.Discrete(4), BOX])
 @pytest.mark.parametrize(("gamma", "unit"), [(0, 1e90), (1, 0), (1, 1e-200), (1, 1)])
 def test_extreme_discounts_and_rewards_with_no_terminal_state(name, space, gamma, unit):
-    agent = AGENTS[name](space, TWO, gamma=gamma, seed=0, warmup=30)
+    warm_up = {"warmup": 30} if space is BOX else {}
+    agent = AGENTS[name](space, TWO, gamma=gamma, seed=0, **warm_up)
     steps = [(s, a, unit * r, n, False) for s, a, r, n, *_ in random_steps(agent, 160)]
     feed(feed(agent, "observe", steps[:140]), "fit", steps[140:])
     assert np.isfinite(agent.q_values(steps[0][0])).all()

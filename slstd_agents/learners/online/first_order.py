@@ -11,6 +11,13 @@ from slstd_agents.estimators.first_order import (
 )
 from slstd_agents.estimators.q_learning import QLearningEstimator
 from slstd_agents.estimators.step_size import StepSizes
+from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.online.priors import (
+    FeatureUnits,
+    has_raw_features,
+    head_features,
+    standardize,
+)
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.settings import setting
 
@@ -29,22 +36,41 @@ class QLearningRule(UpdateRule):
 
     class Settings(RateSettings):
         normalize: bool = setting(True, "divide each step by ‖∇Q‖², so that features have no units")
+        scale_features: bool = setting(False, "step as if your own features were standardised")
 
     estimator: QLearningEstimator
 
+    @property
+    def _standardizes(self) -> bool:
+        settings = self.settings
+        return settings.scale_features and settings.normalize and has_raw_features(self.function)
+
+    @property
+    def needs_data(self) -> bool:
+        return self.function.needs_data or self._standardizes
+
+    def calibrate(self, rows: Batch) -> None:
+        if self._standardizes:
+            standardize(head_features(self.function, rows), self._units)
+        super().calibrate(rows)
+
     def build_estimator(self) -> QLearningEstimator:
+        unused = FeatureUnits(*np.zeros((3, 0)))
+        self._units = FeatureUnits.plain(self.function) if self._standardizes else unused
         return QLearningEstimator(
             theta=self.theta,
             updates=np.zeros(1, np.int64),
             rate=self.settings.learning_rate,
             rate_delay=self.settings.rate_delay,
             normalize=self.settings.normalize,
+            **self._units._asdict(),
             slope=np.zeros(self.function.size),
             values=np.zeros(self.function.actions),
         )
 
     def learned_arrays(self) -> dict[str, np.ndarray]:
-        return super().learned_arrays() | {"updates": self.estimator.updates}
+        units = self._units.named() if self._standardizes else {}
+        return super().learned_arrays() | {"updates": self.estimator.updates} | units
 
 
 class DescentRule(UpdateRule):

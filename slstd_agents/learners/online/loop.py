@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, Integers
+from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel, inlined
 from slstd_agents.estimators.averaging import add_to_average
 from slstd_agents.estimators.interfaces import CompiledModel, Estimator, Outcome, Transition
 from slstd_agents.experience.batch import UNKNOWN, Batch
 from slstd_agents.models.model import ValueFunction
-from slstd_agents.models.scaling import record
+from slstd_agents.models.moments import record
 from slstd_agents.models.units import ValueUnits, model_reward
 
 # Updates; those that a guard changed; restarts; updates since the last; updates with a reward.
@@ -25,6 +25,7 @@ class LoopState(NamedTuple):
     gamma: float
     units: ValueUnits
     counts: Integers
+    tried: Flags  # for each action
     average: Floats  # of θ
     average_steps: int
     average_share: float
@@ -42,6 +43,7 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
         gamma=gamma,
         units=ValueUnits(),
         counts=np.zeros(len(COUNTS), np.int64),
+        tried=np.zeros(function.actions, np.bool_),
         average=theta.copy(),
         average_steps=1,
         average_share=1.0,
@@ -69,6 +71,7 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
             record(loop.moments, batch.observations[row])
         window = min(1.0 + loop.average_share * counts[AGE], loop.average_steps)
         add_to_average(loop.average, estimator.theta, window)
+        loop.tried[transition.action] |= transition.weight > 0
         counts[UPDATES] += 1
         counts[AGE] += 1
         counts[GUARDED] += outcome == Outcome.GUARDED.value

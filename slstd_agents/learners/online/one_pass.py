@@ -43,7 +43,7 @@ class ControlSettings(Settings):
     action_gap: float = setting(0.0, "share of an action's regret that targets give up", 0, 0.95)
     restart: bool = setting(False, "start again if values run far beyond what rewards allow")
     shuffle: bool = setting(False, "`fit` takes a log's rows in random order")
-    avoid_unlogged: bool = setting(False, "rate actions that a first log lacks below the others")
+    avoid_unlogged: bool = setting(False, "after `fit`, rate untried actions below the others")
 
 
 class OnePassLearner(Learner):
@@ -55,6 +55,9 @@ class OnePassLearner(Learner):
         # Units can change only where some parameters scale the values.
         self._scales_rewards = settings.scale_rewards and function.head_rows > 0
         self._largest_reward = 0.0 if self._scales_rewards else np.inf
+        self._doubts_rewards = self._scales_rewards and control is settings
+        self._doubted_reward = 0.0
+        self._gap_fades = False
         self._estimator, self._callback = rule.estimator, None
         if self._estimator is None or not rule.is_compiled():
             bridge = python_estimator(
@@ -105,9 +108,9 @@ class OnePassLearner(Learner):
         if self._control.shuffle and not self.needs_trajectories:
             rng = np.random.default_rng([self.seed, self._steps])
             batch = batch.rows(rng.permutation(len(batch.rewards)))
-        logged = logged_actions(batch, self.function.actions)
-        # Earlier steps may have tried what the log lacks, and no count of them is kept.
-        if logged.all() or self._steps or not self._control.avoid_unlogged:
+        self._expect_rewards(batch.rewards)
+        logged = logged_actions(batch, self.function.actions) | self.loop.tried
+        if logged.all() or not self._control.avoid_unlogged:
             self.learn(batch)
             return
         self.drop_action_gap()
@@ -117,7 +120,10 @@ class OnePassLearner(Learner):
             self._rank_last(logged, batch.observations)
 
     def drop_action_gap(self) -> None:
-        self._set_units(action_gap=0.0)
+        if self.loop.counts[UPDATES]:  # θ holds the gap, and needs time to unlearn it
+            self._gap_fades = True
+        else:
+            self._set_units(action_gap=0.0)
 
     def _learn_some(self, batch: Batch) -> int:
         """Learn rows up to the next event that Python must handle. Returns how many."""
@@ -126,6 +132,12 @@ class OnePassLearner(Learner):
         sizes = np.abs(batch.rewards[:count])
         if sizes[0] > self._largest_reward:
             try_user_function(self.function, self.rule.theta, batch.rows(slice(1)))
+            if sizes[0] > (most := self._most_believed()):
+                self._doubted_reward = float(sizes[0])
+                self._rescale(most)
+                first = batch.rows(slice(1))
+                self._update(first._replace(rewards=np.copysign(most, first.rewards)))
+                return 1
             self._rescale(float(sizes[0]))
         larger = np.flatnonzero(sizes > self._largest_reward)
         batch = batch.rows(slice(larger[0] if len(larger) else count))
@@ -133,6 +145,17 @@ class OnePassLearner(Learner):
             batch = batch.rows(slice(self._traces.rows_without_swap(batch)))
         self._update(batch)
         return len(batch.rewards)
+
+    def _most_believed(self) -> float:
+        """A reward that dwarfs all others is cut down to this size. If it recurs, it is real."""
+        known = max(self._largest_reward, self._doubted_reward)
+        return tuned.WILD_REWARD * known if known and self._doubts_rewards else np.inf
+
+    def _expect_rewards(self, rewards: Floats) -> None:
+        """In rows that are all at hand, a size that recurs is believed the first time."""
+        if len(rewards) > 1:
+            second = np.partition(np.abs(rewards), -2)[-2]
+            self._doubted_reward = max(self._doubted_reward, float(second))
 
     def _update(self, batch: Batch) -> None:
         model, traces = self.function.compiled, self._traces
@@ -152,6 +175,8 @@ class OnePassLearner(Learner):
                 self.function.scaler.refresh()
             if len(self.loop.latest_values):
                 self._restart_if_runaway()
+            if self._gap_fades and (gap := self.loop.units.action_gap):
+                self._set_units(action_gap=max(gap - tuned.GAP_FADE * self.rule.upkeep_steps, 0.0))
 
     def _raise_failure(self) -> None:
         self.function.raise_callback_error()
@@ -176,6 +201,7 @@ class OnePassLearner(Learner):
         batch = batch.rows(slice(warm_up.room))
         try_user_function(self.function, self.rule.theta, batch)
         if len(batch.rewards) < warm_up.room:
+            self.loop.tried[batch.actions] = True
             warm_up.hold(batch)
             self._steps += len(batch.rewards)
             return len(batch.rewards)
@@ -196,7 +222,9 @@ class OnePassLearner(Learner):
             seen = np.vstack([rows.observations, rows.next_observations])
             self.function.calibrate(seen, np.random.default_rng(self.seed))
         self.rule.calibrate(rows)
-        if (largest := largest_reward(rows.rewards)) > self._largest_reward:
+        self._expect_rewards(rows.rewards)
+        believed = rows.rewards[np.abs(rows.rewards) <= self._most_believed()]
+        if (largest := largest_reward(believed)) > self._largest_reward:
             self._rescale(largest)
         self.learn(rows)
 
@@ -258,6 +286,8 @@ class OnePassLearner(Learner):
             "steps": self._steps,
             "warming_up": self._warm_up is not None,
             "largest_reward": self._largest_reward if self._scales_rewards else 0.0,
+            "doubted_reward": self._doubted_reward,
+            "untried": np.flatnonzero(~self.loop.tried),
             "offset": self.loop.units.offset,
             "gap": self.loop.units.action_gap,
             "average": self.loop.average,
@@ -287,6 +317,9 @@ class OnePassLearner(Learner):
         saved.fill({"average": self.loop.average})
         for place, name in enumerate(COUNTS):
             self.loop.counts[place] = saved.count(name)
+        self.loop.tried[:] = self._steps > 0
+        self.loop.tried[saved.indices("untried", (None,), 0, function.actions - 1)] = False
+        self._doubted_reward = saved.number("doubted_reward", 0)
         largest = saved.number("largest_reward", 0)
         if self._scales_rewards:
             self._largest_reward = largest

@@ -33,6 +33,10 @@ class FeatureUnits(NamedTuple):
         width = function.head_width or function.size
         return cls(np.ones(width), np.zeros(width), np.zeros(width))
 
+    def named(self) -> dict[str, Floats]:
+        """By their names in a saved file."""
+        return {f"units.{name}": array for name, array in self._asdict().items()}
+
     def convert(self, covariance: Floats) -> Floats:
         for _ in range(2):
             shifted = np.outer(self.constant, self.shifts @ covariance)
@@ -44,10 +48,9 @@ def measure_units(function: ValueFunction, rows: Batch) -> FeatureUnits:
     """Units in which a parameter variance of 1 gives these rows' values a variance of 1."""
     units, theta = FeatureUnits.plain(function), function.initial_theta
     if function.head_rows:
-        slopes = function.gradients(theta, rows.observations, np.zeros_like(rows.actions))
-        features = slopes[:, function.head][:, : function.head_width]
-        if function.linear and function.scaler.mode in ("raw", "none"):
-            _standardize(features, units)
+        features = head_features(function, rows)
+        if has_raw_features(function):
+            standardize(features, units)
         with one_blas_thread():
             covariance = units.convert(function.head_covariance())
             variance = np.vdot(features @ covariance, features) / len(features)
@@ -63,8 +66,20 @@ def measure_units(function: ValueFunction, rows: Batch) -> FeatureUnits:
     return FeatureUnits(factor * units.gains, factor * units.shifts, units.constant)
 
 
-def _standardize(features: Floats, units: FeatureUnits) -> None:
-    """Features from 0 to 1 stay: they may be kernels or indicators that have not yet been lit."""
+def has_raw_features(function: ValueFunction) -> bool:
+    """Whether the features come in the user's own units."""
+    return function.linear and function.head_rows > 0 and function.scaler.mode in ("raw", "none")
+
+
+def head_features(function: ValueFunction, rows: Batch) -> Floats:
+    """What the output weights multiply, at each row's observation."""
+    first = np.zeros_like(rows.actions)
+    slopes = function.gradients(function.initial_theta, rows.observations, first)
+    return slopes[:, function.head][:, : function.head_width]
+
+
+def standardize(features: Floats, units: FeatureUnits) -> None:
+    """Set plain `units`, in place, to those in which the features are centred and of like size."""
     lowest, highest, mean = features.min(axis=0), features.max(axis=0), features.mean(axis=0)
     constants = np.flatnonzero((lowest == highest) & (np.abs(highest) > 1 / limits.MAGNITUDE))
     center = np.zeros_like(mean)
@@ -74,7 +89,12 @@ def _standardize(features: Floats, units: FeatureUnits) -> None:
         center = np.where(lowest == highest, 0.0, mean)
     # The floor keeps the prior well enough conditioned to be factorised.
     spread = np.maximum(np.sqrt(np.square(features - center).mean(axis=0)), 1e-3 * np.abs(mean))
-    raw = ((lowest < 0) | (highest > 1)) & (spread > 1 / limits.MAGNITUDE)
+    # Features from 0 to 1 stay: they may be kernels or indicators that have not yet been lit.
+    # But those are mostly far below their peak, and a reading in small units is not.
+    is_small = (highest - lowest < tuned.SMALL_RANGE) & (np.median(features, axis=0) > highest / 4)
+    is_small &= (lowest < highest) | (units.constant != 0)
+    raw = ((lowest < 0) | (highest > 1) | is_small) & (spread > 1 / limits.MAGNITUDE)
+    raw &= (lowest != 1) | (highest != 1)
     units.gains[raw] = 1 / (spread[raw] * np.sqrt(np.count_nonzero(raw)))
     units.shifts[raw] = (center * units.gains)[raw]
 

@@ -24,6 +24,7 @@ from slstd_agents.learners.online.priors import (
 )
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.models.model import ValueFunction
+from slstd_agents.models.units import largest_reward
 from slstd_agents.persistence.snapshots import SavedArrays
 from slstd_agents.settings import setting
 
@@ -43,6 +44,8 @@ class SecondOrderRule(UpdateRule, ABC):
         alpha: float = setting(0.1, "spread of the scaled transform", 1e-6, 1)
         beta: float = setting(2.0, "the scaled transform's β", 0, 100)
         kappa: float = setting(0.0, "the unscented transforms' κ", 0, 1e6)
+
+    estimator: slstd.SlstdEstimator | KtdEstimator
 
     def __init__(self, function: ValueFunction, settings: Any, gamma: float) -> None:
         limits.require_matrices(function.size, "FittedQ, which solves each action apart")
@@ -81,6 +84,12 @@ class SecondOrderRule(UpdateRule, ABC):
         # The prior depends on the features' units, and on the centres of a Nyström basis.
         if self.settings.scale_prior:
             self._units = measure_units(self.function, rows)
+            if self.settings.scale_rewards and not self.function.head_rows:
+                # No weights can take up the rewards' unit, so the prior and the noise do. The gain
+                # stays the same, and the sigma points come as close together as the values are.
+                unit = min(max(largest_reward(rows.rewards) or 1.0, 1e-30), 1.0)
+                self._units.gains[:] *= unit
+                self.estimator.reward_noise[0] = unit**2
         self._renew_prior()
         self._take_prior()
         super().restart()
@@ -113,9 +122,8 @@ class SecondOrderRule(UpdateRule, ABC):
         return root.T @ root / factor
 
     def learned_arrays(self) -> dict[str, np.ndarray]:
-        gains, shifts, constant = self._units
-        units = {"units.gains": gains, "units.shifts": shifts, "units.constant": constant}
-        return super().learned_arrays() | units
+        noise = {"reward_noise": self.estimator.reward_noise}
+        return super().learned_arrays() | self._units.named() | noise
 
     def restore(self, saved: SavedArrays) -> None:
         super().restore(saved)
@@ -216,7 +224,8 @@ class KTDRule(SecondOrderRule):
         # Forgetting factorises afresh, in O(p³). Done this seldom, a step stays O(p²).
         self.upkeep_steps = max(tuned.UPKEEP_STEPS, size // 4)
         images = empty_images(size, self.function.actions)
-        return KtdEstimator(self.theta, self._root, self._sigma, images, *np.zeros((3, size)))
+        buffers = np.zeros((3, size))
+        return KtdEstimator(self.theta, self._root, np.ones(1), self._sigma, images, *buffers)
 
     def _take_prior(self) -> None:
         self._root[...] = upper_root(self.prior)
