@@ -27,6 +27,7 @@ SHARED = {
     "optimistic": True,
     "average_steps": 5000,
     "average_share": 0.08,
+    "bound_values": True,
     "restart": True,
     "shuffle": True,
     "avoid_unlogged": True,

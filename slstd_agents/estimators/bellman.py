@@ -1,5 +1,7 @@
 """Images of the two sides of a Bellman equation, (25) and (34), for any model."""
 
+from typing import Any
+
 import numpy as np
 
 from slstd_agents.arrays import Floats
@@ -23,6 +25,12 @@ def best_value(values: Floats, allowed: Floats) -> float:
         if allowed[action] and (values[action] > best or np.isnan(values[action])):
             best = values[action]
     return best
+
+
+@jitable
+def lasting_return(reward: Any, terminated: Any, gamma: float) -> Any:
+    """Of earning this reward for as long as may be. Every return is a weighted mean of these."""
+    return reward / (terminated + (1 - terminated) * max(1 - gamma, 1e-9))
 
 
 @jitable

@@ -8,6 +8,7 @@ from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel, inlined
 from slstd_agents.estimators.averaging import add_to_average
+from slstd_agents.estimators.bellman import best_value, lasting_return
 from slstd_agents.estimators.interfaces import CompiledModel, Estimator, Outcome, Transition
 from slstd_agents.experience.batch import UNKNOWN, Batch
 from slstd_agents.models.model import ValueFunction
@@ -31,6 +32,8 @@ class LoopState(NamedTuple):
     average_share: float
     trace: Floats  # the estimator's, to be cleared when an episode begins
     latest_values: Floats  # by the average, at the latest state
+    returns: Floats  # the lowest and the highest that the rewards so far allow
+    next_values: Floats  # scratch for keeping targets within `returns`
     moments: Floats  # of the observations, for the model's scaling
     features: Floats
     next_features: Floats
@@ -49,6 +52,8 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
         average_share=1.0,
         trace=np.zeros(0),
         latest_values=np.zeros(0),
+        returns=np.zeros(2),
+        next_values=np.zeros(0),
         moments=np.zeros((0, 0)),
         features=np.zeros_like(function.encoded),
         next_features=np.zeros_like(function.encoded),
@@ -61,7 +66,7 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
     """Returns the number of rows learned, which falls short if an update is not finite."""
     counts = loop.counts
     for row in range(len(batch.rewards)):
-        transition = _encode(model, loop, batch, row)
+        transition = _encode(model, estimator.theta, loop, batch, row)
         if transition.step == 0:
             fill(loop.trace, 0.0)
         outcome = estimator.update(model, transition)
@@ -69,6 +74,9 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
             return row
         if len(loop.moments):
             record(loop.moments, batch.observations[row])
+        lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
+        loop.returns[0] = min(loop.returns[0], lasting)
+        loop.returns[1] = max(loop.returns[1], lasting)
         window = min(1.0 + loop.average_share * counts[AGE], loop.average_steps)
         add_to_average(loop.average, estimator.theta, window)
         loop.tried[transition.action] |= transition.weight > 0
@@ -82,19 +90,30 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
 
 
 @inlined
-def _encode(model: CompiledModel, loop: LoopState, batch: Batch, row: int) -> Transition:
+def _encode(
+    model: CompiledModel, theta: Floats, loop: LoopState, batch: Batch, row: int
+) -> Transition:
     terminated, has_second = batch.terminated[row], len(batch.second_terminated) > 0
     model.encode(batch.observations[row], loop.features)
+    reward = model_reward(loop.units, batch.rewards[row], 0.0 if terminated else loop.gamma)
+    next_mask = batch.next_masks[row] if len(batch.next_masks) else loop.all_actions
     if not terminated:
         model.encode(batch.next_observations[row], loop.next_features)
+        if len(loop.next_values):
+            model.action_values(theta, loop.next_features, loop.next_values)
+            best = best_value(loop.next_values, next_mask)
+            bounded = _within_returns(loop, best)
+            if bounded < best or bounded > best:
+                # A value at its bound no longer depends on θ, like that of a terminal state.
+                reward, terminated = reward + loop.gamma * bounded, True
     nothing = loop.all_actions[:0]
     return Transition(
         features=loop.features,
         action=batch.actions[row],
-        reward=model_reward(loop.units, batch.rewards[row], 0.0 if terminated else loop.gamma),
+        reward=reward,
         next_features=loop.next_features,
         terminated=terminated,
-        next_mask=batch.next_masks[row] if len(batch.next_masks) else loop.all_actions,
+        next_mask=next_mask,
         step=batch.steps[row] if len(batch.steps) else UNKNOWN,
         weight=batch.weights[row] if len(batch.weights) else 1.0,
         gamma=loop.gamma,
@@ -103,3 +122,11 @@ def _encode(model: CompiledModel, loop: LoopState, batch: Batch, row: int) -> Tr
         second_next_obs=batch.second_next_observations[row] if has_second else nothing,
         second_terminated=has_second and batch.second_terminated[row],
     )
+
+
+@inlined
+def _within_returns(loop: LoopState, output: float) -> float:
+    """The nearest output whose value the rewards allow. An optimistic start, at 0, is allowed."""
+    scale, offset = loop.units.reward_scale, loop.units.offset
+    low, high = loop.returns[0] / scale - offset, max(loop.returns[1] / scale - offset, 0.0)
+    return min(max(output, low), high)

@@ -14,6 +14,7 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.estimators.bellman import lasting_return
 from slstd_agents.experience.batch import Batch, restored_batch
 from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.learners.online.loop import (
@@ -41,6 +42,7 @@ class ControlSettings(Settings):
 
     optimistic: bool = setting(False, "start values at half the largest reward, and not at 0")
     action_gap: float = setting(0.0, "share of an action's regret that targets give up", 0, 0.95)
+    bound_values: bool = setting(False, "if `fit` runs away, redo it with bounded targets")
     restart: bool = setting(False, "start again if values run far beyond what rewards allow")
     shuffle: bool = setting(False, "`fit` takes a log's rows in random order")
     avoid_unlogged: bool = setting(False, "after `fit`, rate untried actions below the others")
@@ -103,12 +105,41 @@ class OnePassLearner(Learner):
             start += self._learn_some(rest) if warm_up is None else self._hold(warm_up, rest)
 
     def fit(self, batch: Batch) -> None:
+        restarts = self.loop.counts[RESTARTS]
+        rewind = self._rewinder() if self._control.bound_values else None
+        self._fit(batch)
+        if rewind is None or self.loop.counts[RESTARTS] == restarts:
+            return
+        # A restart threw away all that was known. Bounds prevent that, but cut off every target
+        # that overshoots by chance, so they are the second choice.
+        rewind()
+        self.loop = self.loop._replace(next_values=np.zeros(self.function.actions))
+        try:
+            self._fit(batch)
+        finally:
+            self.loop = self.loop._replace(next_values=np.zeros(0))
+
+    def _rewinder(self) -> Callable[[], None]:
+        """A function that puts the learner back as it is now."""
+        before = SavedArrays(copy.deepcopy(self.snapshot()))
+
+        def rewind() -> None:
+            self._warm_up = WarmUp(self.warmup_steps, self.function.actions)
+            self._estimate = None
+            self.restore(before)
+
+        return rewind
+
+    def _fit(self, batch: Batch) -> None:
         if not self.loop.counts[UPDATES]:
             self._set_units(offset=0.0)  # in a log, optimism would only favour what it lacks
         if self._control.shuffle and not self.needs_trajectories:
             rng = np.random.default_rng([self.seed, self._steps])
             batch = batch.rows(rng.permutation(len(batch.rewards)))
         self._expect_rewards(batch.rewards)
+        lasting = lasting_return(batch.rewards, batch.terminated, self.loop.gamma)
+        lasting = np.append(lasting, self.loop.returns)
+        self.loop.returns[:] = lasting.min(), lasting.max()
         logged = logged_actions(batch, self.function.actions) | self.loop.tried
         if logged.all() or not self._control.avoid_unlogged:
             self.learn(batch)
@@ -206,13 +237,12 @@ class OnePassLearner(Learner):
             self._steps += len(batch.rewards)
             return len(batch.rewards)
         # This step learns all the held rows, so it can fail halfway.
-        before = SavedArrays(copy.deepcopy(self.snapshot()))
+        rewind = self._rewinder()
         try:
             warm_up.hold(batch)
             self._end_warmup(warm_up.rows())
         except BaseException:
-            self._warm_up = WarmUp(self.warmup_steps, self.function.actions)
-            self.restore(before)
+            rewind()
             raise
         return len(batch.rewards)
 
@@ -291,6 +321,7 @@ class OnePassLearner(Learner):
             "offset": self.loop.units.offset,
             "gap": self.loop.units.action_gap,
             "average": self.loop.average,
+            "returns": self.loop.returns,
             **{name: self.loop.counts[place] for place, name in enumerate(COUNTS)},
             **nested("held", held),
             **nested("rule", self.rule.snapshot()),
@@ -314,7 +345,7 @@ class OnePassLearner(Learner):
             if len(rows.episodes if self.needs_trajectories else rows.rewards) != self._steps:
                 raise ValueError("the rows of its warm-up do not match its count of steps")
             self._warm_up.hold(rows)
-        saved.fill({"average": self.loop.average})
+        saved.fill({"average": self.loop.average, "returns": self.loop.returns})
         for place, name in enumerate(COUNTS):
             self.loop.counts[place] = saved.count(name)
         self.loop.tried[:] = self._steps > 0
