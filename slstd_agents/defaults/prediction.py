@@ -9,6 +9,7 @@ from slstd_agents.defaults import Family, ModelTraits
 
 RANDOM_FEATURES = 96
 WARMUP = 1_000
+DIVERGED = 100.0  # times both the largest possible return and the starting values
 
 TD_RATES = {"learning_rate": 0.5}
 TDC_RATES = {"learning_rate": 0.5, "helper_rate": 0.25}

@@ -74,7 +74,9 @@ def error_curve(estimator: prediction.ValueEstimator, walk: Transitions) -> list
         for count in CHECKPOINTS:
             for state, next_state in islice(steps, count - estimator.steps):
                 estimator.observe(state, 0.0, next_state, False)
-            curve.append(min(math.hypot(*np.asarray(estimator.value([0, 1, 2]))), OVERFLOW))
+            # The figure shows TD diverging, which `value` would refuse to report.
+            values = estimator.learner.solution().values(np.arange(3.0)[:, None])
+            curve.append(np.fmin(math.hypot(*values[:, 0]), OVERFLOW))
     return curve + [OVERFLOW] * (len(CHECKPOINTS) - len(curve))
 
 

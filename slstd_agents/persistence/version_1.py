@@ -46,7 +46,7 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         arrays["learner.gap"] = arrays["learner.gap"] * arguments["gamma"]
         # No record was kept of the actions tried, and after any step they all counted as tried.
         arrays["learner.untried"] = np.zeros(0, np.int64)
-        arrays["learner.returns"] = np.zeros(2)
+        arrays["learner.returns"] = np.array([-1e100, 1e100])  # not known
         arrays["learner.doubted_reward"] = np.array(0.0)
         if "learner.rule.units.gains" in arrays:
             arrays["learner.rule.reward_noise"] = np.ones(1)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from gymnasium import Space
 
+from slstd_agents.arrays import Floats
 from slstd_agents.defaults import ModelTraits
 from slstd_agents.defaults import prediction as tuned
 from slstd_agents.experience.batch import with_fields
@@ -23,6 +24,18 @@ class FirstOrderEstimator(ValueEstimator):
         if "learning_rate" in given:
             return dict.fromkeys(self.automatic_rates, given["learning_rate"])
         return self.automatic_rates | tuned.automatic_steps(model)
+
+    def _values(self, rows: Floats) -> Floats:
+        values, most = super()._values(rows), tuned.DIVERGED * self.learner.largest_return()
+        if (size := np.abs(values).max(initial=0)) > most:
+            function = self.learner.solution().function
+            start = np.append(function.values(function.initial_theta, rows), function.initial_theta)
+            if size > tuned.DIVERGED * np.abs(start).max():
+                raise FloatingPointError(
+                    f"learning has diverged: a value of {size:.3g} is far beyond any return that "
+                    "the rewards allow. Try a smaller learning rate, TDC or LSTD."
+                )
+        return values
 
 
 class TD(FirstOrderEstimator, kind="prediction.td"):

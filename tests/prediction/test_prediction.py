@@ -118,8 +118,12 @@ def test_only_td_diverges_on_bairds_star():
     errors = {
         method: np.abs(on(star, method, theta=star.initial_weights).fit(data).value(range(7))).max()
         for method in ALL
+        if method is not TD
     }
-    assert errors.pop(TD) > 1e3
+    diverged = on(star, TD, theta=star.initial_weights).fit(data)
+    assert np.abs(star.features @ diverged.theta).max() > 1e3
+    with pytest.raises(FloatingPointError, match="diverged"):
+        diverged.value(range(7))
     assert max(errors[method] for method in (LSTD, SLSTD, KTDV)) < 1e-4
     assert max(errors.values()) < 2.5  # from 12
     assert max(errors[TDC], errors[ResidualGradient]) < 1

@@ -295,6 +295,10 @@ class OnePassLearner(Learner):
             self._estimate = int(self.loop.counts[UPDATES]), self.rule.estimate(self.loop.average)
         return Solution(self.function, self._estimate[1], self.loop.units)
 
+    def largest_return(self) -> float:
+        """The largest in size that the rewards so far allow."""
+        return max(map(abs, self._settled().loop.returns.tolist()))
+
     def deviations(self, observations: Floats) -> Floats:
         settled = self._settled()
         return settled.loop.units.reward_scale * settled.rule.deviations(observations)
