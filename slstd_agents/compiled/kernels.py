@@ -1,4 +1,4 @@
-"""How our functions become machine code, and how that code is cached. Decided here only.
+"""How our functions become machine code, and under which name that code is cached.
 
 - `jitable` marks a function that compiled code may call.
 - `Kernel` is a way in from Python.
@@ -10,6 +10,7 @@ Numba that this folder uses has a test in tests/compiled, and pyproject.toml cap
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ import numba
 from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, event
 from numba.extending import register_jitable
+
+from slstd_agents.compiled.cache import TolerantCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -80,10 +83,9 @@ class Kernel:
         # from every source involved is never stale, and no two processes race for one index.
         function = FunctionType(original.__code__, original.__globals__)
         function.__qualname__ = f"{original.__name__}_{digest.hexdigest()[:16]}"
-        try:
-            dispatcher = numba.njit(function, cache=True, pipeline_class=_Sealing, **OPTIONS)
-        except RuntimeError:  # no folder is writable
-            dispatcher = numba.njit(function, pipeline_class=_Sealing, **OPTIONS)
+        dispatcher: Any = numba.njit(function, pipeline_class=_Sealing, **OPTIONS)
+        with suppress(RuntimeError):  # no folder is writable
+            dispatcher._cache = TolerantCache(function)
         with event.install_listener("numba:compile", _announcer):
             return dispatcher.compile(signature)
 

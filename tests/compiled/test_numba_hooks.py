@@ -1,11 +1,13 @@
 """Each private part of Numba that we use. One that stops working in a new release fails here."""
 
+import errno
 from typing import NamedTuple
 
 import numba
 import numpy as np
 import pytest
 from llvmlite.binding import Linkage
+from numba.core import event
 from samples import run_python
 
 import slstd_agents.agents  # noqa: F401  (registers every method)
@@ -45,6 +47,10 @@ class Squarer(NamedTuple):
 
     def apply(self):
         return self.number**2
+
+
+def halve(number):
+    return number / 2
 
 
 def both(first, second):
@@ -122,6 +128,34 @@ def test_the_cache_is_used_until_a_callee_changes(tmp_path):
         return done.stdout.strip(), "compiling" in done.stderr
 
     assert [run(1), run(1), run(21)] == [("2", True), ("2", False), ("42", True)]
+
+
+def test_a_full_disk_or_a_damaged_cache_costs_only_a_compilation(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def compiles():
+        with event.install_recorder("numba:compile") as recorder:
+            assert Kernel(halve)(3.0) == 1.5
+        return bool(recorder.buffer)
+
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def compiles_on_a_full_disk():
+        with monkeypatch.context() as patch:
+            patch.setattr("os.replace", no_space)
+            return compiles()
+
+    assert [compiles_on_a_full_disk(), compiles(), compiles()] == [True, True, False]
+    for pattern, damage in [
+        ("*.nbi", lambda content: b""),
+        ("*.nbc", lambda content: b""),
+        ("*.nbi", lambda content: content[:-20]),
+        ("*.nbc", lambda content: content[:200] + bytes(500) + content[700:]),
+    ]:
+        (file,) = tmp_path.rglob(pattern)
+        file.write_bytes(damage(file.read_bytes()))
+        assert [compiles_on_a_full_disk(), compiles(), compiles()] == [True, True, False]
 
 
 def test_a_kernel_depends_on_the_defaults_that_it_reads():
