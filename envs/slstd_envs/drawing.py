@@ -43,7 +43,7 @@ class Canvas:
 
     def disc(self, colour: str, centre: Point, radius: float) -> None:
         scaled = OVERSAMPLING * pygame.Vector2(centre)
-        pygame.draw.aacircle(self.surface, colour, scaled, OVERSAMPLING * radius)
+        pygame.draw.circle(self.surface, colour, scaled, OVERSAMPLING * radius)
 
     def polygon(self, colour: str, corners: list[Point]) -> None:
         scaled = [(OVERSAMPLING * x, OVERSAMPLING * y) for x, y in corners]

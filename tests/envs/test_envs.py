@@ -131,6 +131,13 @@ def test_the_picture_shows_each_force_on_the_side_it_comes_from():
     assert_array_equal(pickle.loads(pickle.dumps(env)).render(), frame)
 
 
+def test_the_picture_needs_nothing_that_plain_pygame_lacks(monkeypatch):
+    monkeypatch.delattr("pygame.draw.aacircle", raising=False)
+    env = InvertedPendulum("rgb_array")
+    env.reset(seed=0)
+    assert env.render().shape == (368, 640, 3)
+
+
 def test_a_window_leaves_key_presses_to_the_caller_and_pickles():
     import pygame
 
