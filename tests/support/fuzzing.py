@@ -1,12 +1,11 @@
 """Damage saved files at random, then load and use them: `python fuzzing.py FOLDER ROUNDS SEED`.
 
-It runs as a process of its own under a memory cap, since compiled code checks no bounds. With
-NUMBA_BOUNDSCHECK=1, a stray index fails here even when it would not crash.
+It runs as a process of its own, on Linux under a memory cap, since compiled code checks no bounds.
+With NUMBA_BOUNDSCHECK=1, a stray index fails here even when it would not crash.
 """
 
 import faulthandler
 import random
-import resource
 import shutil
 import sys
 import tempfile
@@ -99,9 +98,12 @@ def main(folder, rounds, seed):
     files = sorted(Path(folder).glob("*.npz"))
     originals = {file: load(file) for file in files}
     assert all(use(*pair) == "used" for pair in originals.items())  # and everything is compiled
-    pages = int(Path("/proc/self/statm").read_text().split()[0])
-    cap = pages * resource.getpagesize() + 500 * 2**20
-    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    if sys.platform == "linux":
+        import resource
+
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        cap = pages * resource.getpagesize() + 500 * 2**20
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(seed, seed + rounds):
             rng, file = random.Random(number), files[number % len(files)]
