@@ -1,12 +1,17 @@
 """A user's own modules: importing the one that they name, and sending it to other machines."""
 
+import functools
 import importlib
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable
 from contextlib import ExitStack
+from importlib import metadata
 from pathlib import Path
 from types import ModuleType
+
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages", "slstd_agents", "slstd_envs"}
 
 
 def split_reference(reference: str) -> tuple[ModuleType | None, str]:
@@ -33,11 +38,30 @@ def _import(source: str) -> ModuleType:
 
 
 def is_users_code(file: str | None) -> bool:
-    """Whether this is a source file of neither Python, an installed package nor this project."""
-    if not file or not file.endswith(".py") or file.startswith(sysconfig.get_path("stdlib")):
+    """Whether this is a source file of neither Python, a library nor this project."""
+    if not file or not file.endswith(".py") or not _LIBRARY_FOLDERS.isdisjoint(Path(file).parts):
         return False
-    libraries = {"site-packages", "dist-packages", "slstd_agents", "slstd_envs"}
-    return libraries.isdisjoint(Path(file).parts) and Path(file).is_file()
+    path = Path(file).resolve()
+    if not path.is_file() or not _LIBRARY_FOLDERS.isdisjoint(path.parts):
+        return False
+    if path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()):
+        return False
+    libraries = (sys.modules.get(name) for name in _required_packages())
+    folders = (folder for library in libraries for folder in getattr(library, "__path__", ()))
+    return not any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
+
+
+@functools.cache
+def _required_packages() -> set[str]:
+    """Installed packages that others depend on. Even an editable one is not the user's own."""
+
+    def package(requirement: str) -> str:
+        return re.split(r"[^\w.-]", requirement)[0].lower().replace("-", "_")
+
+    needs = {package(each.name or ""): each.requires or [] for each in metadata.distributions()}
+    # A project's extras may require the project itself.
+    required = (set(map(package, needed)) - {name} for name, needed in needs.items())
+    return needs.keys() & set().union(*required)
 
 
 def pickle_with_users_code(values: Iterable[object]) -> list[bytes]:
