@@ -100,7 +100,10 @@ def find_roles(names: Collection[str], options: ColumnOptions) -> Roles:
 
     if "next_action" not in given and (pairs := _pairs(keys, roles["action"])):
         roles["next_action"] = list(pairs.values())
-    pairs = _pairs(keys, roles.get("observations") or sensors(names, roles))
+    # A reading that is to be minimised or maximised is still part of the state.
+    is_reading = given.keys() & {"reward", "cost"} and keys[score[0]] not in ("reward", "cost")
+    others = {role: roles[role] for role in roles if not (is_reading and roles[role] == score)}
+    pairs = _pairs(keys, roles.get("observations") or sensors(names, others))
     if pairs and "next_observations" not in roles:
         present = roles.setdefault("observations", by_number(list(pairs)))
         roles["next_observations"] = [pairs[name] for name in present if name in pairs]
@@ -128,6 +131,22 @@ def by_number(names: list[str]) -> list[str]:
     if len(set(map(stem_of, names))) > 1 or "obs{" in "".join(names):
         return names
     return sorted(names, key=lambda name: [word.zfill(12) for word in key_of(name).split()])
+
+
+def places_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where each of the `wanted` columns is among `names`. Unrelated names go by position."""
+    if set(wanted) != set(names):
+        keys = list(map(key_of, wanted)), list(map(key_of, names))
+        if len(set(keys[0])) == len(wanted) and sorted(keys[0]) == sorted(keys[1]):
+            return [keys[1].index(key) for key in keys[0]]
+        if any(ours != theirs and ours in keys[1] for ours, theirs in zip(*keys, strict=False)):
+            raise ValueError(
+                f"The log's observations are {list(names)}, but the earlier ones were "
+                f"{list(wanted)}. Give the columns the same names, or the same order."
+            )
+        return list(range(len(names)))
+    places = {name: place for place, name in enumerate(names)}
+    return [places[name] for name in wanted]
 
 
 def header_error(names: Collection[str], problem: str) -> ValueError:

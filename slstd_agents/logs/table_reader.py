@@ -7,14 +7,22 @@ import numpy as np
 import pandas as pd
 
 from slstd_agents.logs import columns
-from slstd_agents.logs.columns import NAME_THE_STATE, ColumnOptions, Roles, key_of
+from slstd_agents.logs.columns import (
+    NAME_THE_STATE,
+    ColumnOptions,
+    Roles,
+    key_of,
+)
 from slstd_agents.logs.flattening import from_columns
-from slstd_agents.logs.nested import map_arrays
+from slstd_agents.logs.hidden_state import MOST_ROWS, holds_state
+from slstd_agents.logs.nested import as_matrix, map_arrays
 from slstd_agents.logs.ordering import pair_rows, recorded_steps
 from slstd_agents.logs.table import actions, flags, is_numeric, matrix, numbers
+from slstd_agents.logs.time_limits import sign_of_time_limits
 
 Fields = dict[str, Any]
-ORDER = {"episode", "step"}
+SCORE_NAME = re.compile(r"^r$|\b(reward|rew|cost|score|penalty|loss|profit|payoff)s?\b")
+ORDER, SCORES = {"episode", "step"}, {"reward", "cost"}
 
 
 def read_table(table: pd.DataFrame, options: ColumnOptions) -> tuple[Fields, Fields]:
@@ -44,6 +52,8 @@ def read_table(table: pd.DataFrame, options: ColumnOptions) -> tuple[Fields, Fie
         log = {name: rows[name].to_numpy() for name in [*ends.columns[1:], "episodes", "steps"]}
         if "observations" not in roles:
             roles["observations"] = _unpaired_observations(table, roles, rows)
+            if score not in roles["observations"] and not SCORE_NAME.search(key_of(score)):
+                _refuse_lost_sensor(table, roles, score, rows)
         states = from_columns(matrix(table[roles["observations"]]), roles["observations"])
         log["observations"] = map_arrays(lambda array: array[rows.index], states)
         log["next_observations"] = map_arrays(lambda array: array[rows.successor], states)
@@ -59,6 +69,9 @@ def read_table(table: pd.DataFrame, options: ColumnOptions) -> tuple[Fields, Fie
     log["rewards"] = numbers(table[score]) if "reward" in roles else 0.0 - numbers(table[score])
     if key_of(score) == "cost" and "reward" in roles and log["rewards"].min() >= 0:
         raise ValueError(f"A reward is maximised. To minimise {score!r}, give it as `cost`.")
+    is_stated = any(options.get(role) is not None for role in ("terminated", "truncated"))
+    if roles.keys() & {"done", "terminated", "truncated"} == {"done"} and not is_stated:
+        _refuse_time_limits(log, roles)
     if "next_mask" in roles:
         log["next_masks"] = matrix(table[roles["next_mask"]]).reshape(len(table), -1)
     if "weight" in roles:
@@ -83,6 +96,18 @@ def _refuse_unnamed_flags(table: pd.DataFrame) -> None:
             )
 
 
+def _refuse_time_limits(log: Fields, roles: Roles) -> None:
+    """Read as terminal states, they would cut every value short with no other sign."""
+    following = [log["next_observations"]] if "next_observations" in roles else []
+    moves = as_matrix((log["observations"], _numbered(log["actions"]), *following)).astype(float)
+    if sign := sign_of_time_limits(moves, log["rewards"], log["terminated"], log.get("steps")):
+        raise ValueError(
+            f"Does {roles['done'][0]!r} mark terminal states or time limits? In this log, {sign}. "
+            "Name it with the `truncated` option if it marks time limits, or with `terminated` if "
+            "it marks terminal states. If it marks both, add a truncated column beside it."
+        )
+
+
 def _ends(table: pd.DataFrame, roles: Roles, needed: Any, notes: list[str]) -> Fields:
     """Which rows are terminated, and which truncated."""
     terminated, truncated, done = (
@@ -94,7 +119,7 @@ def _ends(table: pd.DataFrame, roles: Roles, needed: Any, notes: list[str]) -> F
         if "done" not in roles:
             notes.append("There is no terminated column, so no state is terminal.")
         elif "truncated" not in roles:
-            notes.append("Done is read as terminated. For time limits, add a truncated column.")
+            notes.append("Done is read as terminated.")
     if "truncated" not in roles:
         truncated = done & ~terminated
     return {"terminated": terminated, "truncated": truncated}
@@ -113,7 +138,9 @@ def _require_order(table: pd.DataFrame, roles: Roles, options: ColumnOptions) ->
 
 def _unpaired_observations(table: pd.DataFrame, roles: Roles, rows: pd.DataFrame) -> list[str]:
     names = columns.sensors(table, roles)
-    found = [name for name in names if re.match(r"(obs|observation|state)s?\b", key_of(name))]
+    named = columns.sensors(table, {role: roles[role] for role in roles.keys() - SCORES})
+    found = [name for name in named if re.match(r"(obs|observation|state)s?\b", key_of(name))]
+    found = found if set(found) & set(names) else []  # a lone state_cost is no state
     found = found or [name for name in names if name != "t" and is_numeric(table[name])]
     if not found:
         raise columns.header_error(table, f"There are no observations. {NAME_THE_STATE}")
@@ -122,9 +149,31 @@ def _unpaired_observations(table: pd.DataFrame, roles: Roles, rows: pd.DataFrame
     now, later = (table[found].iloc[at].astype(str) for at in (going_on.index, going_on.successor))
     foretold = {tuple(column): name for name, column in later.items() if column.nunique() > 2}
     for name, column in now.items():
-        if other := foretold.get(tuple(column)):
+        if (other := foretold.get(tuple(column))) and column.tolist() != later[name].tolist():
             raise ValueError(f"Column {name!r} holds the next value of {other!r}. {NAME_THE_STATE}")
     return columns.by_number(found)
+
+
+def _refuse_lost_sensor(table: pd.DataFrame, roles: Roles, score: str, rows: pd.DataFrame) -> None:
+    """Such a score cannot just join the state, since it may have been read after the action."""
+    going_on = rows[(rows.successor != rows.index) & rows.successor.isin(rows.index)]
+    going_on = going_on.iloc[:: len(going_on) // MOST_ROWS + 1]
+    if going_on.empty:
+        return
+    both = table.iloc[np.concatenate([going_on.index, going_on.successor])]
+    parts = matrix(both[roles["observations"]]), _numbered(actions(both[roles["action"]]))
+    others = np.hstack(np.split(as_matrix(parts).astype(float), 2))
+    before, after = np.split(numbers(both[score]), 2)
+    if holds_state(before, after, others):
+        raise ValueError(
+            f"Is {score!r} also a sensor? It carries over from step to step as one does. Name the "
+            f"state's columns with `observations`: {', '.join(roles['observations'])}, and "
+            f"{score} too if it is read before the row's action."
+        )
+
+
+def _numbered(taken: Any) -> Any:
+    return map_arrays(lambda a: pd.factorize(a)[0] if a.dtype == object else a, taken)
 
 
 def _following(table: pd.DataFrame, roles: Roles, role: str, terminated: Any) -> pd.DataFrame:

@@ -520,3 +520,10 @@ def test_a_damaged_file_gives_a_result_or_an_error_of_ours(read, text, edits):
 def test_a_time_limit_under_another_usual_name_is_not_terminal(name):
     frame = {"x": [0, 1], "a": [0, 1], "r": [1, 1], "next_x": [1, 2], "done": [1, 1], name: [1, 0]}
     assert Transitions.from_frame(frame).terminated.tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("error")
+def test_every_digit_is_read_with_no_deprecated_option(read):
+    rewards = np.random.default_rng(0).normal(size=300).tolist()
+    log = read("s,a,r,next_s\n" + "".join(f"0,0,{reward!r},0\n" for reward in rewards))
+    assert log.rewards.tolist() == rewards
