@@ -42,9 +42,15 @@ class Intake:
 
 
 def read_transitions(
-    transitions: Transitions, observations: ObservationCodec, actions: ActionCodec | None
+    transitions: Transitions,
+    observations: ObservationCodec,
+    actions: ActionCodec | None,
+    notes: dict[str, Any] | None = None,
 ) -> Batch:
-    """A data set in the given spaces. Without `actions`, the logged ones are ignored."""
+    """A data set in the given spaces. Without `actions`, the logged ones are ignored.
+
+    The learner's `notes` keep the first log's column names, by which later logs are matched.
+    """
     if not isinstance(transitions, Transitions):
         raise TypeError(
             f"fit takes a Transitions; got {type(transitions).__name__}. "
@@ -53,6 +59,11 @@ def read_transitions(
     rows = len(transitions)
     if not rows:
         raise ValueError("there are no transitions to learn from")
+    notes = {} if notes is None else notes
+    # The keys of a Dict already name its parts.
+    names = () if isinstance(transitions.observations, dict) else transitions.observation_names
+    if names and isinstance(earlier := notes.get("observation_names"), list | tuple):
+        transitions = transitions.ordered_as(list(map(str, earlier)))
     data = transitions.arranged_for(observations.space, actions.space if actions else None)
     optional: dict[str, Any] = {
         name: np.array(getattr(data, name), dtype)
@@ -62,7 +73,7 @@ def read_transitions(
     if actions and data.next_masks is not None:
         masks = actions.masks(data.next_masks, "next_masks", may_be_empty=data.terminated)
         optional["next_masks"] = masks
-    return Batch(
+    batch = Batch(
         observations=observations.read(data.observations, "observations", rows)[0],
         actions=actions.indices(data.actions, "actions") if actions else np.zeros(rows, np.int64),
         rewards=as_floats(data.rewards, "rewards").copy(),
@@ -72,3 +83,6 @@ def read_transitions(
         logged=np.ones(rows, np.bool_),
         **optional,
     )
+    if names:
+        notes.setdefault("observation_names", list(names))
+    return batch

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +14,11 @@ import numpy as np
 from gymnasium import Env, spaces
 
 from slstd_agents.logs import validation
-from slstd_agents.logs.columns import ColumnChoice, ColumnOptions
+from slstd_agents.logs.columns import ColumnChoice, ColumnOptions, places_of
 from slstd_agents.logs.csvfile import read_csv, write_csv
 from slstd_agents.logs.episodes import join_episodes, run_env
 from slstd_agents.logs.flattening import log_columns
-from slstd_agents.logs.nested import NestedArrays, arrange, map_arrays, row_shapes
+from slstd_agents.logs.nested import NestedArrays, arrange, as_matrix, map_arrays, row_shapes
 from slstd_agents.logs.task import States, infer_actions, infer_observation_space
 
 if TYPE_CHECKING:
@@ -232,6 +233,17 @@ class Transitions:
             if (space := targets.get(field.removeprefix("next_"))) is not None
         }
         return self._with(**changes)
+
+    def ordered_as(self, names: Sequence[str]) -> Transitions:
+        """The same data, with the observation's named columns in the order of `names`."""
+        places = places_of(names, self.observation_names)
+        if places == sorted(places):
+            return self
+        both = {name: as_matrix(vars(self)[name]) for name in ("observations", "next_observations")}
+        if both["observations"].shape[1] != len(places):  # a cell holds several numbers
+            raise ValueError(f"Read the log with observations={list(names)}, in that order.")
+        moved = {name: matrix[:, places] for name, matrix in both.items()}
+        return self._with(**moved, observation_names=tuple(names))
 
     def __len__(self) -> int:
         return len(self.rewards)
