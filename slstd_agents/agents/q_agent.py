@@ -166,7 +166,7 @@ class QAgent(Agent, ActionValued):
             self.learner.drop_action_gap()
 
     def fit(self, transitions: Transitions) -> Self:
-        batch = read_transitions(transitions, self.observation_codec, self.action_codec)
+        batch = read_transitions(transitions, self.observation_codec, self.action_codec, self.notes)
         unused = self.actions[np.bincount(batch.actions, minlength=self.action_codec.n) == 0]
         if len(unused):
             warnings.warn(

@@ -73,7 +73,7 @@ class QFunction(SlstdPredictor, kind="prediction.q-function"):
     def fit(self, transitions: Transitions, policy: Any = None) -> Self:
         """Learn the values of `policy` or, with none, of the data set's `next_actions`."""
         codec = self.action_codec
-        batch = read_transitions(transitions, self.observation_codec, codec)
+        batch = read_transitions(transitions, self.observation_codec, codec, self.notes)
         live = ~batch.terminated
         probabilities = np.zeros((len(live), codec.n))
         if policy is not None:

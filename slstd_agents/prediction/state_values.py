@@ -61,7 +61,7 @@ class ValueEstimator(Predictor):
         return self
 
     def _read(self, transitions: Transitions) -> Batch:
-        batch = read_transitions(transitions, self.observation_codec, None)
+        batch = read_transitions(transitions, self.observation_codec, None, self.notes)
         return with_fields(batch, 1, ["next_policy"])  # of the one action
 
     def value(self, obs: Any) -> float | Floats:
