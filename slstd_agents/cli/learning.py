@@ -54,8 +54,9 @@ def train(
             say(f"Stopped. The work so far is in {out}. To go on:\n{again}", err=True)
         raise
     say(f"{run}\nSaved in {out}. Next:")
+    to_use = out if run.file_to_use.name == folders.AGENT else run.file_to_use
     for verb in ["evaluate", "play"] if run.task.can_draw("human") else ["evaluate"]:
-        say(command(verb, out, env=env_id, agent=agent))
+        say(command(verb, to_use, env=env_id, agent=agent))
 
 
 _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
@@ -81,7 +82,7 @@ def fit(
     cost: Annotated[str | None, _column("In place of a reward, what to minimise.")] = None,
     terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
     truncated: Annotated[str | None, _column("Marks time limits.")] = None,
-    done: Annotated[str | None, _column("Marks either.")] = None,
+    done: Annotated[str | None, _column("Marks either; a doubtful one is refused.")] = None,
     episode: Annotated[str | None, _column("Each row's episode; `none` for one recording.")] = None,
     step: Annotated[str | None, _column("The step or time; `none` for the file's order.")] = None,
     next_mask: Annotated[list[str] | None, _columns("The actions allowed next.")] = None,
@@ -153,7 +154,7 @@ def compare(
     try:
         results = studies.compare(**given)
     except KeyboardInterrupt:
-        again = "the same command" + " without --overwrite" * overwrite
+        again = "the same command" + ", without --overwrite if any have finished" * overwrite
         say(f"Stopped. The finished runs are in {out}. To go on, run {again}.", err=True)
         raise
     say(f"{results}\nSaved in {out}.")

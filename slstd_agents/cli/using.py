@@ -1,6 +1,7 @@
 """The commands that use a saved agent: play, evaluate, plot and export."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from slstd_agents.harness.assignments import parse_assignments, parse_value
 
 VIDEO_SECONDS = 20
 Range = Annotated[tuple[float, float] | None, option("LOW HIGH", "", "what the agent has seen")]
+_remark = partial(say, err=True)
 
 
 def play(
@@ -40,7 +42,9 @@ def play(
     if video is not None:
         folders.refuse_existing(video, overwrite=overwrite)
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL hunts for a display, noisily
-    saved = saved_agents.open_saved(path, agent)
+    saved = saved_agents.open_to_use(path, agent, _remark)
+    if video is None:
+        playing.require_display()
     mode = "human" if video is None else "rgb_array"
     with saved_agents.env_for(saved, env, parse_assignments(env_args or ()), mode) as made:
         if video is not None:
@@ -49,7 +53,6 @@ def play(
             played = record(saved, made, video, steps=steps, episodes=episodes, seed=seed)
             say(f"Wrote {video}: {len(played):,} steps, reward {rounded(played.rewards.sum())}")
             return
-        playing.require_display()
         shown = playing.watch(saved, made, episodes=episodes, steps=steps, seed=seed)
         for count, played in enumerate(shown, 1):
             say(f"Episode {count}: return {rounded(played.rewards.sum())} in {len(played):,} steps")
@@ -67,7 +70,7 @@ def evaluate(
     from slstd_agents.harness import saved_agents
     from slstd_agents.rollout import evaluation
 
-    saved = saved_agents.open_saved(path, agent)
+    saved = saved_agents.open_to_use(path, agent, _remark)
     with saved_agents.env_for(saved, env, parse_assignments(env_args or ())) as made:
         say(evaluation.evaluate(saved, made, episodes=episodes, seed=seed))
 
@@ -101,7 +104,7 @@ def plot(
     ranges = [x_range, y_range][: 2 if y_range else count]
     held = None if at is None else parse_value(at)
     draw_values(saved, file, dimensions=dimensions, ranges=ranges, at=held)
-    say(f"Wrote {file}")
+    say(f"Wrote {file}, from {saved_agents.saved_file(path)}")
 
 
 def export(
@@ -115,7 +118,7 @@ def export(
     from slstd_agents.harness import saved_agents
 
     folders.refuse_existing(file, overwrite=overwrite)
-    saved: Any = saved_agents.open_saved(path, agent)
+    saved: Any = saved_agents.open_to_use(path, agent, _remark)
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
     policy.export(file, name=name)
     say(f"Wrote {file}. The comment at its top says how to call it.")

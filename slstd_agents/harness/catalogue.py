@@ -13,11 +13,13 @@ from slstd_agents.agents import AGENTS, Agent
 from slstd_agents.harness.assignments import Call, known_name, require_known
 from slstd_agents.harness.tables import aligned
 from slstd_agents.harness.user_code import split_reference
+from slstd_agents.learners.tabular.learner import TableLearner
 from slstd_agents.models.bases import Basis
 from slstd_agents.settings import Component, is_ours
 
 DEFAULT_AGENT = "fitted-q"
 AgentChoice = str | type[Agent]  # a built-in agent's name, `module:Class`, or the class itself
+SHARED_LEARNER = "the tabular learner, which all least-squares agents share on a Table"
 
 _BASES = ("RandomFeatures", "Nystroem", "RBFGrid", "Fourier", "TileCoding", "Raw")
 _MODELS: dict[str, Any] = {name: getattr(models, name) for name in (*_BASES, "MLP", "Table")}
@@ -58,6 +60,12 @@ def build_agent(
         for key, value in settings.items()
     }
     return kind(observation_space, action_space, seed=seed, **built)
+
+
+def uses_shared_learner(agent: object) -> bool:
+    """Whether the agent's own method gives way to `SHARED_LEARNER`."""
+    learner = getattr(agent, "learner", None)
+    return isinstance(learner, TableLearner) and not learner.table.rate  # which Q-learning has
 
 
 def build_model(value: Any) -> Any:

@@ -5,14 +5,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from slstd_agents.agents import QAgent
 from slstd_agents.experience.intake import read_transitions
 from slstd_agents.experience.trajectories import first_rows
 from slstd_agents.harness import folders
-from slstd_agents.harness.catalogue import DEFAULT_AGENT, AgentChoice, build_agent
+from slstd_agents.harness.catalogue import (
+    DEFAULT_AGENT,
+    SHARED_LEARNER,
+    AgentChoice,
+    build_agent,
+    uses_shared_learner,
+)
 from slstd_agents.harness.saved_agents import saveable_class, write_settings
 from slstd_agents.harness.tables import aligned, rounded
 from slstd_agents.harness.tasks import Task
@@ -70,8 +75,6 @@ def fit_log(
     if not isinstance(fitted, QAgent):
         raise TypeError(f"the report needs action values, which {kind.__name__} does not have")
     fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
-    if not isinstance(logged.observation_space, gym.spaces.Dict):  # whose keys name its parts
-        fitted.notes["observation_names"] = list(log.observation_names)
     if logged.action_levels is not None:
         fitted.notes["action_levels"] = list(logged.action_levels)
         fitted.notes["action_labels"] = list(map(str, logged.action_levels))
@@ -79,14 +82,14 @@ def fit_log(
 
     fitted.fit(logged.transitions)
     fitted.save(out / folders.AGENT)
-    for stale in earlier:
-        if stale.name != folders.AGENT:
-            stale.unlink()
+    folders.remove(earlier, but=out / folders.AGENT)
     write_settings(out, fitted, reading={k: v for k, v in reading.items() if v is not None})
 
     values = _judged_values(fitted, logged.transitions)
     report(f"\n{_describe_actions(fitted, logged, values)}\n")
     lines = [("fit", _CONVERGENCE[fitted.diagnostics.get("converged")])]
+    if uses_shared_learner(fitted):
+        lines.append(("learner", SHARED_LEARNER))
     if len(values):
         estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
         if (starts := _episode_starts(fitted, logged.transitions)) is not None:

@@ -3,7 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,22 @@ def claim(
             f"{'go on with --resume, ' * resumable}or replace them with --overwrite."
         )
     return found
+
+
+@contextmanager
+def warning_if_unwritable() -> Iterator[None]:
+    """For a file that the work must outlive, such as a table that a spreadsheet holds open."""
+    try:
+        yield
+    except OSError as error:
+        warnings.warn(f"a file was not brought up to date: {error}", stacklevel=3)
+
+
+def remove(earlier: Iterable[Path], *, but: Path) -> None:
+    """Delete earlier results, now that the new result `but` is saved."""
+    for path in set(earlier) - {but}:
+        with warning_if_unwritable():
+            path.unlink(missing_ok=True)
 
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:

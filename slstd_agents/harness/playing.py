@@ -13,6 +13,7 @@ SHOVE = 60.0  # newtons, for one step: plain to see, and a good controller recov
 
 
 def require_display() -> None:
+    """Call this before the env is made, since it closes any window that pygame has open."""
     from slstd_envs.drawing import Window
 
     try:

@@ -1,7 +1,7 @@
 """The agent in a results folder: recording how it was made, and opening it with its env."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from slstd_agents.agents import Agent
-from slstd_agents.harness import folders
+from slstd_agents.harness import curves, folders
 from slstd_agents.harness.catalogue import AgentChoice, agent_class, settings_of
 from slstd_agents.harness.tasks import Task
 from slstd_agents.models.action_values import ActionValued
@@ -35,11 +35,12 @@ def write_settings(folder: Path, agent: Agent, **options: Any) -> None:
     """Record the agent's notes and settings, and the `options` of the job that made it."""
     record = {"agent": agent.kind, "seed": agent.seed, **agent.notes, **options}
     record |= {"settings": settings_of(agent), "version": version("slstd")}
-    folders.write_json(folder / folders.SETTINGS, record)
+    with folders.warning_if_unwritable():
+        folders.write_json(folder / folders.SETTINGS, record)
 
 
 def saved_file(path: folders.PathLike) -> Path:
-    """`path`, or a run's agent. Where returns are noisy, its best policy may only be lucky."""
+    """`path`, or the agent in that folder."""
     path = Path(path).expanduser()
     return path / folders.AGENT if path.is_dir() else path
 
@@ -56,6 +57,28 @@ def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acti
         raise ValueError(f"{path} holds a value estimator, which chooses no actions")
     if isinstance(saved, Agent) and kind not in (None, saved.kind):
         raise ValueError(f"{path} holds the agent {saved.kind!r}, not {kind!r}. Leave out --agent.")
+    return saved
+
+
+def open_to_use(
+    path: folders.PathLike, agent: AgentChoice | None, report: Callable[[str], object]
+) -> ActionValued:
+    """As `open_saved`, but a run's folder gives its best policy if that tested clearly better."""
+    saved, folder = open_saved(path, agent), Path(path).expanduser()
+    if not folder.is_dir():
+        return saved
+    if (file := folder / folders.BEST_POLICY).exists():
+        try:
+            best = open_saved(file)
+            tests = curves.noted_tests(saved.notes) or curves.read_curve(folder)
+        except (OSError, ValueError) as error:
+            warnings.warn(f"the agent was not compared with the best policy: {error}", stacklevel=2)
+        else:
+            episodes, kept = saved.notes.get("eval_episodes", 0), best.notes.get("best")
+            if decline := curves.describe_decline(tests, episodes, kept):
+                report(f"Using {file}: {decline}.")
+                return best
+    report(f"Using {saved_file(folder)}.")
     return saved
 
 

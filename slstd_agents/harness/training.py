@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,16 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.agents import Agent
-from slstd_agents.harness import figures, folders
-from slstd_agents.harness.catalogue import DEFAULT_AGENT, AgentChoice, build_agent, settings_of
+from slstd_agents.harness import curves, figures, folders
+from slstd_agents.harness.catalogue import (
+    DEFAULT_AGENT,
+    SHARED_LEARNER,
+    AgentChoice,
+    build_agent,
+    settings_of,
+    uses_shared_learner,
+)
+from slstd_agents.harness.curves import CurvePoint
 from slstd_agents.harness.saved_agents import open_saved, saveable_class, write_settings
 from slstd_agents.harness.tables import aligned, read_rows, rounded, write_rows
 from slstd_agents.harness.tasks import Task
@@ -22,41 +30,74 @@ CHECKPOINT_SECONDS = 30.0
 # Unless `eval_every` says otherwise, a run has this many evaluations, at most this far apart.
 EVALUATIONS, LONGEST_GAP = 20, 10_000
 MOST_DOTS = 3_000  # training episodes in the figure
-_CURVE = {"steps": int, "mean_return": float, "std_return": float, "mean_length": float}
 _EPISODES = {"steps": int, "return": float, "length": int}
 
 
 class Run:
     """An agent in training, and the folder that it is saved in. Prints as a summary."""
 
-    def __init__(self, folder: Path, agent: Agent, task: Task) -> None:
-        """Takes up what the folder holds. `agent.notes` has the keys of `DEFAULT_PLAN`."""
-        self.folder, self.agent, self.task = folder, agent, task
+    def __init__(
+        self, folder: Path, agent: Agent, task: Task, replaced: Sequence[Path] = ()
+    ) -> None:
+        """`agent.notes` has the keys of `DEFAULT_PLAN`. The first save deletes `replaced`."""
+        self.folder, self.agent, self.task, self.replaced = folder, agent, task, replaced
         spread_out = min(math.ceil(agent.notes["steps"] / EVALUATIONS), LONGEST_GAP)
         self.eval_every = agent.notes["eval_every"] or spread_out
-        self._earlier_curve, episodes = (
-            [row for row in read_rows(folder / name, columns) if row[0] <= agent.steps]
-            for name, columns in ((folders.CURVE, _CURVE), (folders.EPISODES, _EPISODES))
-        )
-        for episode in episodes:
-            agent.history.add_episode(*episode)
-        best = folder / folders.BEST_POLICY
-        self._best = open_saved(best).notes.get("best") if best.exists() else None
-        self._next_save = 0.0
+        self._earlier_curve: list[CurvePoint] = []
+        self._best: dict[str, Any] | None = None
+        # An agent of one step is no reason to delete an earlier run.
+        self._next_save = time.monotonic() + CHECKPOINT_SECONDS if replaced else 0.0
+        if agent.steps:
+            self._read_earlier_results()
+
+    def _read_earlier_results(self) -> None:
+        folder, agent = self.folder, self.agent
+        tests = {t.steps: t for t in curves.read_curve(folder) + curves.noted_tests(agent.notes)}
+        self._earlier_curve = sorted(test for test in tests.values() if test.steps <= agent.steps)
+        for episode in read_rows(folder / folders.EPISODES, _EPISODES):
+            if episode[0] <= agent.steps:
+                agent.history.add_episode(*episode)
+        if (best := folder / folders.BEST_POLICY).exists():
+            self._best = open_saved(best).notes.get("best")
 
     @property
-    def curve(self) -> list[tuple[float, ...]]:
+    def curve(self) -> list[CurvePoint]:
         """(steps, mean return, its deviation, mean length) for each greedy evaluation."""
         recent = self.agent.history.evaluations.items()
-        return self._earlier_curve + [(n, e.mean, e.std, e.lengths.mean()) for n, e in recent]
+        tests = [CurvePoint(n, e.mean, e.std, float(e.lengths.mean())) for n, e in recent]
+        return self._earlier_curve + tests
+
+    @property
+    def file_to_use(self) -> Path:
+        """The saved agent, or the best policy if that tested clearly better."""
+        return self.folder / (folders.BEST_POLICY if self._decline() else folders.AGENT)
+
+    def _decline(self) -> str | None:
+        return curves.describe_decline(self.curve, self.agent.notes["eval_episodes"], self._best)
 
     def save_when_due(self, _: Agent) -> None:
         if time.monotonic() >= self._next_save:
-            self.save()
+            with folders.warning_if_unwritable():
+                self.save()
             self._next_save = time.monotonic() + CHECKPOINT_SECONDS
 
     def save(self) -> None:
-        """The agent goes last, so that the other files are never behind it."""
+        """The agent goes first, and trouble with any other file is only a warning."""
+        history, tests = self.agent.history, curves.best_and_last(self.curve)
+        self.agent.notes[curves.NOTED_TESTS] = [test._asdict() for test in tests]
+        self.agent.save(self.folder / folders.AGENT)
+        folders.remove(self.replaced, but=self.folder / folders.AGENT)
+        self.replaced = ()
+        with folders.warning_if_unwritable():
+            self._save_best_policy()
+        with folders.warning_if_unwritable():
+            write_rows(self.folder / folders.CURVE, CurvePoint._fields, self.curve)
+        with folders.warning_if_unwritable():
+            episodes = zip(history.steps, history.returns, history.lengths, strict=True)
+            write_rows(self.folder / folders.EPISODES, _EPISODES, list(episodes))
+        write_settings(self.folder, self.agent, eval_every=self.eval_every)
+
+    def _save_best_policy(self) -> None:
         history = self.agent.history
         if history.best_step is not None:
             mean = history.evaluations[history.best_step].mean
@@ -65,11 +106,6 @@ class Run:
                 history.best_policy.notes["best"] = found
                 history.best_policy.save(self.folder / folders.BEST_POLICY)
                 self._best = found
-        episodes = zip(history.steps, history.returns, history.lengths, strict=True)
-        write_rows(self.folder / folders.CURVE, _CURVE, self.curve)
-        write_rows(self.folder / folders.EPISODES, _EPISODES, list(episodes))
-        write_settings(self.folder, self.agent, eval_every=self.eval_every)
-        self.agent.save(self.folder / folders.AGENT)
 
     def draw(self) -> None:
         title = f"{self.agent.kind} on {self.task.env_id}, seed {self.agent.seed}"
@@ -87,11 +123,14 @@ class Run:
     def __str__(self) -> str:
         history = self.agent.history
         lines = [("steps", f"{self.agent.steps:,}, with {len(history.steps):,} whole episodes")]
+        if uses_shared_learner(self.agent):
+            lines.append(("learner", SHARED_LEARNER))
         if history.evaluations:
             lines.append(("last test", str(history.evaluations[max(history.evaluations)])))
         if self._best is not None:
             best = f"{rounded(self._best['mean_return'])} at step {self._best['steps']:,}"
             lines.append(("best test", f"{best}, kept as {folders.BEST_POLICY}"))
+        lines.append(("to use", ": ".join(filter(None, [self.file_to_use.name, self._decline()]))))
         return aligned(lines)
 
 
@@ -115,7 +154,8 @@ def train(
     The run is saved every half minute and when it stops, for whatever reason. Options left as
     None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
     and there are 20,000 steps with 20 evaluations (more past 200,000 steps) of 10 episodes.
-    With `eval_episodes=0` there are none, and the env is made only once.
+    With `eval_episodes=0` there are none, and the env is made only once. With `overwrite`, an
+    error in the first half minute leaves the earlier run in place.
 
     Args:
         env_id: A Gymnasium id, `module:Env-v0` or `module:EnvClass`.
@@ -128,13 +168,16 @@ def train(
     given = {key: checked(key, n, int, least) for key, n, least in asked if n is not None}
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
+    if resume and _has_only_records(out):
+        resume, overwrite = False, True
+    replaced: list[Path] = []
     if resume:
         learner, task = _reopen(out, agent, env_id, env_args or {}, seed, settings or {})
         plan = learner.notes | given
         if plan["steps"] < learner.steps:
             raise ValueError(f"{out} is already at {learner.steps:,} steps. --steps is the total.")
     else:
-        stale = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
+        replaced = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
         task = Task(env_id, env_args)
         plan = task.notes() | DEFAULT_PLAN | given
 
@@ -142,10 +185,9 @@ def train(
         if not resume:
             spaces = env.observation_space, env.action_space
             learner = build_agent(kind, *spaces, settings or {}, seed or 0)
-            for path in stale:
-                path.unlink()
         learner.notes = plan
-        run = Run(out, learner, task)
+        run = Run(out, learner, task, replaced)
+        has_failed = False
         try:
             if learner.steps < plan["steps"]:
                 learner.learn(
@@ -157,11 +199,21 @@ def train(
                     eval_episodes=plan["eval_episodes"],
                     eval_env=eval_env,
                 )
+        except Exception:
+            has_failed = True
+            raise
         finally:
-            if learner.steps:
+            if learner.steps and not (has_failed and run.replaced):
                 run.save()
-                run.draw()
+                with folders.warning_if_unwritable():
+                    run.draw()
     return run
+
+
+def _has_only_records(folder: Path) -> bool:
+    """Whether a run began here but kept nothing that it learned, so that it goes on from step 0."""
+    found = {name for name in folders.RUN_FILES if (folder / name).exists()}
+    return bool(found) and found.isdisjoint([folders.AGENT, folders.BEST_POLICY])
 
 
 def _reopen(
@@ -175,9 +227,11 @@ def _reopen(
     """The saved run's agent and task, unless the options contradict them."""
     agent = open_saved(folder, kind) if (folder / folders.AGENT).exists() else None
     if not isinstance(agent, Agent) or not agent.notes.keys() >= DEFAULT_PLAN.keys():
+        is_taken = agent is not None or (folder / folders.BEST_POLICY).exists()
+        advice = "give --overwrite in place of --resume" if is_taken else "leave out --resume"
         raise FileNotFoundError(
             f"there is no run to resume in {folder}. Name its folder with --out, "
-            "or leave out --resume to start one."
+            f"or {advice} to start one."
         )
     task = Task.from_notes(agent.notes, env_id, env_args)
     asked = {"seed": agent.seed if seed is None else seed, **task.notes()}

@@ -14,6 +14,7 @@ import numpy as np
 from slstd_agents import limits, prediction
 from slstd_agents.arrays import Floats
 from slstd_agents.harness.figures import draw_band, drawing
+from slstd_agents.harness.folders import warning_if_unwritable
 from slstd_agents.harness.tables import aligned, write_rows
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Spiral
@@ -45,8 +46,10 @@ def run(out: Path, *, trials: int = 100, seed: int = 0) -> str:
         for name in METHODS
         for (trial, place), error in np.ndenumerate(errors[name])
     ]
-    write_rows(out / "results.csv", ("agent", "trial", "transitions", "error"), rows)
-    draw(errors, out / "chain.png")
+    with warning_if_unwritable():
+        write_rows(out / "results.csv", ("agent", "trial", "transitions", "error"), rows)
+    with warning_if_unwritable():
+        draw(errors, out / "chain.png")
     title = f"Tsitsiklis chain, {trials} trials: median error after so many transitions"
     return f"{title}\n{tabulate(errors)}\nThe last two rows change sLSTD's scaled transform."
 

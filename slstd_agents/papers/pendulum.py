@@ -9,6 +9,7 @@ import pandas as pd
 from slstd_agents import presets
 from slstd_agents.harness.balancing import EPISODES, TEST_STEPS, random_episodes, run_protocol
 from slstd_agents.harness.figures import draw_band, drawing
+from slstd_agents.harness.folders import warning_if_unwritable
 from slstd_agents.harness.tables import write_rows
 from slstd_agents.harness.video import record
 
@@ -28,10 +29,12 @@ def run(
     agents = {name: partial(presets.pendulum, name) for name in presets.PENDULUM_NAMES}
     rows = run_protocol(agents, trials=trials, seed=seed, jobs=jobs, scheduler=scheduler)
     results = pd.DataFrame(rows)
-    write_rows(out / "results.csv", results.columns, rows)
-    draw(results, out / "pendulum.png")
+    with warning_if_unwritable():
+        write_rows(out / "results.csv", results.columns, rows)
+    with warning_if_unwritable():
+        draw(results, out / "pendulum.png")
     agent = agents["slstd-q"](seed=seed).fit(random_episodes(EPISODES, seed=seed))
-    with gym.make(presets.PENDULUM_ID, render_mode="rgb_array") as env:
+    with warning_if_unwritable(), gym.make(presets.PENDULUM_ID, render_mode="rgb_array") as env:
         record(agent.greedy_policy(), env, out / "pendulum.gif", steps=FILM_STEPS, seed=seed)
     return (
         f"Inverted pendulum, {trials} trials, by the number of random episodes{tabulate(results)}"

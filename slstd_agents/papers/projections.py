@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from slstd_agents import analysis, prediction
 from slstd_agents.harness.figures import drawing
+from slstd_agents.harness.folders import warning_if_unwritable
 from slstd_agents.harness.tables import aligned, write_rows
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Linear
@@ -41,8 +42,10 @@ def run(out: Path, *, seed: int = 0) -> str:
         "baird": sample(BairdStar(), ["TD(0)", "LSTD", "TDC", TWO_SAMPLES], 10_000, rng),
     }
     results = pd.concat(runs, names=["example"]).reset_index()[COLUMNS]
-    write_rows(out / "results.csv", COLUMNS, results.to_numpy().tolist())
-    draw(runs, out / "projections.png")
+    with warning_if_unwritable():
+        write_rows(out / "results.csv", COLUMNS, results.to_numpy().tolist())
+    with warning_if_unwritable():
+        draw(runs, out / "projections.png")
 
     model, skewed = ring().model, np.array([0.8, 0.1, 0.1])
     examples = {

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from slstd_agents.harness import folders
+from slstd_agents.harness.catalogue import SHARED_LEARNER, uses_shared_learner
 from slstd_agents.harness.parallel import Failure, run_all
 from slstd_agents.harness.peers import require_able, zoo_settings
 from slstd_agents.harness.studies.comparison import FAILURES, REPORT_FILES, Comparison
@@ -18,6 +19,7 @@ from slstd_agents.settings import checked
 STUDY, RUNS = "study.json", "runs"
 EVALUATIONS = 10  # in a run, unless `eval_every` says otherwise
 WARM_UP_STEPS = 1_000  # enough to reach an agent's first updates
+_SHARED = "on_the_tabular_learner"
 _RUN_FILES = f"{RUNS}/*_seed*.json"
 
 
@@ -60,16 +62,26 @@ def compare(
         "eval_episodes": checked("eval_episodes", eval_episodes, int, 1),
     }
     entrants, notes = _entrants(agents, settings or {}), []
+    shared = []
     with task.make() as env:  # to find a mistake now, and not once in every run
         for label, (record, factory) in entrants.items():
             if factory is not None:
-                factory(env.observation_space, env.action_space, seed=0)
+                if uses_shared_learner(factory(env.observation_space, env.action_space, seed=0)):
+                    shared.append(label)
                 continue
             require_able(record, env.action_space, runs_here=scheduler is None)
             if not zoo_settings(record, task.spec.id):
                 notes.append(f"{label} ran with Stable-Baselines3's defaults, not tuned settings.")
-    labels = _open_study(out, task.notes() | schedule, entrants, overwrite)
-    waiting = [(a, s) for s in seeds for a in entrants if not _run_path(out, a, s).exists()]
+    study, replaced = _open_study(out, task.notes() | schedule, entrants, shared, overwrite)
+    if not replaced:
+        folders.write_json(out / STUDY, study)
+    if study[_SHARED]:
+        notes.append(
+            f"{', '.join(study[_SHARED])} ran {SHARED_LEARNER}. To compare their own methods, "
+            "give them another model, such as --set model=Raw."
+        )
+    pairs = [(label, seed) for seed in seeds for label in entrants]
+    waiting = [pair for pair in pairs if replaced or not _run_path(out, *pair).exists()]
 
     def warm_up() -> None:
         short = min(steps, WARM_UP_STEPS)
@@ -94,9 +106,18 @@ def compare(
                 failures[label, seed] = result
             else:
                 run = {"agent": label, "seed": seed, "curve": result}
-                folders.write_json(_run_path(out, label, seed), run)
+                folders.write_json(path := _run_path(out, label, seed), run)
+                if replaced:
+                    for earlier in set(out.glob(_RUN_FILES)) - {path}:
+                        earlier.unlink()  # no mere warning: it would count as one of this study's
+                    folders.write_json(out / STUDY, study)
+                    folders.remove(replaced, but=path)
+                    replaced = []
     finally:
-        runs = [folders.read_json(path) for path in out.glob(_RUN_FILES)]
+        if replaced:
+            notes.append(f"No run finished, so {out} still holds the earlier results.")
+        runs = [] if replaced else [folders.read_json(path) for path in out.glob(_RUN_FILES)]
+        labels = list(study["agents"])
         comparison = Comparison(task.spec.id, task.spec.reward_threshold, labels, runs, failures)
         comparison.notes = notes
         comparison.write(out)
@@ -118,22 +139,25 @@ def _entrants(agents: Any, settings: Mapping[str, Any]) -> dict[str, Entrant]:
 
 
 def _open_study(
-    out: Path, protocol: dict[str, Any], entrants: Mapping[str, Entrant], overwrite: bool
-) -> list[str]:
-    """Record the study, unless the folder holds another one. Returns all its agents' labels."""
-    agents = {label: entrant.record for label, entrant in entrants.items()}
+    out: Path,
+    protocol: dict[str, Any],
+    entrants: Mapping[str, Entrant],
+    shared: list[str],
+    overwrite: bool,
+) -> tuple[dict[str, Any], list[Path]]:
+    """The record of this study with any that it extends, and the files that it is to replace."""
+    agents, replaced = {label: entrant.record for label, entrant in entrants.items()}, []
     if any(out.glob(_RUN_FILES)) and (out / STUDY).exists() and not overwrite:
         earlier = folders.read_json(out / STUDY)
         folders.require_same(out, earlier, protocol)
         folders.require_same(out, agents | earlier["agents"], agents)
         agents = earlier["agents"] | agents
+        shared = [label for label in agents if label in shared + earlier.get(_SHARED, [])]
     else:
         # A study in which every run failed has nothing to lose.
         files = (*REPORT_FILES, _RUN_FILES, *([] if (out / STUDY).exists() else [FAILURES]))
-        for path in folders.claim(out, files, overwrite=overwrite):
-            path.unlink()
-    folders.write_json(out / STUDY, protocol | {"agents": agents})
-    return list(agents)
+        replaced = folders.claim(out, files, overwrite=overwrite)
+    return protocol | {"agents": agents, _SHARED: shared}, replaced
 
 
 def _run_path(out: Path, label: str, seed: int) -> Path:

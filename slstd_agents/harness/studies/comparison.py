@@ -8,6 +8,7 @@ import numpy as np
 
 from slstd_agents.arrays import Floats
 from slstd_agents.harness import figures
+from slstd_agents.harness.folders import warning_if_unwritable
 from slstd_agents.harness.parallel import Failure
 from slstd_agents.harness.tables import aligned, rounded, write_rows
 
@@ -72,11 +73,8 @@ class Comparison:
 
     def write(self, folder: Path) -> None:
         """CPU times have a file of their own, so that the others depend on the seeds alone."""
-        (folder / FAILURES).unlink(missing_ok=True)
-        if self.failures:
-            with (folder / FAILURES).open("w", encoding="utf-8") as file:
-                for (label, seed), failure in self.failures.items():
-                    file.write(f"{label}, seed {seed}: {failure.message}\n{failure.details}\n")
+        with warning_if_unwritable():
+            self._write_failures(folder / FAILURES)
         if not self.curves:
             return
         points = [
@@ -86,11 +84,23 @@ class Comparison:
             for steps, mean, seconds in curve
         ]
         keys = ("agent", "seed", "steps")
-        write_rows(folder / RESULTS, (*keys, "mean_return"), [p[:4] for p in points])
-        write_rows(folder / TIMINGS, (*keys, "cpu_seconds"), [(*p[:3], p[4]) for p in points])
         summary = self.summary()
-        write_rows(folder / SUMMARY, list(summary[0]), [list(row.values()) for row in summary])
-        self._draw(folder / FIGURE)
+        for name, header, rows in (
+            (RESULTS, (*keys, "mean_return"), [p[:4] for p in points]),
+            (TIMINGS, (*keys, "cpu_seconds"), [(*p[:3], p[4]) for p in points]),
+            (SUMMARY, tuple(summary[0]), [tuple(row.values()) for row in summary]),
+        ):
+            with warning_if_unwritable():
+                write_rows(folder / name, header, rows)
+        with warning_if_unwritable():
+            self._draw(folder / FIGURE)
+
+    def _write_failures(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        if self.failures:
+            with path.open("w", encoding="utf-8") as file:
+                for (label, seed), failure in self.failures.items():
+                    file.write(f"{label}, seed {seed}: {failure.message}\n{failure.details}\n")
 
     def _draw(self, path: Path) -> None:
         measure = "Greedy return (IQM, 95 % interval)"
