@@ -82,7 +82,9 @@ def untrained(**settings):
 
 def test_a_run_is_trained_used_and_resumed_with_the_printed_commands():
     named = "--agent 'my agents/traces.py:Mine'"
-    printed = in_a_shell(f"train own_envs:Tank-v0 {named} --set lam=0.9 --steps 400")
+    printed = in_a_shell(
+        f"train own_envs:Tank-v0 {named} --set lam=0.9 --steps 400 --eval-every 400"
+    )
     run = "runs/Tank-v0_mine_0"
     twin = untrained(lam=0.9).learn("Tank-v0", 400)
     assert np.array_equal(load(f"{run}/agent.npz").q_values(PROBES), twin.q_values(PROBES))
