@@ -36,12 +36,13 @@ class Policy(ActionValued, kind="policy"):
             "model": solution.function.model,
             "grid": source.action_codec.grid,
         }
-        return cls._revive(arguments, solution.snapshot(), source.notes)
+        arrays = solution.snapshot() | {"masks_seen": source._masks_seen}
+        return cls._revive(arguments, arrays, source.notes)
 
     def __call__(self, obs: Any, *, mask: Any = None) -> Any:
-        """The best action, among those that `mask` allows."""
+        """The best action, among those that `mask` allows, or else `obs["action_mask"]`."""
         self._write_obs(obs)
-        allowed = self._all_actions if mask is None else self.action_codec.mask(mask, "mask")
+        allowed = self._allowed(mask)
         return self.action_codec.action(self._choose(self._obs, allowed, 0.0, 0.0))
 
     def solution(self) -> Solution:
@@ -65,7 +66,8 @@ class Policy(ActionValued, kind="policy"):
         }
 
     def _snapshot(self) -> Snapshot:
-        return self._solution.snapshot()
+        return self._solution.snapshot() | {"masks_seen": self._masks_seen}
 
     def _restore(self, saved: SavedArrays) -> None:
         self._adopt(Solution.restored(self._solution.function, saved))
+        self._masks_seen = "masks_seen" in saved and saved.flag("masks_seen")

@@ -1,29 +1,34 @@
 """What an exported controller computes for each kind of model, written once for both languages."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.export.program import Program
+from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape
 from slstd_agents.models.compiled_network import CompiledNetwork
 from slstd_agents.models.scaling import InputMap
-from slstd_agents.models.solution import Solution
 from slstd_agents.models.table import CompiledTable
+from slstd_agents.rollout import normalization
 from slstd_agents.spaces import ObservationCodec
 
 
-def function_bodies(program: Program, solution: Solution) -> dict[str, str]:
+def function_bodies(program: Program, policy: ActionValued) -> dict[str, str]:
     """Two blocks of code on the arrays `obs` and `values`.
 
     `evaluate` checks `obs` and writes the model's outputs. `convert` puts those in reward units.
     """
+    solution = policy.solution()
     function, theta = solution.function, solution.theta
     compiled, actions = function.compiled, function.actions
     _check(program, function.observations)
     program.for_each(actions, "values[i] = 0.0")
+    if isinstance(compiled, CompiledLinear | CompiledNetwork):
+        _scale_inputs(program, compiled.scaling, _normalize(program, policy))
     if isinstance(compiled, CompiledLinear) and function.callback is None:
         _linear(program, compiled, theta.reshape(actions, -1).T)
     elif isinstance(compiled, CompiledNetwork):
@@ -44,6 +49,42 @@ def function_bodies(program: Program, solution: Solution) -> dict[str, str]:
     true_value = f"values[i] + {gap} * (best - values[i]) + {offset}"
     program.for_each(actions, f"values[i] = {scale} * ({true_value})")
     return {"evaluate": evaluate, "convert": program.take_body()}
+
+
+def observed_flags(program: Program, policy: ActionValued) -> list[str]:
+    """The numbers of `obs["action_mask"]` that must be set to allow action `i`."""
+    if policy.mask_columns is None:
+        return []
+    columns, width = (
+        program.constant("MASK_COLUMNS", policy.mask_columns),
+        policy.mask_columns.shape[1],
+    )
+    return [f"obs[{columns}[i * {width} + {k}]] != 0" for k in range(width)]
+
+
+def _normalize(program: Program, policy: ActionValued) -> str:
+    """Does what the training env's frozen normaliser did, if any. Returns the array to use."""
+    record: dict[str, Any] | None = policy.notes.get(normalization.NOTE)
+    if record is None:
+        return "obs"
+    by_key = {part["key"]: part for part in record["parts"]}
+    if not record["is_last"] or len(by_key) < len(record["parts"]):
+        raise ValueError(
+            "cannot export this policy for raw readings: its observations were normalised in "
+            "another process, in several ways, or before another wrapper changed them. Train "
+            "without the normalising wrapper, since the agents scale observations themselves."
+        )
+    codec = policy.observation_codec
+    mean, std, limit = (np.full(codec.size, value) for value in (0.0, 1.0, limits.MAGNITUDE))
+    for part in codec.parts:
+        if found := by_key.get(part.path[0] if part.path else None):
+            mean[part.columns], std[part.columns] = found["mean"], found["std"]
+            limit[part.columns] = found["clip"]
+    scaled = f"(obs[i] - {program.constant('MEAN', mean)}[i]) / {program.constant('STD', std)}[i]"
+    bound = f"{program.constant('LIMIT', limit)}[i]"
+    normalized = program.zeros("normalized", codec.size)
+    program.for_each(codec.size, f"{normalized}[i] = {program.clip(scaled, f'-{bound}', bound)}")
+    return normalized
 
 
 def _check(program: Program, codec: ObservationCodec) -> None:
@@ -67,7 +108,7 @@ def _table(program: Program, codec: ObservationCodec, table: Floats) -> None:
     program.add_row("TABLE", table, "state", "values")
 
 
-def _scale_inputs(program: Program, scaling: InputMap) -> None:
+def _scale_inputs(program: Program, scaling: InputMap, source: str) -> None:
     """The observation in the model's units, with an indicator for each discrete value."""
 
     def kth(name: str, values: np.ndarray) -> str:
@@ -77,7 +118,7 @@ def _scale_inputs(program: Program, scaling: InputMap) -> None:
     bound = kth("BOUND", scaling.bound)
     program.zeros("inputs", len(scaling.column))
     with program.loop("k", len(scaling.column)):
-        program.declare("double", f"value = obs[{kth('COLUMN', scaling.column)}]")
+        program.declare("double", f"value = {source}[{kth('COLUMN', scaling.column)}]")
         with program.when(kth("IS_INDICATOR", ~np.isnan(scaling.level))):
             program.write(f"value = value == {kth('LEVEL', np.nan_to_num(scaling.level))}")
         program.write(f"inputs[k] = {program.clip(scaled, f'-{bound}', bound)}")
@@ -85,7 +126,6 @@ def _scale_inputs(program: Program, scaling: InputMap) -> None:
 
 def _linear(program: Program, compiled: CompiledLinear, weights: Floats) -> None:
     """`weights` is features × actions."""
-    _scale_inputs(program, compiled.scaling)
     shaped = compiled.amplitude * weights[: compiled.size]
     if compiled.shape == Shape.TILES:
         _tiles(program, compiled, shaped)
@@ -134,7 +174,6 @@ def _features(program: Program, compiled: CompiledLinear) -> None:
 
 
 def _network(program: Program, compiled: CompiledNetwork, theta: Floats) -> None:
-    _scale_inputs(program, compiled.scaling)
     if not len(compiled.action_codes):
         _layers(program, compiled, theta, "values")
         return

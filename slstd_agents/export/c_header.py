@@ -5,7 +5,7 @@ from string import Template
 
 import numpy as np
 
-from slstd_agents.export.arithmetic import function_bodies
+from slstd_agents.export.arithmetic import function_bodies, observed_flags
 from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
 from slstd_agents.models.action_values import ActionValued
@@ -63,7 +63,7 @@ static inline int ${name}_act(const double *obs, const unsigned char *mask, $act
     }
     long best = -1;
     for (long i = 0; i < ${NAME}_ACTION_COUNT; i++) {
-        if (mask == NULL || mask[i]) {
+        if (mask == NULL ? $observed : mask[i] != 0) {
             if (!isfinite(values[i])) {
                 return -1;
             }
@@ -97,7 +97,8 @@ def c_header(policy: ActionValued, name: str) -> str:
         actions = actions.astype(np.int64)
         action_type = "int" if np.abs(actions).max() < 2**15 else "long long"
     program = Program(_C, f"{name}_")
-    bodies = function_bodies(program, policy.solution())
+    bodies = function_bodies(program, policy)
+    bodies["observed"] = " && ".join(observed_flags(program, policy)) or "1"
     arrays = [
         _array("double" if array.dtype.kind == "f" else "long", constant, array)
         for constant, array in program.constants.items()

@@ -2,7 +2,7 @@
 
 from string import Template
 
-from slstd_agents.export.arithmetic import function_bodies
+from slstd_agents.export.arithmetic import function_bodies, observed_flags
 from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
 from slstd_agents.models.action_values import ActionValued
@@ -27,7 +27,7 @@ $legend
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import reduce
-from itertools import product
+from itertools import accumulate, product
 from math import cos, exp, floor, isfinite, sqrt, tanh
 from operator import getitem
 
@@ -36,12 +36,16 @@ __all__ = ["act", "q_values"]
 
 def act(obs, mask=None):
     """The best action among those that `mask` allows: an int, or a list in the space's shape."""
+    is_flat = mask is not None and not any(hasattr(part, "__len__") for part in mask)
+    if is_flat and 0 < len(mask) == sum(LEVELS) != len(ACTIONS):  # concatenated
+        mask = tuple(mask[end - size : end] for size, end in zip(LEVELS, accumulate(LEVELS)))
     if isinstance(mask, tuple) and all(hasattr(part, "__len__") for part in mask):
         mask = [all(flags) for flags in product(*mask)]  # one mask for each dimension
     if mask is not None and (len(mask) != len(ACTIONS) or any(x not in (0, 1) for x in mask)):
         raise ValueError(f"mask must hold 0 or 1 for each of {len(ACTIONS)} actions; got {mask}")
+    obs = numbers(obs)
     values = model_values(obs)
-    allowed = [i for i in range(len(ACTIONS)) if mask is None or mask[i]]
+    allowed = [i for i in range(len(ACTIONS)) if ($observed if mask is None else mask[i])]
     if not allowed or not all(isfinite(values[i]) for i in allowed):
         raise ValueError("mask allows no action, or the values are not finite")
     return deepcopy(ACTIONS[max(allowed, key=values.__getitem__)])
@@ -49,15 +53,17 @@ def act(obs, mask=None):
 
 def q_values(obs):
     """Each action's value, in reward units."""
-    values = model_values(obs)
+    values = model_values(numbers(obs))
 $convert
     return values
 
 
-def model_values(observation):
-    obs, values = [], [0.0] * len(ACTIONS)
-    for path, shape in PARTS:
-        obs += flatten(reduce(getitem, path, observation), shape)
+def numbers(obs):
+    return [x for path, shape in PARTS for x in flatten(reduce(getitem, path, obs), shape)]
+
+
+def model_values(obs):
+    values = [0.0] * len(ACTIONS)
 $evaluate
     return values
 
@@ -77,6 +83,7 @@ def clip(value, low, high):
 # The keys that lead to each part of an observation, and its shape.
 PARTS = $parts
 ACTIONS = $actions
+LEVELS = $levels  # how many values each dimension of an action takes
 $constants
 ''')
 
@@ -88,7 +95,9 @@ def python_file(policy: ActionValued, name: str) -> str:
     ]
     program = Program(_PYTHON)
     return _FILE.substitute(
-        function_bodies(program, policy.solution()),
+        function_bodies(program, policy),
+        observed=" and ".join(observed_flags(program, policy)) or "True",
+        levels=policy.action_codec.mask_forms.levels,
         name=name,
         legend="\n".join(legend(policy)),
         parts=ascii(parts),

@@ -165,7 +165,7 @@ class Transitions:
         Args:
             policy: A function of the observation, an agent, or an object with SB3's `predict`.
                 None plays at random. Random play, and a function with a `mask` argument, keep
-                to `info["action_mask"]`.
+                to the env's mask, which the log keeps with a flag for each action.
             seed: Seeds the env and random play.
             max_steps: Truncates each episode. When only `episodes` is given and the env has no
                 time limit, the default is 10,000.

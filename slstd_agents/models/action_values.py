@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from slstd_agents.arrays import Floats
+from slstd_agents.arrays import Floats, Integers
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits
 from slstd_agents.persistence.saving import Saveable
 from slstd_agents.spaces import ActionCodec, ObservationCodec
+from slstd_agents.spaces.masks import MASK
 
 
 class ActionValued(Saveable):
@@ -19,6 +20,7 @@ class ActionValued(Saveable):
     observation_space: Space[Any]
     action_space: Space[Any]
     observation_codec: ObservationCodec
+    _masks_seen = False  # whether it learned where some actions are forbidden
 
     def _number_actions(self, grid: int | None) -> None:
         """Call this once the three attributes above are set."""
@@ -29,6 +31,29 @@ class ActionValued(Saveable):
         )
         self._write_obs = self.observation_codec.writer(self._obs, "obs")
         self._all_actions = np.ones(self.action_codec.n)
+        self.mask_columns = self._find_mask_columns()
+
+    def _find_mask_columns(self) -> Integers | None:
+        """For each action, the columns of `obs["action_mask"]` that must be set to allow it."""
+        parts = [part for part in self.observation_codec.parts if part.path[:1] == (MASK,)]
+        if not parts:
+            return None
+        columns = np.arange(parts[0].columns.start, parts[-1].columns.stop)
+        if self.action_codec.mask_forms.is_concatenated(len(columns), len(parts) > 1):
+            return columns[self.action_codec.mask_forms.entries()]
+        return columns[:, None] if len(columns) == self.action_codec.n else None
+
+    def _observed_masks(self, rows: Floats) -> Floats | None:
+        if self.mask_columns is None:
+            return None
+        return self.action_codec.masks(rows[:, self.mask_columns].prod(axis=2), f"obs[{MASK!r}]")
+
+    def _allowed(self, mask: Any) -> Floats:
+        """The actions that `mask` allows, or else the observation that was just written."""
+        if mask is not None:
+            return self.action_codec.mask(mask, "mask")
+        observed = None if self.mask_columns is None else self._observed_masks(self._obs[None])
+        return self._all_actions if observed is None else observed[0]
 
     @abstractmethod
     def solution(self) -> Solution:
@@ -70,11 +95,27 @@ class ActionValued(Saveable):
         *,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """Stable-Baselines3's `(actions, state)`, for one observation or a batch."""
+        """Stable-Baselines3's `(actions, state)`, for one observation or a batch.
+
+        `action_masks` is read as sb3-contrib gives it, with the flags of each dimension of an
+        action concatenated. A mask of another length has a flag for each action.
+        """
         rows, single = self._read(obs)
-        masks = None
-        if action_masks is not None:
-            masks = self.action_codec.masks(np.atleast_2d(action_masks), "action_masks")
+        if action_masks is None:
+            masks = self._observed_masks(rows)
+            # SB3's own loops pass `episode_start`, and never a mask.
+            if masks is None and self._masks_seen and episode_start is not None:
+                raise ValueError(
+                    "this agent learned with action masks, which Stable-Baselines3's "
+                    "evaluate_policy and EvalCallback do not pass on. Use slstd_agents.evaluate, "
+                    "or pass action_masks, as sb3-contrib's evaluate_policy and "
+                    "MaskableEvalCallback do for an env with an action_masks() method."
+                )
+        else:
+            codec = self.action_codec
+            if single and (parts := codec.mask_forms.by_dimension(action_masks, concatenated=True)):
+                action_masks = np.concatenate(parts)
+            masks = codec.masks(np.atleast_2d(action_masks), "action_masks", concatenated=True)
             if len(masks) != len(rows):
                 raise ValueError(f"action_masks has {len(masks)} rows; expected {len(rows)}")
         indices = self._choose_rows(rows, masks, deterministic)

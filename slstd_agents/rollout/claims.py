@@ -1,12 +1,12 @@
 """Keeping evaluation off an env that is in the middle of a training episode."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from slstd_agents.rollout.runners import inner_envs, runs_in_subprocesses
+from slstd_agents.rollout.copies import copy_of
 from slstd_agents.rollout.vectors import runner_for
+from slstd_agents.rollout.wrappers import inner_envs, runs_in_subprocesses
 
 _in_training: list[set[int]] = []  # the `_simulators` of each run under way
 
@@ -30,24 +30,9 @@ def apart_from_training(env: Any) -> Any:
     if runs_in_subprocesses(env):
         raise ValueError(f"a training env in other processes cannot be copied. {advice}")
     try:
-        return _copied(env)
+        return copy_of(env)
     except Exception as error:  # it may hold anything: a file, a window, a device
         raise ValueError(f"the training env cannot be copied ({error}). {advice}") from error
-
-
-def _copied(env: Any) -> Any:
-    if "venv" not in vars(env):
-        return copy.deepcopy(env)
-    # An SB3 wrapper holds its class's members, which `deepcopy` cannot take, and VecNormalize
-    # would leave its env behind.
-    twin = object.__new__(type(env))
-    memo = {
-        id(env): twin,
-        id(env.venv): _copied(env.venv),
-        id(env.class_attributes): env.class_attributes,
-    }
-    vars(twin).update(copy.deepcopy(vars(env), memo))
-    return twin
 
 
 def _simulators(env: Any) -> set[int]:

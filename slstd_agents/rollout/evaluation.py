@@ -71,8 +71,8 @@ def evaluate(
 
     Args:
         policy: A function of the observation, an agent, an object with SB3's `predict`, or None
-            for random play. An agent acts greedily and is left as it was. Agents keep to
-            `info["action_mask"]`, which also goes to any `mask` or `action_masks` argument.
+            for random play. An agent acts greedily and is left as it was. Agents and random
+            play keep to the env's mask, which also goes to any `mask` or `action_masks` argument.
         env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset, unless an
             agent is training in it: then a copy is used.
         episodes: How many episodes to play. A vector env plays rounds of one episode in each of

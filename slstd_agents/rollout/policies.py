@@ -3,12 +3,16 @@
 import copy
 import inspect
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from slstd_agents.rollout.runners import Chooser
+from slstd_agents.spaces import ActionCodec, value_range
+from slstd_agents.spaces.masks import MaskForms
+from slstd_agents.spaces.parts import ARRAY_SPACES
 
 
 def as_function(policy: object, action_space: gym.Space[Any], seed: int | None = None) -> Chooser:
@@ -22,6 +26,10 @@ def as_function(policy: object, action_space: gym.Space[Any], seed: int | None =
         return _random_chooser(action_space, seed)
     if isinstance(policy, type):
         raise TypeError(f"policy is the class {policy.__name__}; pass an object made from it")
+    is_predict = getattr(policy, "__name__", None) == "predict"
+    owner = getattr(policy, "__self__", None)
+    if is_predict and (hasattr(owner, "greedy_policy") or hasattr(owner, "action_codec")):
+        policy = owner  # ours, which takes a mask in the env's own form
     if hasattr(policy, "greedy_policy"):
         policy = policy.greedy_policy()
     if callable(policy) and "mask" in _parameters(policy):
@@ -30,7 +38,7 @@ def as_function(policy: object, action_space: gym.Space[Any], seed: int | None =
         return _PredictChooser(policy.predict, action_space)
     if not callable(policy):
         raise TypeError(f"policy must be None, a function or have `predict`, got {policy!r}.")
-    if getattr(policy, "__name__", None) == "predict" and "deterministic" in _parameters(policy):
+    if is_predict and "deterministic" in _parameters(policy):
         return _PredictChooser(policy, action_space)
     return lambda obs, _: policy(obs)
 
@@ -46,9 +54,12 @@ class _PredictChooser:
     def __init__(self, predict: Callable[..., Any], action_space: gym.Space[Any]) -> None:
         self._predict, self._parameters = predict, _parameters(predict)
         self._is_discrete = isinstance(action_space, gym.spaces.Discrete)
+        self._forms = MaskForms(action_space)
         self._state: Any = None
 
     def __call__(self, obs: Any, mask: Any) -> Any:
+        if mask is not None and (parts := self._forms.by_dimension(mask)):
+            mask = np.concatenate(parts)  # as sb3-contrib takes it
         options = {"deterministic": True, "state": self._state, "action_masks": mask}
         if "episode_start" in self._parameters:
             options["episode_start"] = np.array([self._state is None])
@@ -65,11 +76,27 @@ class _PredictChooser:
 def _random_chooser(action_space: gym.Space[Any], seed: int | None) -> Chooser:
     space = copy.deepcopy(action_space)
     space.seed(own_seed(seed))
-    if isinstance(space, gym.spaces.Discrete):
-        return lambda _, mask: int(
-            space.sample(None if mask is None else np.asarray(mask, np.int8))
-        )
-    return lambda _, mask: space.sample()
+    forms, codec_with = MaskForms(space), cache(partial(ActionCodec, space))
+
+    def choose(_: Any, mask: Any) -> Any:
+        if isinstance(space, gym.spaces.Discrete):
+            return int(space.sample(None if mask is None else np.asarray(mask, np.int8)))
+        if mask is None or not isinstance(space, ARRAY_SPACES):
+            return space.sample(mask)
+        if parts := forms.by_dimension(mask):
+            if not all(map(np.any, parts)):
+                raise ValueError(f"the env's mask allows no action: {mask}")
+            places = [space.np_random.choice(np.flatnonzero(part)) for part in parts]
+            return (value_range(space)[0] + places).astype(space.dtype).reshape(space.shape)
+        grid = None
+        if isinstance(space, gym.spaces.Box):  # the mask is for a grid, and shows which
+            is_split = isinstance(mask, tuple) and np.ndim(mask[0])
+            grid = len(mask[0]) if is_split else round(len(mask) ** (1 / space.low.size))
+        codec = codec_with(grid)
+        allowed = np.flatnonzero(codec.mask(mask, "the env's mask"))
+        return codec.action(space.np_random.choice(allowed))
+
+    return choose
 
 
 def _parameters(function: Callable[..., Any]) -> set[str]:

@@ -1,17 +1,24 @@
 """What a loop needs of an env, and that for one Gymnasium Env."""
 
 import copy
+import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from slstd_agents.rollout.masks import MaskSource
+from slstd_agents.rollout.wrappers import attribute_of_each, runs_in_subprocesses
+from slstd_agents.spaces.masks import MASK
 from slstd_agents.spaces.numbers import as_number
 
 MAX_EPISODE_STEPS = 10_000
-MASK = "action_mask"
+OLD_API = (
+    "An env on the old Gym API, whose reset() returns obs alone and whose step() returns four "
+    "values, needs the wrapper shimmy.GymV21CompatibilityV0(env=env) around it."
+)
 _NUMBERS = (int, float, np.number, np.bool_)
 
 Chooser = Callable[[Any, Any], Any]  # (obs, mask or None) -> action
@@ -24,10 +31,10 @@ class EnvStep(NamedTuple):
     obs: Any
     action: Any
     reward: float
-    next_obs: Any  # None if a vector env may have overwritten it
+    next_obs: Any  # None if a vector env may have overwritten it, or its mask
     terminated: bool
     truncated: bool
-    next_mask: Any
+    next_mask: Any  # a flag for each action, or None
 
 
 class Runner(ABC):
@@ -42,6 +49,7 @@ class Runner(ABC):
     ) -> None:
         self.env, self.num_envs = env, num_envs
         self.observation_space, self.action_space = observation_space, action_space
+        self._source = MaskSource(env, observation_space, action_space)
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> None:
@@ -64,29 +72,46 @@ class EnvRunner(Runner):
         self._ended = True
 
     def reset(self, seed: int | None = None) -> None:
-        obs, info = self.env.reset(seed=seed)
-        self._obs, self._mask, self._ended = snapshot(obs), info.get(MASK), False
+        try:
+            result = self.env.reset(seed=seed)
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error):
+                raise
+            raise TypeError(f"reset must take seed and options: {error}. {OLD_API}") from error
+        match result:
+            case (obs, Mapping() as info):
+                self._look(obs, info, False)
+            case _:
+                got = reprlib.repr(result)
+                raise TypeError(f"reset must return (obs, info); got {got}. {OLD_API}")
+        self._ended = False
 
     def step(self, choosers: Sequence[Chooser]) -> list[EnvStep]:
         if self._ended:
             self.reset()
         obs = self._obs
         action = choosers[0](obs, self._mask)
-        next_obs, reward, terminated, truncated, info = self.env.step(snapshot(action))
+        try:
+            next_obs, reward, terminated, truncated, info = self.env.step(snapshot(action))
+        except ValueError as error:  # from the line above, or the like of it in any wrapper
+            if "(expected 5, got 4)" not in str(error):
+                raise
+            raise TypeError(f"step must return five values. {OLD_API}") from error
         if type(reward) is not float:
             reward = float(reward) if isinstance(reward, _NUMBERS) else as_number(reward, "reward")
-        self._obs, self._mask = snapshot(next_obs), snapshot(info.get(MASK))
+        mask = self._look(next_obs, info, terminated)
         self._ended = terminated or truncated
-        return [EnvStep(0, obs, action, reward, self._obs, terminated, truncated, self._mask)]
+        return [EnvStep(0, obs, action, reward, self._obs, terminated, truncated, mask)]
 
-
-def inner_envs(env: Any) -> list[gym.Env[Any, Any]]:
-    """The single envs that a vector env steps in this process, if it has any."""
-    return [] if isinstance(env, gym.Env) else getattr(env.unwrapped, "envs", [])
-
-
-def runs_in_subprocesses(env: Any) -> bool:
-    return hasattr(env.unwrapped, "processes")
+    def _look(self, obs: Any, info: Mapping[str, Any], terminated: bool) -> Any:
+        """Keep the observation and its mask, and return the mask with a flag for each action."""
+        source = self._source
+        self._obs, self._mask = snapshot(obs), info.get(MASK)
+        if self._mask is None and not source.looks_beyond_info:
+            return None
+        answer = None if terminated else source.ask([0]).get(0)
+        self._mask = source.settle(self._obs, snapshot(self._mask), answer)
+        return source.forms.by_action(self._mask)
 
 
 def episode_cap(env: Any) -> int:
@@ -94,13 +119,11 @@ def episode_cap(env: Any) -> int:
 
     A spec can understate the env's time limit, so the cap is never under `MAX_EPISODE_STEPS`.
     """
-    base, time_limits = env.unwrapped, [MAX_EPISODE_STEPS]
-    for spec in base.get_attr("spec") if hasattr(base, "get_attr") else [env.spec]:
-        if spec is not None:
-            time_limits += spec.max_episode_steps, spec.kwargs.get("max_episode_steps")
-    for each in inner_envs(env) or [env]:
-        if isinstance(each, gym.Env) and each.has_wrapper_attr("_max_episode_steps"):
-            time_limits.append(each.get_wrapper_attr("_max_episode_steps"))
+    time_limits = [MAX_EPISODE_STEPS, *attribute_of_each(env, "_max_episode_steps")]
+    # A spec holds its wrappers' arguments, which a process may die trying to pickle.
+    specs = [] if runs_in_subprocesses(env) else attribute_of_each(env, "spec")
+    for spec in filter(None, specs or [getattr(env.unwrapped, "spec", None)]):
+        time_limits += spec.max_episode_steps, spec.kwargs.get("max_episode_steps")
     return int(max(filter(None, time_limits)))
 
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from slstd_agents.rollout import Runner, own_seed
+from slstd_agents.rollout import EnvStep, Runner, normalization, own_seed
 from slstd_agents.rollout.history import History
 
 _TRAINING = 1
@@ -31,6 +31,7 @@ class Trainable(ABC):
     seed: int
     steps: int
     history: History
+    notes: dict[str, Any]
     episodes: EpisodeFollower
 
     @abstractmethod
@@ -66,6 +67,7 @@ class Trainer:
         self._updating = self._interrupted = False
         self._usual_handler: Any = None
         self._lost_steps = 0
+        self._normalizers = normalization.Normalizers(runner.env) or None
 
     def next_seed(self, source: int | None = None) -> int:
         """A seed for the env. It moves on as the agent learns, so that no episode repeats."""
@@ -82,7 +84,7 @@ class Trainer:
             self.runner.reset()
             self.begin()
         agent, returns, lengths = self.agent, self._returns, self._lengths
-        steps, ended = self.runner.step(self._choosers), 0
+        steps, ended = self._step(), 0
         episodes, self._updating = agent.episodes, True
         try:
             for index, obs, action, reward, next_obs, terminated, truncated, mask in steps:
@@ -109,6 +111,23 @@ class Trainer:
             self._usual_handler(signal.SIGINT, None)
         return ended
 
+    def _step(self) -> list[EnvStep]:
+        normalizers, notes = self._normalizers, self.agent.notes
+        if normalizers is None:
+            if normalization.NOTE in notes:
+                _require_same_statistics([], notes[normalization.NOTE]["parts"])
+            return self.runner.step(self._choosers)
+        normalizers.require_frozen("env")
+        parts = normalizers.statistics()
+        steps = self.runner.step(self._choosers)
+        # In another process, a change is the only sign that the statistics are moving.
+        _require_same_statistics(normalizers.statistics(), parts)
+        if normalization.NOTE in notes:
+            _require_same_statistics(parts, notes[normalization.NOTE]["parts"])
+        elif parts:
+            notes[normalization.NOTE] = {"parts": parts, "is_last": normalizers.come_last()}
+        return steps
+
     def _act(self, obs: Any, mask: Any) -> Any:
         return self.agent.act(obs, mask=mask)
 
@@ -116,8 +135,9 @@ class Trainer:
         self._lost_steps += 1
         if self._lost_steps > 100 + self.agent.steps:
             raise ValueError(
-                "most steps are lost, because the env's reset overwrites the array that it "
-                "returned as the last observation. Make the env return a copy."
+                "most steps are lost, because the env is reset before its last observation and "
+                "mask can be read. Make the env return a copy of its observation and its info, "
+                'with any mask in info["action_mask"].'
             )
 
     def __enter__(self) -> Self:
@@ -154,11 +174,14 @@ def require_same_task(agent: Trainable, runner: Runner, name: str = "env") -> No
             raise ValueError(
                 f"the agent's {what} are in {ours}, but {name}'s are in {theirs}{hint}"
             )
-    if getattr(runner.env, "norm_obs", False) and getattr(runner.env, "training", False):
+    normalization.Normalizers(runner.env).require_frozen(name)
+
+
+def _require_same_statistics(present: list[dict[str, Any]], earlier: list[dict[str, Any]]) -> None:
+    if present != earlier:
         raise ValueError(
-            f"{name} has a VecNormalize, whose moving statistics would change the meaning of "
-            "observations already learned from. The agents scale observations themselves: "
-            "remove it, or pass norm_obs=False."
+            "the env does not normalise observations as it did before, which would change the "
+            f"meaning of those already learned from. {normalization.ADVICE}"
         )
 
 

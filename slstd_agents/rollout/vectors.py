@@ -1,6 +1,6 @@
 """True transitions from vector envs, each of which hides an episode's end in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import call
 from typing import Any
 
@@ -8,16 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from slstd_agents.rollout.runners import (
-    MASK,
-    Chooser,
-    EnvRunner,
-    EnvStep,
-    Runner,
-    inner_envs,
-    runs_in_subprocesses,
-    snapshot,
-)
+from slstd_agents.rollout.masks import MaskSource, ask_one
+from slstd_agents.rollout.runners import OLD_API, Chooser, EnvRunner, EnvStep, Runner, snapshot
+from slstd_agents.rollout.wrappers import inner_envs, runs_in_subprocesses
+from slstd_agents.spaces.masks import MASK
 
 _Info = dict[str, Any] | list[dict[str, Any]]  # a list under the wrapper `DictInfoToList`
 
@@ -32,7 +26,7 @@ def runner_for(env: object) -> Runner:
         return VecEnvRunner(env)
     raise TypeError(
         "env must be a Gymnasium Env (as gym.make gives), a Gymnasium vector env or a "
-        f"Stable-Baselines3 VecEnv; got {env!r}"
+        f"Stable-Baselines3 VecEnv; got {env!r}" + (f". {OLD_API}" if hasattr(env, "step") else "")
     )
 
 
@@ -40,13 +34,17 @@ class _ResettingRunner(Runner):
     """For envs that may reset within `step`.
 
     Neither Gymnasium nor SB3 copies an episode's last observation before that reset, so an env
-    that reuses its array overwrites it. In this process we copy it in time; in another we cannot.
+    that reuses its array or its info overwrites it. In this process we copy it in time; in another
+    we cannot.
     """
+
+    _obs: list[Any]
+    _masks: list[Any]
 
     def __init__(self, env: Any, *spaces: gym.Space[Any]) -> None:
         super().__init__(env, env.num_envs, *spaces)
         self._base = env.unwrapped
-        self._copying = [_CopyAtEnd(inner) for inner in inner_envs(env)]
+        self._copying = [_CopyAtEnd(inner, self._source) for inner in inner_envs(env)]
         self._is_remote = runs_in_subprocesses(env)
 
     def _step_and_reset(self, actions: np.ndarray) -> Any:
@@ -58,16 +56,38 @@ class _ResettingRunner(Runner):
         finally:
             self._base.envs = envs
 
-    def _with_true_end(self, step: EnvStep, last_obs: Any, last_mask: Any) -> EnvStep:
-        """`step`, which leads to the next episode's start, leading to its own end instead."""
-        if self._is_remote and not step.terminated and not np.isscalar(last_obs):
-            before, last, restart = (
-                np.asarray(gym.spaces.flatten(self.observation_space, obs))
-                for obs in (step.obs, last_obs, step.next_obs)
-            )
-            if np.array_equal(last, restart) and not np.array_equal(last, before):
-                last_obs = None  # the reset may have overwritten it
+    def _settle_masks(self, indices: Iterable[int], terminal: Sequence[int] = ()) -> None:
+        """Where `_masks` holds what the infos gave, put the masks that count."""
+        source = self._source
+        if source.looks_beyond_info:
+            indices = list(indices)
+            answers = source.ask([index for index in indices if index not in terminal])
+            for i in indices:
+                self._masks[i] = source.settle(self._obs[i], self._masks[i], answers.get(i))
+
+    def _with_true_end(self, step: EnvStep, mask: Any, last_obs: Any, last_mask: Any) -> EnvStep:
+        """`step`, which leads to the next episode's start, leading to its own end instead.
+
+        `mask` was in force before the step, and `last_mask` is from the episode's last info.
+        """
+        if last_obs is None:
+            return step._replace(next_obs=None)
+        source, flags = self._source, self._source.forms.by_action
+        answer = self._copying[step.env_index].last_answer if self._copying else None
+        last_mask = flags(source.settle(last_obs, last_mask, answer))
+        if not (step.terminated or self._copying):
+            is_lost = source.has_method and last_mask is None  # it is too late to ask
+            if self._is_remote and last_mask is not None:
+                is_lost = _looks_overwritten(flags(mask), last_mask, step.next_mask)
+            if self._is_remote and not np.isscalar(last_obs):
+                space, seen = self.observation_space, (step.obs, last_obs, step.next_obs)
+                is_lost |= _looks_overwritten(*(gym.spaces.flatten(space, obs) for obs in seen))
+            last_obs = None if is_lost else last_obs
         return step._replace(next_obs=last_obs, next_mask=last_mask)
+
+
+def _looks_overwritten(before: Any, last: Any, restart: Any) -> bool:
+    return np.array_equal(last, restart) and not np.array_equal(last, before)
 
 
 class VectorEnvRunner(_ResettingRunner):
@@ -82,18 +102,23 @@ class VectorEnvRunner(_ResettingRunner):
     def reset(self, seed: int | None = None) -> None:
         obs, info = self.env.reset(seed=seed)
         self._obs, self._masks = _rows(obs), self._by_env(info, MASK)
+        self._settle_masks(range(self.num_envs))
         self._actions: list[Any] = [None] * self.num_envs
         self._running: Sequence[int] = range(self.num_envs)
 
     def step(self, choosers: Sequence[Chooser]) -> list[EnvStep]:
-        before, actions, running = self._obs, self._actions, self._running
+        before, in_force, actions, running = self._obs, self._masks, self._actions, self._running
         for index in running:
-            actions[index] = choosers[index](before[index], self._masks[index])
+            actions[index] = choosers[index](before[index], in_force[index])
         same_step = self._mode is AutoresetMode.SAME_STEP
         step_env = self._step_and_reset if same_step else self.env.step
         obs, *outcome, info = step_env(np.array(actions, self.action_space.dtype))
         after, masks = self._obs, self._masks = _rows(obs), self._by_env(info, MASK)
         rewards, terminated, truncated = (np.asarray(part).tolist() for part in outcome)
+        ended = [index for index in running if terminated[index] or truncated[index]]
+        terminal = [] if same_step else [index for index in ended if terminated[index]]
+        self._settle_masks(range(self.num_envs), terminal)
+        flags = self._source.forms.by_action
         steps = [
             EnvStep(
                 i,
@@ -103,18 +128,17 @@ class VectorEnvRunner(_ResettingRunner):
                 after[i],
                 terminated[i],
                 truncated[i],
-                masks[i],
+                flags(masks[i]),
             )
             for i in running
         ]
-        ended = [index for index in running if terminated[index] or truncated[index]]
         if self._mode is AutoresetMode.NEXT_STEP:
             # An env that has ended spends the next call on a reset, and ignores its action.
             self._running = sorted(set(range(self.num_envs)).difference(ended))
         elif ended and same_step:
             last_obs, last_masks = self._by_env(info, "final_obs"), self._final_masks(info)
-            for index in ended:
-                steps[index] = self._with_true_end(steps[index], last_obs[index], last_masks[index])
+            for i in ended:
+                steps[i] = self._with_true_end(steps[i], in_force[i], last_obs[i], last_masks[i])
         elif ended:
             self._reset_envs(ended)
         return steps
@@ -131,6 +155,7 @@ class VectorEnvRunner(_ResettingRunner):
         rows, masks = _rows(obs), self._by_env(info, MASK)
         for index in indices:
             self._obs[index], self._masks[index] = rows[index], masks[index]
+        self._settle_masks(indices)
 
     def _by_env(self, info: _Info, key: str) -> list[Any]:
         """A copy of each env's `info[key]`, or None."""
@@ -164,53 +189,70 @@ class VecEnvRunner(_ResettingRunner):
     def begin(self, obs: Any) -> None:
         """Go on from what `env.reset` has just returned."""
         self._obs = _rows(obs)
-        self._masks = [info.get(MASK) for info in self._base.reset_infos]
-        self._reset_info = self._base.reset_infos[0]
+        self._masks = [snapshot(info.get(MASK)) for info in self._base.reset_infos]
+        self._settle_masks(range(self.num_envs))
+        self._leave_marker()
+
+    def _leave_marker(self) -> None:
+        """Put a dict of our own where a reset puts its info, which may be one dict each time."""
+        first, *others = self._base.reset_infos
+        self._marker = dict(first)
+        self._base.reset_infos = [self._marker, *others]
 
     def was_reset_elsewhere(self) -> bool:
-        # SB3's users often evaluate in the training env. Each reset leaves a new info behind.
-        return self._base.reset_infos[0] is not self._reset_info
+        # SB3's users often evaluate in the training env.
+        return self._base.reset_infos[0] is not self._marker
 
     def step(self, choosers: Sequence[Chooser]) -> list[EnvStep]:
-        before, masks = self._obs, self._masks
-        actions = list(map(call, choosers, before, masks))
+        before, in_force = self._obs, self._masks
+        actions = list(map(call, choosers, before, in_force))
         batch = np.array(actions, self.action_space.dtype)
         obs, rewards, dones, infos = self._step_and_reset(batch)
         self.latest = dict(actions=batch, new_obs=obs, rewards=rewards, dones=dones, infos=infos)
-        self._reset_info = self._base.reset_infos[0]
+        starts = self._base.reset_infos
+        if starts[0] is not self._marker:
+            self._leave_marker()
         after = self._obs = _rows(obs)
+        ended = dones.tolist()
+        masks = self._masks = [
+            snapshot(starts[index].get(MASK)) if ended[index] else info.get(MASK)
+            for index, info in enumerate(infos)
+        ]
+        self._settle_masks(range(self.num_envs))
         if self._normalizes_rewards:
             rewards = self.env.get_original_reward()
         steps = []
         for index, reward in enumerate(rewards.tolist()):
-            info = infos[index]
-            mask = masks[index] = info.get(MASK)
+            mask = self._source.forms.by_action(masks[index])
             step = EnvStep(
                 index, before[index], actions[index], reward, after[index], False, False, mask
             )
-            if dones[index]:
+            if ended[index]:
+                info = infos[index]
                 truncated = bool(info.get("TimeLimit.truncated"))
                 step = step._replace(terminated=not truncated, truncated=truncated)
-                step = self._with_true_end(step, info["terminal_observation"], mask)
-                masks[index] = self._base.reset_infos[index].get(MASK)
+                last_obs = info.get("terminal_observation")
+                step = self._with_true_end(step, in_force[index], last_obs, info.get(MASK))
             steps.append(step)
         return steps
 
 
 class _CopyAtEnd:
-    """Stands in for one env of a vector env, and copies the last observation of an episode."""
+    """Stands in for one env of a vector env, and copies what it shows at an episode's end."""
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self._env = env
+    def __init__(self, env: gym.Env[Any, Any], source: MaskSource) -> None:
+        self._env, self._source = env, source
+        self.last_answer: Any = None  # from `action_masks()`
 
     def step(self, action: Any) -> Any:
         result = self._env.step(action)
         if not (result[2] or result[3]):
             return result
-        obs, *outcome, info = result
-        if MASK in info:
-            info = {**info, MASK: snapshot(info[MASK])}
-        return snapshot(obs), *outcome, info
+        obs, reward, terminated, truncated, info = result
+        is_asked = self._source.has_method and not terminated
+        self.last_answer = snapshot(ask_one(self._env)) if is_asked else None
+        info = {**info, MASK: snapshot(info[MASK])} if MASK in info else dict(info)
+        return snapshot(obs), reward, terminated, truncated, info
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_env"), name)  # a new copy has no _env yet

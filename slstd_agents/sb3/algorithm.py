@@ -36,13 +36,14 @@ class Algorithm(BaseAlgorithm):
         stats_window_size: How many recent episodes the logged means cover.
         tensorboard_log: A folder for TensorBoard's files.
         verbose: 0 prints nothing, and 1 prints the logger's tables.
-        seed: Seeds the agent and the env.
+        seed: Seeds the agent and the env. None leaves the env with its own seed.
         device: Accepted for RL Zoo's sake. The agents run on the CPU.
         **settings: The agent's own: `gamma`, `model` and the rest.
 
     Attributes:
         agent_type: The class of the agent.
         agent: The agent itself, with `q_values`, `q_std`, `history` and `fit`.
+        policy: The agent too, for code that calls `model.policy.predict`.
     """
 
     agent_type: ClassVar[type[QAgent]]
@@ -89,6 +90,7 @@ class Algorithm(BaseAlgorithm):
     def _adopt(self, agent: QAgent, env: VecEnv | None) -> None:
         self._trainer = None if env is None else Trainer(agent, VecEnvRunner(env))
         self.agent, self.gamma = agent, agent.gamma
+        self.policy = agent  # type: ignore[assignment]
         self.observation_space, self.action_space = agent.observation_space, agent.action_space
         self.env, self._last_obs = env, None
         if env is not None:
@@ -133,7 +135,7 @@ class Algorithm(BaseAlgorithm):
         total_timesteps = checked("total_timesteps", total_timesteps, int)
         is_watched = callback is not None or progress_bar
         restarts = reset_num_timesteps or self._last_obs is None
-        if restarts:
+        if restarts and self.seed is not None:
             runner.env.seed(trainer.next_seed(self.seed))
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
@@ -224,7 +226,8 @@ class Algorithm(BaseAlgorithm):
 
     def save(self, path: files.Location, exclude: Any = None, include: Any = None) -> None:
         """Write the agent's own file, with no pickle. A path with no suffix gains ".zip"."""
-        self.agent.notes["sb3"] = {"timesteps": self.num_timesteps, "episodes": self._episode_num}
+        counts = {"timesteps": self.num_timesteps, "episodes": self._episode_num}
+        self.agent.notes["sb3"] = counts | {"seed": self.seed}
         files.write(path, self.agent)
 
     @classmethod
@@ -249,4 +252,6 @@ class Algorithm(BaseAlgorithm):
         counts = agent.notes.get("sb3", {})
         loaded.num_timesteps = counts.get("timesteps", agent.steps)
         loaded._episode_num = counts.get("episodes", 0)
+        if "seed" not in kwargs:
+            loaded.seed = counts.get("seed", agent.seed)
         return loaded

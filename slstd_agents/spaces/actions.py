@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from gymnasium import spaces
 from slstd_agents import limits
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.settings import checked
+from slstd_agents.spaces.masks import MaskForms
 from slstd_agents.spaces.numbers import as_floats, first_outside
 from slstd_agents.spaces.parts import ARRAY_SPACES, value_range
 
@@ -56,6 +56,7 @@ class ActionCodec:
         self.table = points.astype(space.dtype).reshape(self.n, *self._shape)
         self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
         self._axes = list(zip(self._low.tolist(), self._high.tolist(), self._levels, strict=True))
+        self.mask_forms = MaskForms(space, self._levels)
 
     def _count_levels(self, width: float, is_continuous: bool) -> int:
         if is_continuous:
@@ -110,25 +111,33 @@ class ActionCodec:
         return np.ravel_multi_index(tuple(places.T), self._levels, mode="clip").astype(np.int64)
 
     def mask(self, mask: Any, name: str, *, may_be_empty: bool = False) -> Floats:
-        """1 for each allowed action. A MultiDiscrete also takes one mask for each dimension."""
+        """1 for each allowed action, from any of the `MaskForms`."""
         is_plain = type(mask) is np.ndarray and mask.dtype.kind in "iub"
         if is_plain and mask.shape == (self.n,) and {1} <= set(mask.tolist()) <= {0, 1}:
             return mask.astype(np.float64)
-        if self._shape and isinstance(mask, tuple) and list(map(np.size, mask)) == self._levels:
-            mask = reduce(np.multiply.outer, [as_floats(part, name) for part in mask]).ravel()
-        array = as_floats(mask, name)
+        array = as_floats(self.mask_forms.by_action(mask), name)
         if array.shape != (self.n,):
             raise ValueError(f"{name} has shape {array.shape}; expected ({self.n},)")
         return self.masks(array[None], name, may_be_empty=may_be_empty)[0]
 
-    def masks(self, masks: Any, name: str, *, may_be_empty: bool | Flags = False) -> Floats:
+    def masks(
+        self,
+        masks: Any,
+        name: str,
+        *,
+        may_be_empty: bool | Flags = False,
+        concatenated: bool = False,
+    ) -> Floats:
         """`mask` for a batch. `may_be_empty` marks the rows after which no action is chosen."""
-        array = np.array(as_floats(masks, name), order="C")
-        if array.shape[1:] != (self.n,):
+        array, forms = np.array(as_floats(masks, name), order="C"), self.mask_forms
+        concatenated = array.ndim == 2 and forms.is_concatenated(array.shape[1], concatenated)
+        if array.shape[1:] != (self.n,) and not concatenated:
             raise ValueError(f"{name} has shape {array.shape}; expected {self.n} in each row")
         inside = (array == 0) | (array == 1)
         if not inside.all():
             raise ValueError(f"{name} must hold 0 or 1; got {first_outside(array, inside)}")
+        if concatenated:
+            array = (array != 0)[:, forms.entries()].all(axis=2).astype(np.float64, order="C")
         empty = ~array.any(axis=1)
         refused = np.flatnonzero(empty & ~np.asarray(may_be_empty))
         if len(refused):

@@ -236,3 +236,26 @@ def test_the_example_brings_its_carriage_to_rest_from_c(tmp_path, monkeypatch, c
     runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "examples" / "own_env_to_c.py"))
     last_position = capfd.readouterr().out.splitlines()[-1].split()[2]
     assert abs(float(last_position)) < 0.2  # from 0.8
+
+
+def test_python_takes_a_concatenated_mask(tmp_path):
+    policy = random_policy(MODELS["raw"], action_space=ACTION_SPACES["multi-discrete"])
+    assert load_python(policy, tmp_path)["act"]({"z": [0, 1], "a": 0}, [0, 1, 1, 0, 0]) == [6, -1]
+
+
+def test_an_observed_mask_counts(tmp_path):
+    space = spaces.Dict(a=spaces.Box(-1, 1, (1,)), action_mask=spaces.MultiBinary(5))
+    policy = random_policy(MODELS["raw"], space, spaces.MultiDiscrete([2, 3]))
+    wanted = [[first, second] for first in range(2) for second in range(3)]
+    rows = np.array([[0.5, *np.eye(2)[first], *np.eye(3)[second]] for first, second in wanted])
+    assert run_c(policy, tmp_path, rows, np.zeros(6), np.zeros((6, 6)))[1].tolist() == wanted
+    act = load_python(policy, tmp_path)["act"]
+    assert [act({"a": row[:1], "action_mask": row[1:]}) for row in rows] == wanted
+
+
+def test_c_normalizes_as_the_training_env_did(tmp_path):
+    policy = random_policy(MODELS["raw"], spaces.Box(-9, 9, (2,)))
+    part = {"key": None, "mean": [1.0, -2.0], "std": [0.5, 4.0], "clip": 3.0}
+    policy.notes["normalization"] = {"parts": [part], "is_last": True}
+    values = run_c(policy, tmp_path, np.array([[9.0, 0.0]]), np.zeros(1), np.zeros((1, 3)))[2]
+    assert values[0] == pytest.approx(policy.q_values([3.0, 0.5]))

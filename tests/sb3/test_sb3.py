@@ -287,3 +287,25 @@ def test_a_deep_copy_learns_on_its_own():
     model = sb3.QLearning("MlpPolicy", "CartPole-v1", seed=0).learn(50)
     twin = copy.deepcopy(model).learn(50, reset_num_timesteps=False)
     assert_same_state(twin.agent, model.learn(50, reset_num_timesteps=False).agent)
+
+
+def test_with_no_seed_the_env_keeps_its_own(tmp_path):
+    def first_observation(model):
+        seen = watch(model.agent)
+        model.learn(1)
+        return seen[0][0].tolist()
+
+    make, expected = partial(make_vec_env, "CartPole-v1", seed=7), gym.make("CartPole-v1")
+    model = sb3.FittedQ("MlpPolicy", make())
+    model.save(tmp_path / "model")
+    for each in (model, sb3.FittedQ.load(tmp_path / "model", make())):
+        assert first_observation(each) == expected.reset(seed=7)[0].tolist()
+
+
+def test_the_policy_predicts_as_the_model_does():
+    model = sb3.SLSTDQ("MlpPolicy", "CartPole-v1", seed=0)
+    policy, rows = model.policy, np.random.default_rng(0).normal(0, 0.1, (50, 4))
+    actions = model.learn(600).predict(rows)[0].tolist()
+    assert (
+        policy.predict(rows, deterministic=True)[0].tolist() == actions and len(set(actions)) == 2
+    )
