@@ -1,9 +1,14 @@
 """Copying an env as it is now, with every change that was made since it was built."""
 
 import copy
+import inspect
+import io
+import pickle
+from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
 
+import numpy as np
 from gymnasium.utils import EzPickle
 
 from slstd_agents.rollout.wrappers import inner_envs, layers
@@ -51,14 +56,43 @@ def _carry_over(original: Any, twin: Any, memo: _Memo) -> None:
     memo[id(original)] = twin
     theirs = _contents(twin)
     for name, value in _contents(original).items():
-        attempt = dict(memo)  # a copy that fails leaves half-made objects in it
+        if _Rehearsal(memo).can_copy(value):
+            theirs[name] = copy.deepcopy(value, memo)
+        elif name in theirs and type(theirs[name]) is type(value):
+            _carry_over(value, theirs[name], memo)
+            _carry_over_properties(value, theirs[name])
+
+
+def _carry_over_properties(original: Any, twin: Any) -> None:
+    """A native object shows its numbers as properties, as a Box2D world does its gravity."""
+    for name, member in inspect.getmembers(type(original)):
+        if isinstance(member, property) and member.fset:
+            with suppress(Exception):  # it is not made of numbers
+                wanted, present = (
+                    np.array(getattr(each, name), float) for each in (original, twin)
+                )
+                if not np.array_equal(wanted, present, equal_nan=True):
+                    setattr(twin, name, getattr(original, name))
+
+
+class _Rehearsal(pickle.Pickler):
+    """Visits what `deepcopy` would. Trying that leaves half-made objects, whose `__del__` fails."""
+
+    def __init__(self, copies: _Memo) -> None:
+        super().__init__(io.BytesIO())
+        self._copies = copies
+
+    def persistent_id(self, value: Any) -> int | None:
+        is_shared = isinstance(value, type | FunctionType)
+        is_settled = is_shared or id(value) in self._copies or hasattr(value, "__deepcopy__")
+        return 0 if is_settled else None
+
+    def can_copy(self, value: Any) -> bool:
         try:
-            theirs[name] = copy.deepcopy(value, attempt)
+            self.dump(value)
         except Exception:  # a native library may raise anything
-            if name in theirs and type(theirs[name]) is type(value):
-                _carry_over(value, theirs[name], memo)
-        else:
-            memo.update(attempt)
+            return False
+        return True
 
 
 def _contents(value: Any) -> dict[Any, Any]:

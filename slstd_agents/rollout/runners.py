@@ -1,7 +1,6 @@
 """What a loop needs of an env, and that for one Gymnasium Env."""
 
 import copy
-import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,15 +9,12 @@ import gymnasium as gym
 import numpy as np
 
 from slstd_agents.rollout.masks import MaskSource
+from slstd_agents.rollout.old_api import explain_step, explaining_reset
 from slstd_agents.rollout.wrappers import attribute_of_each, runs_in_subprocesses
 from slstd_agents.spaces.masks import MASK
 from slstd_agents.spaces.numbers import as_number
 
 MAX_EPISODE_STEPS = 10_000
-OLD_API = (
-    "An env on the old Gym API, whose reset() returns obs alone and whose step() returns four "
-    "values, needs the wrapper shimmy.GymV21CompatibilityV0(env=env) around it."
-)
 _NUMBERS = (int, float, np.number, np.bool_)
 
 Chooser = Callable[[Any, Any], Any]  # (obs, mask or None) -> action
@@ -72,18 +68,9 @@ class EnvRunner(Runner):
         self._ended = True
 
     def reset(self, seed: int | None = None) -> None:
-        try:
-            result = self.env.reset(seed=seed)
-        except TypeError as error:
-            if "unexpected keyword argument" not in str(error):
-                raise
-            raise TypeError(f"reset must take seed and options: {error}. {OLD_API}") from error
-        match result:
-            case (obs, Mapping() as info):
-                self._look(obs, info, False)
-            case _:
-                got = reprlib.repr(result)
-                raise TypeError(f"reset must return (obs, info); got {got}. {OLD_API}")
+        with explaining_reset():
+            obs, info = self.env.reset(seed=seed)
+            self._look(obs, info, False)
         self._ended = False
 
     def step(self, choosers: Sequence[Chooser]) -> list[EnvStep]:
@@ -93,10 +80,9 @@ class EnvRunner(Runner):
         action = choosers[0](obs, self._mask)
         try:
             next_obs, reward, terminated, truncated, info = self.env.step(snapshot(action))
-        except ValueError as error:  # from the line above, or the like of it in any wrapper
-            if "(expected 5, got 4)" not in str(error):
-                raise
-            raise TypeError(f"step must return five values. {OLD_API}") from error
+        except ValueError as error:
+            explain_step(error)
+            raise
         if type(reward) is not float:
             reward = float(reward) if isinstance(reward, _NUMBERS) else as_number(reward, "reward")
         mask = self._look(next_obs, info, terminated)
@@ -107,10 +93,13 @@ class EnvRunner(Runner):
         """Keep the observation and its mask, and return the mask with a flag for each action."""
         source = self._source
         self._obs, self._mask = snapshot(obs), info.get(MASK)
-        if self._mask is None and not source.looks_beyond_info:
+        if source.looks_beyond_info:
+            answer = None if terminated else source.ask([0]).get(0)
+            self._mask = source.settle(self._obs, snapshot(self._mask), answer)
+        elif self._mask is None:
             return None
-        answer = None if terminated else source.ask([0]).get(0)
-        self._mask = source.settle(self._obs, snapshot(self._mask), answer)
+        else:
+            self._mask = snapshot(self._mask)
         return source.forms.by_action(self._mask)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from slstd_agents.rollout.masks import MaskSource, ask_one
-from slstd_agents.rollout.runners import OLD_API, Chooser, EnvRunner, EnvStep, Runner, snapshot
+from slstd_agents.rollout.old_api import ADVICE, explain_step, explaining_reset
+from slstd_agents.rollout.runners import Chooser, EnvRunner, EnvStep, Runner, snapshot
 from slstd_agents.rollout.wrappers import inner_envs, runs_in_subprocesses
 from slstd_agents.spaces.masks import MASK
 
@@ -26,7 +27,7 @@ def runner_for(env: object) -> Runner:
         return VecEnvRunner(env)
     raise TypeError(
         "env must be a Gymnasium Env (as gym.make gives), a Gymnasium vector env or a "
-        f"Stable-Baselines3 VecEnv; got {env!r}" + (f". {OLD_API}" if hasattr(env, "step") else "")
+        f"Stable-Baselines3 VecEnv; got {env!r}" + (f". {ADVICE}" if hasattr(env, "step") else "")
     )
 
 
@@ -47,14 +48,18 @@ class _ResettingRunner(Runner):
         self._copying = [_CopyAtEnd(inner, self._source) for inner in inner_envs(env)]
         self._is_remote = runs_in_subprocesses(env)
 
-    def _step_and_reset(self, actions: np.ndarray) -> Any:
-        if not self._copying:
-            return self.env.step(actions)
-        envs, self._base.envs = self._base.envs, self._copying
+    def _step_envs(self, actions: np.ndarray, may_reset: bool = True) -> Any:
+        stands_in = may_reset and self._copying
+        if stands_in:
+            envs, self._base.envs = self._base.envs, self._copying
         try:
             return self.env.step(actions)
+        except ValueError as error:
+            explain_step(error)
+            raise
         finally:
-            self._base.envs = envs
+            if stands_in:
+                self._base.envs = envs
 
     def _settle_masks(self, indices: Iterable[int], terminal: Sequence[int] = ()) -> None:
         """Where `_masks` holds what the infos gave, put the masks that count."""
@@ -100,7 +105,8 @@ class VectorEnvRunner(_ResettingRunner):
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
 
     def reset(self, seed: int | None = None) -> None:
-        obs, info = self.env.reset(seed=seed)
+        with explaining_reset():
+            obs, info = self.env.reset(seed=seed)
         self._obs, self._masks = _rows(obs), self._by_env(info, MASK)
         self._settle_masks(range(self.num_envs))
         self._actions: list[Any] = [None] * self.num_envs
@@ -111,8 +117,7 @@ class VectorEnvRunner(_ResettingRunner):
         for index in running:
             actions[index] = choosers[index](before[index], in_force[index])
         same_step = self._mode is AutoresetMode.SAME_STEP
-        step_env = self._step_and_reset if same_step else self.env.step
-        obs, *outcome, info = step_env(np.array(actions, self.action_space.dtype))
+        obs, *outcome, info = self._step_envs(np.array(actions, self.action_space.dtype), same_step)
         after, masks = self._obs, self._masks = _rows(obs), self._by_env(info, MASK)
         rewards, terminated, truncated = (np.asarray(part).tolist() for part in outcome)
         ended = [index for index in running if terminated[index] or truncated[index]]
@@ -184,7 +189,8 @@ class VecEnvRunner(_ResettingRunner):
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:
             self.env.seed(seed)
-        self.begin(self.env.reset())
+        with explaining_reset():
+            self.begin(self.env.reset())
 
     def begin(self, obs: Any) -> None:
         """Go on from what `env.reset` has just returned."""
@@ -207,7 +213,7 @@ class VecEnvRunner(_ResettingRunner):
         before, in_force = self._obs, self._masks
         actions = list(map(call, choosers, before, in_force))
         batch = np.array(actions, self.action_space.dtype)
-        obs, rewards, dones, infos = self._step_and_reset(batch)
+        obs, rewards, dones, infos = self._step_envs(batch)
         self.latest = dict(actions=batch, new_obs=obs, rewards=rewards, dones=dones, infos=infos)
         starts = self._base.reset_infos
         if starts[0] is not self._marker:

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage, unwrap_v
 
 from slstd_agents.agents import Policy, QAgent
 from slstd_agents.rollout import VecEnvRunner, training_in
+from slstd_agents.rollout.old_api import explaining_reset
 from slstd_agents.rollout.trainer import Trainer
 from slstd_agents.sb3 import files
 from slstd_agents.sb3.arguments import agent_arguments, require_unchanged
@@ -137,13 +138,14 @@ class Algorithm(BaseAlgorithm):
         restarts = reset_num_timesteps or self._last_obs is None
         if restarts and self.seed is not None:
             runner.env.seed(trainer.next_seed(self.seed))
-        total_timesteps, callback = self._setup_learn(
-            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
-        )
         assert isinstance(runner, VecEnvRunner)
-        if restarts:
-            runner.begin(self._last_obs)
-            trainer.begin()
+        with explaining_reset():
+            total_timesteps, callback = self._setup_learn(
+                total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+            )
+            if restarts:
+                runner.begin(self._last_obs)
+                trainer.begin()
 
         visible = {"self": self, "env": self.env, "tb_log_name": tb_log_name}
         callback.on_training_start(visible | {"total_timesteps": total_timesteps}, {})

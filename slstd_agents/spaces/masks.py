@@ -49,7 +49,7 @@ class MaskForms:
 
     def by_action(self, mask: Any) -> Any:
         """`mask` with a flag for each action, or None if there are too many actions to list."""
-        if mask is None or (parts := self.by_dimension(mask)) is None:
+        if mask is None or not self.levels or (parts := self.by_dimension(mask)) is None:
             return mask
         return reduce(np.multiply.outer, parts).ravel() if self._actions <= limits.ACTIONS else None
 

@@ -85,7 +85,9 @@ def assert_exports_match(policy, folder, count=10_000):
     masked, masks = rng.random(count) < 0.3, rng.random((count, len(actions))) < 0.5
     masks[np.arange(count), rng.integers(len(actions), size=count)] = True
     observations = list(map(policy.observation_codec.decode, rows))
-    expected = policy.predict(observations, action_masks=masks | ~masked[:, None])[0]
+    allowed = masks | ~masked[:, None]
+    pairs = zip(observations, allowed, strict=True)
+    expected = np.array([policy(obs, mask=mask) for obs, mask in pairs])
     values = policy.q_values(observations)
 
     indices, c_actions, c_values = run_c(policy, folder, rows, masked, masks)

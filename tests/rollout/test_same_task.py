@@ -54,16 +54,23 @@ def test_tests_see_changes_to_an_env_that_copying_builds_anew(way):
 
 
 @pytest.mark.filterwarnings("ignore:builtin type")
-def test_tests_see_a_landers_gravity():
+@pytest.mark.parametrize("env_id", ["LunarLander-v3", "BipedalWalker-v3"])
+def test_tests_see_a_changed_gravity(env_id):
     pytest.importorskip("Box2D")
-    env = gym.make("LunarLander-v3", max_episode_steps=60)
-    env.unwrapped.gravity = -2.0
-    agent = made_for(env)
-    within = []
-    test = partial(evaluate, env=env, episodes=2, seed=evaluation_seed(0))
-    agent.learn(env, 3, eval_every=3, eval_episodes=2, callback=lambda a: within.append(test(a)))
-    stock = test(agent, env=gym.make("LunarLander-v3", max_episode_steps=60))
-    assert agent.history.evaluations[3].mean == within[-1].mean == test(agent).mean != stock.mean
+    make = partial(gym.make, env_id, max_episode_steps=60)
+
+    def changed():
+        env = make()
+        env.unwrapped.gravity, env.unwrapped.world.gravity = -2.0, (0, -2.0)  # each reads one
+        return env
+
+    env, within = changed(), []
+    test = partial(evaluate, episodes=2, seed=evaluation_seed(0))
+    agent = made_for(env).learn(
+        env, 3, eval_every=3, eval_episodes=2, callback=lambda a: within.append(test(a, env).mean)
+    )
+    expected = test(agent, changed()).mean
+    assert agent.history.evaluations[3].mean == within[-1] == expected != test(agent, make()).mean
 
 
 @pytest.mark.parametrize("is_global", [False, True])
@@ -223,7 +230,7 @@ class OldStep(OneState):
 
 class OldReset(OldStep):
     def reset(self, *, seed=None, options=None):
-        return np.zeros(2)
+        return np.zeros(2, np.float32)
 
 
 class NoSeed(OldStep):
@@ -242,3 +249,12 @@ def test_the_old_gym_api_is_named_with_its_wrapper(env):
         if run is not collect or isinstance(env, gym.Env):
             with pytest.raises(TypeError, match=r"old Gym API.*GymV21CompatibilityV0"):
                 run(env)
+
+
+@pytest.mark.parametrize("make", [OldStep, OldReset, NoSeed])
+def test_the_old_gym_api_is_named_within_a_vector_env(make):
+    for way in WAYS_IN:
+        with pytest.raises(TypeError, match="old Gym API"):
+            evaluate(None, vectorised(way, [make]))
+    with pytest.raises(TypeError, match="old Gym API"):
+        sb3.SLSTDQ("MlpPolicy", make()).learn(3)
