@@ -125,7 +125,8 @@ class QAgent(Agent, ActionValued):
 
     def act(self, obs: Any, *, mask: Any = None) -> Any:
         self._write_obs(obs)
-        allowed = self._all_actions if mask is None else self.action_codec.mask(mask, "mask")
+        is_free = mask is None and self.mask_columns is None
+        allowed = self._all_actions if is_free else self._allowed(mask)
         return self.action_codec.action(self._explore(self._obs, allowed))
 
     def _explore(self, row: Floats, allowed: Floats) -> int:
@@ -160,6 +161,8 @@ class QAgent(Agent, ActionValued):
     ) -> None:
         intake, learner, row = self._intake, self.learner, self._intake.row
         intake.write(obs, self.action_codec.index(action), reward, next_obs, terminated, truncated)
+        if next_mask is None and self.mask_columns is not None and not terminated:
+            next_mask = self._observed_masks(row.next_observations)[0]  # type: ignore[index]
         if next_mask is not None:
             mask = self.action_codec.mask(next_mask, "next_mask", may_be_empty=bool(terminated))
             row = self._masked_row
@@ -178,6 +181,10 @@ class QAgent(Agent, ActionValued):
 
     def fit(self, transitions: Transitions) -> Self:
         batch = read_transitions(transitions, self.observation_codec, self.action_codec, self.notes)
+        if self.mask_columns is not None and not len(batch.next_masks):
+            masks, goes_on = np.ones((len(batch.rewards), self.action_codec.n)), ~batch.terminated
+            masks[goes_on] = self._observed_masks(batch.next_observations[goes_on])
+            batch = batch._replace(next_masks=masks)
         unused = self.actions[np.bincount(batch.actions, minlength=self.action_codec.n) == 0]
         if len(unused):
             warnings.warn(

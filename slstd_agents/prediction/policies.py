@@ -43,7 +43,11 @@ class PolicyReader:
                     f"got {len(policy)} rows for {codec.space}"
                 )
             return [policy[state] for state in (rows[:, 0] - codec.low[0]).astype(int).tolist()]
-        if hasattr(policy, "q_values") and hasattr(policy, "predict"):  # ours take a whole batch
+        # Ours take a whole batch, unless `predict` would read these masks as concatenated ones.
+        misread = masks is not None and self._actions.mask_forms.is_concatenated(
+            self._actions.n, True
+        )
+        if hasattr(policy, "q_values") and hasattr(policy, "predict") and not misread:
             return policy.predict(list(map(codec.decode, rows)), action_masks=masks)[0]
         if policy is None:
             raise TypeError("policy must be a function, a table or an agent; got None")

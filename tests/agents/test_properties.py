@@ -1,4 +1,4 @@
-"""What holds for every agent under its defaults, on random small tasks with exact answers."""
+"""What holds for every agent, on random small tasks with exact answers."""
 
 import copy
 
@@ -9,7 +9,9 @@ from gymnasium import spaces
 
 from slstd_agents import AGENTS, SLSTDQ, Transitions, evaluate, models, prediction
 
-GAMMA, STEPS = 0.8, 3_000
+GAMMA = 0.8
+# A network's hidden weights are held back at first.
+STEPS = dict.fromkeys(AGENTS, 3_000) | {"neural-lstd": 12_000}
 ONE_PASS = ["slstd-q", "neural-lstd", "ktd-q", "q-learning"]
 every_agent = pytest.mark.parametrize("name", AGENTS)
 random_tasks = pytest.mark.parametrize("seed", range(2))
@@ -40,10 +42,12 @@ class Maze(gym.Env):
         return self.readings[self.place], self.rewards[move], self.ends[move], self.time == 5, {}
 
     def new(self, name, **settings):
-        return AGENTS[name](self.observation_space, self.action_space, gamma=GAMMA, **settings)
+        """It acts at random, so that the values have data to come near the exact ones with."""
+        pair = self.observation_space, self.action_space
+        return AGENTS[name](*pair, gamma=GAMMA, epsilon=1.0, **settings)
 
     def trained(self, name, **settings):
-        return self.new(name, seed=0, **settings).learn(self, STEPS)
+        return self.new(name, seed=0, **settings).learn(self, STEPS[name])
 
     def error(self, agent):
         """Of the states' values, in units of the rewards' size."""
@@ -63,7 +67,7 @@ def test_values_come_near_the_exact_ones_and_stay_there(name, seed):
     for _ in range(3):
         assert maze.error(agent) < 0.25 and maze.regret(agent) < 0.1
         assert np.abs(agent.q_values(maze.readings)).max() <= 1 / (1 - GAMMA)
-        agent.learn(maze, STEPS // 2)
+        agent.learn(maze, 1_500)
 
 
 @every_agent
@@ -123,7 +127,7 @@ def test_a_wild_reading_does_not_change_the_policy(name, before, reading):
     agent = maze.new(name, seed=0).learn(maze, before)
     agent.observe([1.0], 0, maze.rewards[1, 0], [reading], False)
     agent.observe([reading], 0, 0.0, [1.0], False)
-    agent.learn(maze, STEPS)
+    agent.learn(maze, STEPS[name])
     assert maze.error(agent) < 0.25 and maze.regret(agent) < 0.1
 
 
@@ -134,7 +138,7 @@ def test_a_wild_reward_does_not_change_the_policy_elsewhere(name, before, reward
     maze = Maze(0)
     agent = maze.new(name, seed=0).learn(maze, before)
     agent.observe([4.0], 0, reward, [0.0], True)
-    agent.learn(maze, 3 * STEPS)
+    agent.learn(maze, 9_000)
     assert maze.error(agent) < 0.5 and maze.regret(agent) < 0.1
 
 
@@ -206,3 +210,21 @@ def test_a_setting_works_or_is_refused(name):
         with pytest.raises(AttributeError, match=f"{attribute} cannot change"):
             setattr(agent, attribute, value)
     assert agent.gamma == GAMMA
+
+
+@pytest.mark.parametrize("way", ["observe", "fit"])
+def test_a_mask_in_the_observation_holds_in_a_users_own_loop(way):
+    space = spaces.Dict(x=Maze.observation_space, action_mask=spaces.MultiBinary(2))
+    agent = AGENTS["fitted-q"](space, spaces.Discrete(2), gamma=0.5, seed=0, epsilon=1.0)
+    free, held = ({"x": [x], "action_mask": [1, x]} for x in (1, 0))
+    assert {agent.act(held) for _ in range(30)} == {0}
+    # The second action would pay 1 where it is forbidden, and that must not be counted on.
+    steps = [
+        (obs, a, float(a and obs is held), held, False) for obs in (free, held) for a in (0, 1)
+    ]
+    if way == "fit":
+        agent.fit(Transitions(*map(list, zip(*steps * 100, strict=True))))
+    else:
+        for step in steps * 100:
+            agent.observe(*step)
+    assert agent.q_values(free) == pytest.approx([0, 0], abs=0.1)
