@@ -29,6 +29,13 @@ def add_rows(sums: Floats, features: Floats, actions: Integers, factors: Floats)
         add_scaled(sums[actions[row]], factors[row], features[row])
 
 
+def unit_free_penalty(features: Floats) -> Floats:
+    """For features in any units: it bounds the value at the middle of these rows, and its rises."""
+    low, high = features.min(axis=0), features.max(axis=0)
+    middle, rise = (low + high) / 2, np.maximum(high - low, 1e-5 * np.abs(high))
+    return np.outer(middle, middle) + np.diag(np.where(rise > 1e-100, rise, 1.0) ** 2)
+
+
 def shared_precision(actions: int, shared: float) -> Floats:
     """The prior precision between actions, (I + shared·11ᵀ)⁻¹."""
     return np.eye(actions) - shared / (1 + actions * shared)

@@ -14,7 +14,7 @@ from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults import lspi as tuned
 from slstd_agents.estimators.action_gap import gap_penalty
-from slstd_agents.estimators.least_squares import SharedRidge, shared_precision
+from slstd_agents.estimators.least_squares import SharedRidge, shared_precision, unit_free_penalty
 from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.replay import ReplayLearner, ReplaySettings, RidgePosterior, Solved
@@ -63,8 +63,9 @@ class LspiLearner(ReplayLearner):
 
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
         function = cast(LinearFunction, solution.function)
-        penalty = self.settings.ridge * function.head_precision()
-        ridge = SharedRidge(_design(function, rows).grams, penalty, self.settings.shared_prior)
+        design = _design(function, rows)
+        penalty = self.settings.ridge * _penalty(function, design)
+        ridge = SharedRidge(design.grams, penalty, self.settings.shared_prior)
         return RidgePosterior(ridge, function)
 
 
@@ -89,7 +90,7 @@ class BellmanEquation:
         self.logged = logged_actions(rows, function.actions)
         self._bounds = value_bounds(rows, gamma)
 
-        penalty, shared = settings.ridge * function.head_precision(), settings.shared_prior
+        penalty, shared = settings.ridge * _penalty(function, design), settings.shared_prior
         self._ridge = SharedRidge(design.grams.copy(), penalty, shared)
         between_actions = shared_precision(function.actions, shared)
         self._grams = block_diag(*design.grams)
@@ -158,6 +159,13 @@ def _iterate(
 def _design(function: LinearFunction, rows: Batch) -> Design:
     shape = function.actions, function.head_width
     return Design(_features(function, rows.observations), rows.actions, rows.weights, shape)
+
+
+def _penalty(function: LinearFunction, design: Design) -> Floats:
+    if not (function.basis.in_user_units and len(design.taken)):
+        return function.head_precision()
+    parts = map(design.features, chunks(len(design.taken)))
+    return unit_free_penalty(np.vstack([[part.min(axis=0), part.max(axis=0)] for part in parts]))
 
 
 def _features(function: LinearFunction, observations: Floats) -> Features:

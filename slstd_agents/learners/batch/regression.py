@@ -5,7 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.estimators.least_squares import SharedRidge, add_grams, add_rows
+from slstd_agents.estimators.least_squares import (
+    SharedRidge,
+    add_grams,
+    add_rows,
+    unit_free_penalty,
+)
 from slstd_agents.estimators.returns import Backup, Graph, sweep
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.trajectories import successors
@@ -62,10 +67,8 @@ class Regression:
         self.ridge = SharedRidge(grams, ridge * self._penalty(extremes), shared)
 
     def _penalty(self, extremes: list[Floats]) -> Floats:
-        if extremes:  # a user's features come in any units: bound the middle value, and the rises
-            low, high = np.min(extremes, axis=0), np.max(extremes, axis=0)
-            middle, rise = (low + high) / 2, np.maximum(high - low, 1e-5 * np.abs(high))
-            return np.outer(middle, middle) + np.diag(np.where(rise > 1e-100, rise, 1.0) ** 2)
+        if extremes:
+            return unit_free_penalty(np.array(extremes))
         return self.function.basis.anchored_precision(self.function.compiled)
 
     def _features(self, block: Block) -> np.ndarray:
