@@ -9,3 +9,8 @@ BACKUPS_PER_STEP = 150  # for each of the two sets of values
 # Optimistic visits that each pair is given where outcomes are random, and where they never are.
 PSEUDO_COUNT, LEAST_PSEUDO_COUNT = 0.2, 0.02
 PSEUDO_COUNT_GROWTH = 0.1  # with the root of the real visits
+
+# The test for a changed task, in standard deviations of a pair's target: the most that one visit
+# adds, what each visit takes off, and the sum at which the pair's earlier visits are dropped.
+# These are set by how seldom chance should reach the limit, and not by a study.
+LARGEST_SURPRISE, DRIFT_ALLOWANCE, DRIFT_LIMIT = 2.0, 0.5, 24.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from slstd_agents.arrays import Floats, Integers
-from slstd_agents.compiled.arithmetic import add_scaled, set_scaled
+from slstd_agents.compiled.arithmetic import add_scaled, dot, set_scaled
 from slstd_agents.compiled.kernels import Kernel
 
 
@@ -27,6 +27,26 @@ def add_rows(sums: Floats, features: Floats, actions: Integers, factors: Floats)
     """Add Σ factor·φ over each action's rows to that action's sum."""
     for row in range(len(actions)):
         add_scaled(sums[actions[row]], factors[row], features[row])
+
+
+@Kernel
+def recursive_least_squares(
+    covariances: Floats,
+    weights: Floats,
+    features: Floats,
+    blocks: Integers,
+    targets: Floats,
+    gain: Floats,
+) -> None:
+    """Add each row to the regression of its block, in place. `gain` is scratch space."""
+    for row in range(len(blocks)):
+        covariance, block = covariances[blocks[row]], weights[blocks[row]]
+        for i in range(len(gain)):
+            gain[i] = dot(covariance[i], features[row])
+        variance = 1.0 + abs(dot(gain, features[row]))
+        add_scaled(block, (targets[row] - dot(block, features[row])) / variance, gain)
+        for i in range(len(gain)):
+            add_scaled(covariance[i], -gain[i] / variance, gain)
 
 
 def shared_precision(actions: int, shared: float) -> Floats:
@@ -54,6 +74,11 @@ class SharedRidge:
         """Actions × features: (ΦᵀWΦ + the prior's precision)⁻¹·right."""
         alone = np.matmul(self._own, right[:, :, None])[:, :, 0]
         return alone + self._own @ (self._common @ alone.sum(axis=0))
+
+    def absorb(self, theta: Floats, features: Floats, actions: Integers, targets: Floats) -> None:
+        """Add rows and move θ in place. μ is held still, so a row costs features² alone."""
+        gain = np.empty(len(self._penalty))
+        recursive_least_squares(self._own, theta, features, actions, targets, gain)
 
     def shrinkage(self, theta: Floats) -> Floats:
         """The prior's precision times θ."""

@@ -11,13 +11,6 @@ from slstd_agents.compiled.kernels import jitable
 from slstd_agents.defaults import tables as tuned
 
 
-def average_return(rewards: Floats, gamma: float) -> float:
-    """The value of earning the mean reward for ever, or 0 if that is more; 1 before any reward."""
-    if not rewards.any():
-        return 1.0
-    return max(float(rewards.mean()), 0.0) / (1 - gamma) if gamma < 1 else 0.0
-
-
 def above_all_known(values: Floats, largest_reward: float) -> float:
     return 2 * max(float(values.max()), 0.0) + (largest_reward or 1.0)
 

@@ -19,6 +19,12 @@ def logged_actions(rows: Batch, actions: int) -> Flags:
     return logged if logged.any() else ~logged
 
 
+def barely_tried(visits: np.ndarray, log: Batch) -> Flags:
+    """The actions that the log lacks, and that earlier steps tried too seldom to rate beside it."""
+    few = min(tuned.FEW_VISITS, tuned.FEW_VISITS_SHARE * len(log.rewards))
+    return (visits > 0) & (visits <= few) & ~logged_actions(log, len(visits))
+
+
 def without_unlogged(rows: Batch, logged: Flags) -> Batch:
     """The rows, with only logged actions allowed next wherever one of them is allowed at all."""
     if logged.all():

@@ -46,6 +46,8 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
             _upgrade_traces(arrays, episodes)
     elif "learner.store.actions" in arrays:
         _upgrade_store(arrays, episodes, is_fitted_q="recency" in arguments)
+    elif "learner.visits" in arrays:
+        arrays["learner.drift"] = np.zeros_like(arrays["learner.visits"])
     return header, arrays | episodes.arrays()
 
 
@@ -97,6 +99,7 @@ def _upgrade_store(arrays: Arrays, episodes: "_Episodes", *, is_fitted_q: bool) 
     prefix = "learner.store."
     arrays[prefix + "next_masks"] = arrays.pop(prefix + "next_choices")
     arrays[prefix + "logged"] = arrays[prefix + "truncated"]
+    arrays["learner.solved_at"] = arrays["learner.steps"]
     if not is_fitted_q:
         return
     ends = arrays[prefix + "terminated"] | arrays[prefix + "truncated"]

@@ -11,12 +11,11 @@ from slstd_agents.defaults import fitted_q as tuned
 from slstd_agents.estimators.averaging import add_to_average
 from slstd_agents.estimators.returns import Backup
 from slstd_agents.experience.batch import Batch
-from slstd_agents.exploration.optimism import average_return
 from slstd_agents.learners.batch.adaptive_basis import GrowingKernel
 from slstd_agents.learners.batch.regression import Regression
 from slstd_agents.learners.batch.replay import ReplayLearner, ReplaySettings, RidgePosterior, Solved
 from slstd_agents.learners.batch.store import sample
-from slstd_agents.learners.batch.targets import of_taken
+from slstd_agents.learners.batch.targets import of_taken, return_bounds
 from slstd_agents.learners.unlogged import logged_actions, rank_last
 from slstd_agents.models import Nystroem
 from slstd_agents.models.linear import LinearFunction
@@ -145,9 +144,9 @@ class FittedLearner(ReplayLearner):
     def _backup(self, rows: Batch, *, online: bool) -> tuple[float, Backup]:
         """The model's unit of reward, which is 0 until there is a reward, and its targets."""
         unit = largest_reward(rows.rewards)
-        rewards = rows.rewards / (unit or 1.0)
-        horizon = 1 / (1 - self.gamma) if self.gamma < 1 else float(len(rewards))
-        offset = average_return(rewards, self.gamma) if unit or online else 0.0
+        gamma = self.gamma if self.gamma < 1 else 1 - 1 / len(rows.rewards)
+        lowest, highest = (bound / (unit or 1.0) for bound in return_bounds(rows, gamma))
+        offset = float(online and not unit)  # until the first reward, unvisited states look best
         candidates = logged_actions(rows, self._full.actions) | online
         return unit, Backup(
             gamma=self.gamma,
@@ -155,14 +154,16 @@ class FittedLearner(ReplayLearner):
             regret_scale=1.0,
             action_gap=self.action_gap,
             offset=offset,
-            lowest=float(rewards.min(initial=0) * horizon),
-            highest=float(max(rewards.max(initial=0) * horizon, offset)),
+            lowest=min(lowest, 0.0),
+            highest=max(highest, offset),
             candidates=candidates.astype(np.float64),
         )
 
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
         function = cast(LinearFunction, solution.function)
         return RidgePosterior(self._regression(function, rows, 1.0).ridge, function)
+
+    recursive_regression = posterior
 
     def restore(self, saved: SavedArrays) -> None:
         if self._kernel is not None:

@@ -67,6 +67,8 @@ class LspiLearner(ReplayLearner):
         ridge = SharedRidge(_design(function, rows).grams, penalty, self.settings.shared_prior)
         return RidgePosterior(ridge, function)
 
+    recursive_regression = posterior
+
 
 class BellmanEquation:
     """(ΦᵀΦ + prior)·θ = Φᵀ(r + γ·max Q(s′, ·) − gap·regret), about the latest greedy policy."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Floats
+from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults import Family
 from slstd_agents.defaults import fitted_q as tuned
-from slstd_agents.estimators.least_squares import shared_precision
+from slstd_agents.estimators.least_squares import recursive_least_squares, shared_precision
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.replay import ReplayLearner, Solved
 from slstd_agents.learners.batch.store import sample
@@ -64,12 +64,46 @@ class NonlinearLearner(ReplayLearner):
         return self.settings.ridge * precision
 
     def posterior(self, solution: Solution, rows: Batch) -> "LaplacePosterior":
+        return LaplacePosterior(solution, _inverse(self._curvature(solution, rows)))
+
+    def recursive_regression(self, solution: Solution, rows: Batch) -> "OutputRegression":
+        # A large error would throw the hidden weights beyond where their slopes hold.
+        moved = solution.function.head if solution.function.head_rows else slice(None)
+        covariance = _inverse(self._curvature(solution, rows)[moved, moved])
+        return OutputRegression(solution, moved, covariance)
+
+    def _curvature(self, solution: Solution, rows: Batch) -> Floats:
         function = solution.function
         drawn = self.draw(rows, function, np.random.default_rng(self.seed))
         slopes = function.gradients(solution.theta, drawn.observations, drawn.actions)
         weights = drawn.weights * len(rows.rewards) / max(len(slopes), 1)
-        levels, axes = np.linalg.eigh((slopes.T * weights) @ slopes + self.precision(function))
-        return LaplacePosterior(solution, axes / np.maximum(levels, 1e-14 * levels.max()) @ axes.T)
+        return (slopes.T * weights) @ slopes + self.precision(function)
+
+
+def _inverse(curvature: Floats) -> Floats:
+    levels, axes = np.linalg.eigh(curvature)
+    return axes / np.maximum(levels, 1e-14 * levels.max()) @ axes.T
+
+
+class OutputRegression(NamedTuple):
+    """Of the output weights, or of every parameter if the model has none."""
+
+    solution: Solution
+    moved: slice
+    covariance: Floats
+
+    def absorb(
+        self, observations: Floats, actions: Integers, errors: Floats, change: Floats
+    ) -> None:
+        slopes = self.solution.function.gradients(self.solution.theta, observations, actions)
+        recursive_least_squares(
+            self.covariance[None],
+            change[self.moved][None],
+            slopes[:, self.moved].copy(),
+            np.zeros_like(actions),
+            errors,
+            np.empty(len(self.covariance)),
+        )
 
 
 class LaplacePosterior(NamedTuple):
@@ -79,8 +113,7 @@ class LaplacePosterior(NamedTuple):
     matrix: Floats
 
     def variances(self, observations: Floats) -> Floats:
-        function, theta, _ = self.solution
-        return function.variances(theta, self.matrix, observations)
+        return self.solution.function.variances(self.solution.theta, self.matrix, observations)
 
     def covariance(self) -> Floats:
         return self.matrix

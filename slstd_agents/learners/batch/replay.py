@@ -5,15 +5,19 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.arrays import Floats, Integers, one_blas_thread
 from slstd_agents.defaults import fitted_q as tuned
 from slstd_agents.estimators.least_squares import SharedRidge
-from slstd_agents.experience.batch import Batch
+from slstd_agents.experience.batch import Batch, with_fields
+from slstd_agents.learners.batch.catch_up import CatchUp, RecursiveRegression
+from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.store import Store
+from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.learner import Learner, try_user_function
+from slstd_agents.learners.unlogged import barely_tried
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.solution import Solution
-from slstd_agents.models.units import largest_reward
+from slstd_agents.models.units import ValueUnits, largest_reward
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 
@@ -44,6 +48,12 @@ class RidgePosterior(NamedTuple):
     def covariance(self) -> Floats:
         return self.ridge.covariance()
 
+    def absorb(
+        self, observations: Floats, actions: Integers, errors: Floats, change: Floats
+    ) -> None:
+        weights = change.reshape(self.function.actions, -1)
+        self.ridge.absorb(weights, self.function.features(observations), actions, errors)
+
 
 class ReplaySettings(Settings):
     capacity: int = setting(100_000, "transitions kept", 100, 10_000_000)
@@ -52,6 +62,7 @@ class ReplaySettings(Settings):
     ridge: float = setting(1e-12, "weight of the prior", 1e-12, 1e12)
     shared_prior: float = setting(0.0, "prior variance that actions share, over their own", 0, 1e6)
     action_gap: float = setting(0.0, "share of an action's regret that targets give up", 0, 0.95)
+    solve_between_episodes: bool = setting(False, "a solve that is due waits for an episode's end")
 
 
 class ReplayLearner(Learner):
@@ -65,7 +76,8 @@ class ReplayLearner(Learner):
         self.action_gap: float = settings.action_gap
         self.steps = self.refits = 0
         self._due = settings.warmup
-        self._preview: tuple[int, Solved] | None = None
+        self._solved_at = 0  # the step
+        self._preview: tuple[int, Solution] | None = None
         self._posterior: tuple[int, Posterior, float] | None = None
         self._adopt(Solved(Solution(function, function.initial_theta.copy())))
 
@@ -76,6 +88,10 @@ class ReplayLearner(Learner):
     @abstractmethod
     def posterior(self, solution: Solution, rows: Batch) -> Posterior: ...
 
+    @abstractmethod
+    def recursive_regression(self, solution: Solution, rows: Batch) -> RecursiveRegression:
+        """The regression on `rows`, ready to take more."""
+
     def iteration_limit(self, online: bool) -> int:
         limit = self.settings.iterations
         return min(limit, self.online_iterations) if online else limit
@@ -84,9 +100,10 @@ class ReplayLearner(Learner):
         try_user_function(self._solved.solution.function, self._solved.solution.theta, batch)
         while len(batch.rewards):
             # Solving comes first, so that a solve that fails or is interrupted changes nothing.
-            if self.steps >= self._due:
+            waits = self.settings.solve_between_episodes
+            if self.steps >= self._due and (not waits or batch.terminated[0] or batch.truncated[0]):
                 self._finish(self._solve(self.store.rows, online=True))
-            count = min(self._due - self.steps, len(batch.rewards))
+            count = min(self._due - self.steps, len(batch.rewards)) if not waits else 1
             self.steps += count
             if count == len(batch.rewards):
                 return self.store.add(batch)
@@ -94,7 +111,11 @@ class ReplayLearner(Learner):
             batch = batch.rows(slice(count, None))
 
     def fit(self, batch: Batch) -> None:
-        rows = self.store.with_log(batch)
+        rows, actions = self.store.with_log(batch), self._solved.solution.function.actions
+        stray = barely_tried(np.bincount(self.store.rows.actions, minlength=actions), batch)
+        if stray.any():
+            weights = with_fields(rows, actions, ["weights"]).weights
+            rows = rows._replace(weights=weights * ~stray[rows.actions])
         solved = self._solve(rows, online=False)
         self.store.replace(rows, np.random.default_rng([self.seed, self.steps]))
         self.steps += len(batch.rewards)
@@ -102,35 +123,57 @@ class ReplayLearner(Learner):
 
     def _solve(self, rows: Batch, *, online: bool) -> Solved:
         rng = np.random.default_rng([self.seed, self.steps])
+        rows = rows._replace(rewards=_capped(rows.rewards))
         with one_blas_thread():
-            return self.solve(rows, self._solved.solution, online, rng)
+            solved = self.solve(rows, self._solved.solution, online, rng)
+        bounds = return_bounds(rows, self.gamma)
+        return solved._replace(solution=solved.solution._replace(bounds=bounds))
 
     def _finish(self, solved: Solved) -> None:
         self._adopt(solved)
         self.refits += 1
+        self._solved_at = self.steps
         self._due = self.steps + max(tuned.LEAST_GROWTH, int(tuned.GROWTH * len(self.store)))
 
     def _adopt(self, solved: Solved) -> None:
         self._solved, self._preview = solved, None
+        self._catch_up: tuple[int, CatchUp] | None = None
         self._acting = solved.solution.theta if solved.acting is None else solved.acting
         self.choose = solved.solution.function.chooser(self._acting)
 
-    def _current(self) -> Solved:
-        """The latest solve or, during the warm-up, one that is made only to be read."""
-        if self.refits or not self.steps:
-            return self._solved
+    def solution(self) -> Solution:
+        """It reflects every row. It is made only to be read, so learning never depends on it."""
         if self._preview is None or self._preview[0] != self.steps:
-            self._preview = self.steps, self._solve(self.store.rows, online=False)
+            if self.refits or not self.steps:
+                self._preview = self.steps, self._caught_up()
+            else:
+                self._preview = self.steps, self._solve(self.store.rows, online=False).solution
         return self._preview[1]
 
-    def solution(self) -> Solution:
-        return self._current().solution
+    def _caught_up(self) -> Solution:
+        solution, stored = self._solved.solution, len(self.store)
+        if not solution.units.reward_scale:  # there was no reward, so θ holds only optimism
+            units = ValueUnits(action_gap=solution.units.action_gap)
+            solution = solution._replace(theta=np.zeros_like(solution.theta), units=units)
+        if self.steps == self._solved_at:
+            return solution
+        older, dropped = max(stored - (self.steps - self._solved_at), 1), self.steps - stored
+        # It is put back only once it is whole, in case a user's function fails part way.
+        kept, self._catch_up = self._catch_up, None
+        if kept is None or kept[0] != dropped:
+            rows = self.store.rows.rows(slice(older))
+            with one_blas_thread():
+                regression = self.recursive_regression(solution, rows)
+            kept = dropped, CatchUp(solution, rows, regression, self.gamma)
+        kept[1].add(self.store.since(older + kept[1].count))
+        self._catch_up = kept
+        return kept[1].solution
 
     def _uncertainty(self) -> tuple[Posterior, float]:
         """The posterior, and the largest reward, which is taken as the targets' noise."""
         if self._posterior is None or self._posterior[0] != self.steps:
             rows = self.store.rows
-            noise = largest_reward(rows.rewards) or 1.0
+            noise = largest_reward(_capped(rows.rewards)) or 1.0
             self._posterior = self.steps, self.posterior(self.solution(), rows), noise
         return self._posterior[1:]
 
@@ -151,9 +194,11 @@ class ReplayLearner(Learner):
 
     def diagnostics(self) -> dict[str, Any]:
         solution, iterations, converged, _ = self._solved
+        rewards = self.store.rows.rewards
         return {
             "parameters": solution.function.size,
             "stored": len(self.store),
+            "capped_rewards": int(np.count_nonzero(_capped(rewards) != rewards)),
             "refits": self.refits,
             "iterations": iterations,
             "converged": converged,
@@ -164,6 +209,7 @@ class ReplayLearner(Learner):
             "steps": self.steps,
             "refits": self.refits,
             "due": self._due,
+            "solved_at": self._solved_at,
             "gap": self.action_gap,
             "iterations": self._solved.iterations,
             "converged": self._solved.converged,
@@ -175,9 +221,14 @@ class ReplayLearner(Learner):
     def restore(self, saved: SavedArrays) -> None:
         self.steps, self.refits = saved.count("steps"), saved.count("refits")
         self._due, self.action_gap = saved.count("due"), saved.number("gap", 0, 1)
+        self._solved_at = saved.count("solved_at", self.steps)
         solution = Solution.restored(self._solved.solution.function, saved.within("solution"))
         acting = saved.take("acting", np.float64, solution.theta.shape).copy()
         self._adopt(Solved(solution, saved.count("iterations"), saved.flag("converged"), acting))
         self.store.restore(saved.within("store"))
         if self.steps and not len(self.store):
             raise ValueError("it has taken steps, but holds no transitions")
+
+
+def _capped(rewards: Floats) -> Floats:
+    return RewardCap(rewards).capped(rewards)

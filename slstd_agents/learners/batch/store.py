@@ -35,6 +35,10 @@ class Store:
         """Views of the kept rows. The next change spoils them."""
         return self._arrays.rows(slice(self._size))
 
+    def since(self, row: int) -> Batch:
+        """Like `rows`, from this one on."""
+        return self._arrays.rows(slice(row, self._size))
+
     def add(self, batch: Batch) -> None:
         """Append rows, as if they came one at a time."""
         count = len(batch.rewards)

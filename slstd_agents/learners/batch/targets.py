@@ -44,12 +44,17 @@ def arrivals(rows: Batch) -> Floats:
     return np.where(rows.terminated[:, None], rows.observations, rows.next_observations)
 
 
-def value_bounds(rows: Batch, gamma: float) -> tuple[float, float]:
+def return_bounds(rows: Batch, gamma: float) -> tuple[float, float]:
     """A return is a weighted mean of a last reward and of the other rewards over 1 − γ."""
-    lasting = rows.rewards / np.where(rows.terminated, 1.0, max(1 - gamma, 1e-9))
-    low, high = float(lasting.min(initial=0)), float(lasting.max(initial=0))
-    margin = tuned.BOUND_MARGIN * (high - low)
-    return low - margin, high + margin
+    lasting = rows.rewards[~rows.terminated] / max(1 - gamma, 1e-9)
+    returns = np.concatenate([rows.rewards, lasting])
+    return float(returns.min()), float(returns.max())
+
+
+def value_bounds(rows: Batch, gamma: float) -> tuple[float, float]:
+    """What a next state's value is held within. Costs alone never allow a positive one."""
+    (low, high), widening = return_bounds(rows, gamma), 1 + tuned.BOUND_MARGIN
+    return widening * min(low, 0.0), widening * max(high, 0.0)
 
 
 def greedy(values: Floats, logged: Flags, masks: Floats) -> tuple[Integers, Floats]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
+from slstd_agents.defaults import tables as tuned
 from slstd_agents.exploration.optimism import optimistic_value
 
 # An edge's columns. Its mask takes the rest, as bits. Lists of edges end at edge 0, which is
@@ -20,12 +21,14 @@ from slstd_agents.exploration.optimism import optimistic_value
 STATE, ACTION, NEXT_OUT, NEXT_IN, TARGET, MASK = range(6)
 WEIGHT, REWARD = range(2)
 _BITS = 32
+_ROUNDING = 1e-9  # of a value
 
 
 class Counts(NamedTuple):
-    visits: Floats  # states × actions, like the next four
+    visits: Floats  # states × actions, like the next five
     rewards: Floats  # the mean
     squares: Floats  # of the rewards about their mean
+    drift: Floats  # a running sum of the targets' surprises, which shows that the task has changed
     masked_out: Flags  # by the mask that `act` last had in this state
     first_out: Integers
     first_in: Integers  # for each state
@@ -53,6 +56,7 @@ def empty_counts(states: int, actions: int, edges: int) -> Counts:
         visits=np.zeros(shape),
         rewards=np.zeros(shape),
         squares=np.zeros(shape),
+        drift=np.zeros(shape),
         masked_out=np.zeros(shape, np.bool_),
         first_out=np.zeros(shape, np.int64),
         first_in=np.zeros(states, np.int64),
@@ -164,20 +168,47 @@ def sweep(counts: Counts, values: Values, backups: int) -> None:
         backups = pass_back(counts, values, state, backups)
 
 
+@jitable
+def target_variance(counts: Counts, values: Values, state: int, action: int) -> float:
+    """The variance of r + γ·max Q(s′, ·) over the visits to a pair."""
+    visits, reward = counts.visits[state, action], counts.rewards[state, action]
+    mean = values.q[state, action] - reward
+    total, ended = counts.squares[state, action], visits
+    edge = counts.first_out[state, action]
+    while edge:
+        weight, later = counts.sums[edge, WEIGHT], values.gamma * values.passed[edge]
+        total += weight * (later - mean) ** 2
+        total += 2.0 * later * (counts.sums[edge, REWARD] - weight * reward)
+        ended -= weight
+        edge = counts.edges[edge, NEXT_OUT]
+    return max(total + ended * mean**2, 0.0) / visits if visits else 0.0
+
+
 @Kernel
 def target_variances(counts: Counts, values: Values, states: Integers, out: Floats) -> None:
-    """The variance of r + γ·max Q(s′, ·) over the visits to each pair."""
     for row in range(len(states)):
-        state = states[row]
         for action in range(out.shape[1]):
-            visits, reward = counts.visits[state, action], counts.rewards[state, action]
-            mean = values.q[state, action] - reward
-            total, ended = counts.squares[state, action], visits
-            edge = counts.first_out[state, action]
-            while edge:
-                weight, later = counts.sums[edge, WEIGHT], values.gamma * values.passed[edge]
-                total += weight * (later - mean) ** 2
-                total += 2.0 * later * (counts.sums[edge, REWARD] - weight * reward)
-                ended -= weight
-                edge = counts.edges[edge, NEXT_OUT]
-            out[row, action] = max(total + ended * mean**2, 0.0) / visits if visits else 0.0
+            out[row, action] = target_variance(counts, values, states[row], action)
+
+
+@jitable
+def has_changed(counts: Counts, values: Values, state: int, action: int, target: float) -> bool:
+    """Add a target to the pair's two-sided CUSUM test: do its targets keep falling to one side?"""
+    value = values.q[state, action]
+    error, drift = target - value, counts.drift[state, action]
+    if abs(error) > _ROUNDING * abs(value):
+        spread = math.sqrt(target_variance(counts, values, state, action))
+        drift += error / max(spread, abs(error) / tuned.LARGEST_SURPRISE)
+    size = max(abs(drift) - tuned.DRIFT_ALLOWANCE, 0.0)
+    counts.drift[state, action] = math.copysign(size, drift)
+    return size > tuned.DRIFT_LIMIT
+
+
+@jitable
+def forget(counts: Counts, state: int, action: int) -> None:
+    """Drop a pair's visits. The next one, which must follow at once, replaces its means."""
+    counts.visits[state, action] = counts.squares[state, action] = counts.drift[state, action] = 0.0
+    edge = counts.first_out[state, action]
+    while edge:
+        counts.sums[edge, WEIGHT] = counts.sums[edge, REWARD] = 0.0
+        edge = counts.edges[edge, NEXT_OUT]

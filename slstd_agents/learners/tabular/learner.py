@@ -39,7 +39,7 @@ from slstd_agents.learners.tabular.policy_iteration import (
     solved_afresh,
     sweep_for,
 )
-from slstd_agents.learners.unlogged import logged_actions, parts_without_unlogged
+from slstd_agents.learners.unlogged import barely_tried, logged_actions, parts_without_unlogged
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.table import CompiledTable
@@ -96,7 +96,11 @@ class TableLearner(Learner):
         self._add(batch, tuned.BACKUPS_PER_STEP)
 
     def fit(self, batch: Batch) -> None:
-        logged = self.table.counts.visits.any(axis=0) | logged_actions(batch, self.function.actions)
+        visits = self.table.counts.visits
+        if self.table.rate:  # their values lean on the zeros of that time, and no row revises them
+            stray = barely_tried(visits.sum(axis=0), batch)
+            visits[:, stray] = self.table.true.q[:, stray] = 0.0
+        logged = visits.any(axis=0) | logged_actions(batch, self.function.actions)
         # Q-learning's max would otherwise take the zero that an untried action starts from.
         for part in parts_without_unlogged(batch, logged) if self.table.rate else [batch]:
             self._add(part, 0)
@@ -227,6 +231,7 @@ class TableLearner(Learner):
             "visits": counts.visits,
             "rewards": counts.rewards,
             "squares": counts.squares,
+            "drift": counts.drift,
             "masked_out": counts.masked_out,
             "first_out": counts.first_out,
             "first_in": counts.first_in,

@@ -15,6 +15,8 @@ from slstd_agents.learners.tabular.counts import (
     Values,
     best_end,
     find_latest,
+    forget,
+    has_changed,
     keep_latest,
     pass_back,
     sweep,
@@ -97,10 +99,16 @@ def _least_squares(table: TableState, visit: _Visit, backups: int) -> None:
     is_new = visit.goes_on and not edge
     if is_new:
         edge = _new_edge(table)
+        for values in (table.true, table.optimistic):
+            values.passed[edge] = best_end(counts, values, edge)[0]
+    if backups and before:  # a log's rows may lie in any order, so they show no change
+        later = table.true.passed[edge] if visit.goes_on else 0.0
+        target = visit.reward + table.true.gamma * later
+        if has_changed(counts, table.true, visit.state, visit.action, target):
+            forget(counts, visit.state, visit.action)
+            before = 0.0
     share = visit.weight / (before + visit.weight)
     for values in (table.true, table.optimistic):
-        if is_new:
-            values.passed[edge] = best_end(counts, values, edge)[0]
         later = values.passed[edge] if visit.goes_on else 0.0
         values.q[pair] += share * (visit.reward + values.gamma * later - values.q[pair])
 

@@ -1,0 +1,58 @@
+"""Bringing a solution up to date with the rows that came after it, without solving again."""
+
+from typing import Protocol
+
+import numpy as np
+
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.batch.outliers import RewardCap
+from slstd_agents.learners.batch.targets import arrivals, greedy, of_taken, return_bounds
+from slstd_agents.learners.unlogged import logged_actions
+from slstd_agents.models.solution import Solution
+
+_PART_ROWS = 1000
+
+
+class RecursiveRegression(Protocol):
+    def absorb(
+        self, observations: Floats, actions: Integers, errors: Floats, change: Floats
+    ) -> None:
+        """Add rows to the regression. `errors` are the solved θ's; `change` is added to that θ."""
+
+
+class CatchUp:
+    """Recursive least squares from a solution, toward that solution's one-step targets.
+
+    A row costs the same however many are stored, and the result does not depend on how the rows
+    are split among calls.
+    """
+
+    def __init__(
+        self, solved: Solution, older: Batch, regression: RecursiveRegression, gamma: float
+    ) -> None:
+        self._solved, self._regression, self._gamma = solved, regression, gamma
+        self._logged = logged_actions(older, solved.function.actions)
+        self._cap = RewardCap(older.rewards)
+        self._change = np.zeros(len(solved.theta))
+        self.solution, self.count = solved, 0
+
+    def add(self, rows: Batch) -> None:
+        function, theta, units, _ = self._solved
+        rows = rows._replace(rewards=self._cap.add(rows.rewards))
+        for start in range(0, len(rows.rewards), _PART_ROWS):
+            part = rows.rows(slice(start, start + _PART_ROWS))
+            later = greedy(self._solved.values(arrivals(part)), self._logged, part.next_masks)[1]
+            taken = of_taken(units.to_rewards(function.values(theta, part.observations)), part)
+            errors = part.rewards + self._gamma * later * ~part.terminated - taken
+            errors /= units.reward_scale
+            self._regression.absorb(part.observations, part.actions, errors, self._change)
+        self.count += len(rows.rewards)
+        theta = theta + self._change
+        if function.head_rows == function.actions and not self._logged.all():
+            # Actions that had no data keep their place below the others' mean.
+            changes = self._change[function.head].reshape(function.actions, -1)
+            weights = theta[function.head].reshape(changes.shape)
+            weights[~self._logged] += changes[self._logged].mean(axis=0)
+        (low, high), (lowest, highest) = return_bounds(rows, self._gamma), self.solution.bounds
+        self.solution = Solution(function, theta, units, (min(low, lowest), max(high, highest)))
