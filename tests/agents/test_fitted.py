@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 from threadpoolctl import threadpool_limits
 
-from slstd_agents import FittedQ, Transitions, evaluate, models
+from slstd_agents import LSPI, FittedQ, Transitions, evaluate, models
 from slstd_agents.estimators.least_squares import SharedRidge, add_grams
 from slstd_agents.experience.batch import blank_batch
 from slstd_agents.learners.batch import fitted_q as fitted
@@ -226,3 +226,102 @@ def test_a_reward_only_at_the_goal_is_found():
         agent.observe(obs, action, float(terminated), next_obs, terminated, truncated)
         obs = env.reset()[0] if terminated or truncated else next_obs
     assert evaluate(agent, env, episodes=10, seed=0).lengths.max() < 200
+
+
+REPLAY = pytest.mark.parametrize(
+    ("cls", "model"),
+    [(FittedQ, None), (LSPI, None), (FittedQ, models.MLP()), (LSPI, models.MLP())],
+    ids=["fitted-q", "lspi", "nfq", "neural-lspi"],
+)
+
+
+def fed(agent, columns):
+    for row in zip(*columns, strict=True):
+        agent.observe(*row)
+    return agent
+
+
+@REPLAY
+@pytest.mark.parametrize("level", [0.0, -3.0])
+def test_one_step_values_stay_within_the_rewards(cls, model, level):
+    states, actions, rewards, arrivals, ended = drifting(600)
+    columns = states, actions, level + rewards.round(), arrivals, ~ended
+    online, logged = (cls(LINE, Discrete(2), model=model, seed=0) for _ in range(2))
+    places = np.linspace(-3, 4, 71)[:, None]
+    for agent in (fed(online, columns), logged.fit(Transitions(*columns))):
+        values = agent.greedy_policy().q_values(places)
+        assert level <= values.min() and values.max() <= level + 1
+        assert values.argmax(axis=1).tolist() == agent.predict(places)[0].tolist()
+        assert agent.q_values([0.1]) == pytest.approx([level, level + 1], abs=0.2)
+
+
+def test_the_policy_holds_no_optimism_before_the_first_reward():
+    states, actions, rewards, *rest = drifting(450)
+    agent = fed(FittedQ(LINE, Discrete(2), seed=0), (states, actions, 0 * rewards, *rest))
+    assert not agent.theta.any()
+    agent.observe([0.8], 1, 1.0, [0.5], True)
+    assert agent.greedy_policy()([0.8]) == 1
+
+
+def test_costs_alone_give_no_positive_next_value():
+    # One feature doubles along each step, so the unbounded fixed point is Q(1) = +1.25.
+    log = Transitions([[1.0]] * 50, [0] * 50, [-1.0] * 50, [[2.0]] * 50, [False] * 50)
+    agent = LSPI(LINE, Discrete(1), gamma=0.9, model=models.Linear(lambda x: x)).fit(log)
+    assert agent.theta[0] < 0
+    assert -10.001 <= agent.q_values([1.0])[0] <= -1
+
+
+@pytest.mark.parametrize("cls", [FittedQ, LSPI])
+def test_values_reflect_the_rows_since_the_last_solve(cls):
+    model = models.Linear(lambda obs: np.ones(1))
+    agent, paid = cls(LINE, Discrete(1), model=model, seed=0), np.repeat([1.0, 1000.0], [1000, 90])
+    agent.fit(Transitions([[0.0]] * 1000, [0] * 1000, paid[:1000], [[0.0]] * 1000, [True] * 1000))
+    for reward in paid[1000:]:
+        before = agent.q_values([0.0])
+        agent.observe([0.0], 0, reward, [0.0], True)
+        assert agent.q_values([0.0]) > before
+    assert agent.diagnostics["refits"] == 1
+    assert agent.greedy_policy().q_values([0.0]) == pytest.approx([paid.mean()], rel=0.03)
+
+
+@REPLAY
+def test_new_rows_change_the_policy_however_often_it_is_read(cls, model):
+    log = Transitions(*drifting(1000))
+    plain, watched = (cls(LINE, Discrete(2), gamma=0.5, model=model, seed=0) for _ in range(2))
+    assert plain.fit(log).predict([0.1])[0] == watched.fit(log).predict([0.1])[0] == 1
+    for _ in range(90):
+        plain.observe([0.1], 0, 100.0, [0.5], False)
+        watched.observe([0.1], 0, 100.0, [0.5], False)
+        watched.q_values([0.1])
+    assert plain.greedy_policy()([0.1]) == 0
+    assert plain.q_values(PLACES).tolist() == watched.q_values(PLACES).tolist()
+
+
+@REPLAY
+def test_one_wild_reward_leaves_other_states_alone(cls, model):
+    states, actions, rewards, *rest = drifting(3000)
+    states[5], rewards[5] = 0.98, -1e6
+    agent = cls(LINE, Discrete(2), gamma=0.9, model=model, seed=0)
+    agent.fit(Transitions(states, actions, rewards, *rest))
+    agent.observe([0.98], 0, -1e6, [0.5], False)
+    error = 4.0 if cls is LSPI and model else 0.8  # neural LSPI spreads even the capped reward
+    assert agent.q_values(PLACES[:2]) == pytest.approx(DRIFTING_Q[:2], abs=error)
+    assert agent.predict(PLACES[:2])[0].tolist() == [1, 1]
+    assert agent.diagnostics["capped_rewards"] == 2
+
+
+def test_a_large_reward_that_recurs_counts_in_full():
+    rewards = np.repeat([-1.0, -1e4], [997, 3])
+    log = Transitions([[0.0]] * 1000, [0] * 1000, rewards, [[0.0]] * 1000, [True] * 1000)
+    agent = FittedQ(LINE, Discrete(1), seed=0).fit(log)
+    assert agent.q_values([0.0]) == pytest.approx([rewards.mean()], rel=0.01)
+
+
+@pytest.mark.parametrize("cls", [FittedQ, LSPI])
+def test_solves_can_wait_for_the_end_of_an_episode(cls):
+    agent, solved = cls(LINE, Discrete(2), warmup=100, solve_between_episodes=True, seed=0), []
+    for step, row in enumerate(zip(*drifting(500), strict=True), 1):
+        before = agent.diagnostics["refits"]
+        agent.observe(*row, step % 70 == 0)
+        solved += [step] * (agent.diagnostics["refits"] - before)
+    assert solved == [140, 280, 420]

@@ -99,7 +99,7 @@ def test_the_action_gap_is_undone_in_q_values():
 def test_a_cycle_stops_at_the_cap_and_says_so():
     # With this one feature, each policy's evaluation favours another policy.
     log = Transitions(
-        [[2], [2], [2], [2]], [0, 1, 0, 1], [0, 2, -2, 1], [[3], [2], [2], [2]], [0] * 4
+        [[2], [2], [2], [2]], [0, 1, 0, 1], [0, 3, -2, 1], [[3], [2], [2], [2]], [0] * 4
     )
     task, model = (spaces.Box(0, 3, (1,)), spaces.Discrete(2)), models.Linear(lambda x: x)
     plain = LSPI(*task, model=model, gamma=0.9, lookahead=1e15, iterations=50).fit(log)

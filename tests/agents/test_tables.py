@@ -246,3 +246,26 @@ def test_a_space_too_large_for_a_table_gets_features():
     assert isinstance(agent.model, models.Linear)
     with pytest.raises(ValueError, match="table entries"):
         FittedQ(spaces.MultiBinary(30), spaces.Discrete(2), model=models.Table())
+
+
+@pytest.mark.parametrize(("slip", "steps"), [(0.0, 2000), (0.2, 6000)])
+def test_a_table_recovers_when_the_actions_are_swapped(slip, steps):
+    agent, rng, cell = agent_for(FittedQ, 7, 2), np.random.default_rng(0), 0
+    moves = (1 - slip) * np.eye(6, k=1) + slip * np.eye(6, k=-1)
+    moves[0, 0] = slip
+    exact = np.linalg.solve(np.eye(6) - 0.99 * moves, -np.ones(6))[0]
+    for forward, count in ((1, 20_000), (0, steps)):
+        for _ in range(count):
+            action = agent.act(cell)
+            after = max(cell + (1 if (action == forward) != (rng.random() < slip) else -1), 0)
+            agent.observe(cell, action, -1.0, after, after == 6)
+            cell = after % 6
+        assert (agent.predict(np.arange(6))[0] == forward).all()
+        assert agent.q_values(0)[forward] == pytest.approx(exact, rel=0.08 if slip else 0.03)
+
+
+def test_a_table_follows_a_changed_reward_but_averages_a_sorted_log():
+    rewards = np.repeat([1.0, -1.0], [900, 100])
+    log = Transitions([0] * 1000, [0] * 1000, rewards, [0] * 1000, [True] * 1000)
+    assert feed(agent_for(FittedQ, 1, 1), log).q_values(0) == pytest.approx([-1.0])
+    assert agent_for(FittedQ, 1, 1).fit(log).q_values(0) == pytest.approx([0.8])

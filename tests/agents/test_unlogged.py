@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from slstd_agents import KTDQ, SLSTDQ, NeuralLSTD, QLearning, Transitions
+from slstd_agents import KTDQ, LSPI, SLSTDQ, FittedQ, NeuralLSTD, QLearning, Transitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:the transitions have no data")
 
@@ -45,3 +45,17 @@ def test_a_log_does_not_demote_what_earlier_steps_tried():
     agent = QLearning(LINE, GRID, gamma=0.5, seed=0).fit(log_of(LINE, np.arange(-2.0, 3), 3000))
     log = log_of(LINE, [2.0], 500)
     assert not agent.fit(log).predict(log.observations)[0].any()
+
+
+@pytest.mark.parametrize(
+    ("make", "space"),
+    [(FittedQ, LINE), (LSPI, LINE), (FittedQ, Discrete(3)), (QLearning, Discrete(3))],
+)
+@pytest.mark.parametrize("force", [1.0, -2.0], ids=["logged", "unlogged"])
+def test_one_step_before_a_log_does_not_change_the_answer(make, space, force):
+    log, agent = log_of(space, [1.0], 1000), make(space, GRID, gamma=0.9, seed=0)
+    agent.observe(log.observations[0], [force], -3 - abs(force), log.observations[1], False)
+    assert (agent.fit(log).predict(log.observations)[0] == 1).all()
+    assert agent.q_values(log.observations)[:, 3] == pytest.approx(-40, rel=0.03)
+    agent.observe(log.observations[0], [1.0], -20.0, log.observations[1], False)
+    assert (agent.predict(log.observations)[0] == 1).all()
