@@ -31,7 +31,7 @@ from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.learners.online.traces import Traces
 from slstd_agents.learners.online.warm_up import WarmUp
 from slstd_agents.learners.unlogged import logged_actions, parts_without_unlogged, rank_outputs_last
-from slstd_agents.models.solution import Solution
+from slstd_agents.models.solution import UNBOUNDED, Solution
 from slstd_agents.models.units import ValueUnits, largest_reward, rescale
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
@@ -42,7 +42,7 @@ class ControlSettings(Settings):
 
     optimistic: bool = setting(False, "start values at half the largest reward, and not at 0")
     action_gap: float = setting(0.0, "share of an action's regret that targets give up", 0, 0.95)
-    bound_values: bool = setting(False, "if `fit` runs away, redo it with bounded targets")
+    bound_values: bool = setting(False, "keep values within the returns that the rewards allow")
     restart: bool = setting(False, "start again if values run far beyond what rewards allow")
     shuffle: bool = setting(False, "`fit` takes a log's rows in random order")
     avoid_unlogged: bool = setting(False, "after `fit`, rate untried actions below the others")
@@ -293,7 +293,9 @@ class OnePassLearner(Learner):
             return settled.solution()
         if self._estimate is None or self._estimate[0] != self.loop.counts[UPDATES]:
             self._estimate = int(self.loop.counts[UPDATES]), self.rule.estimate(self.loop.average)
-        return Solution(self.function, self._estimate[1], self.loop.units)
+        is_bounded = self._control.bound_values and self._scales_rewards and self._steps
+        bounds = tuple(self.loop.returns.tolist()) if is_bounded else UNBOUNDED
+        return Solution(self.function, self._estimate[1], self.loop.units, bounds)
 
     def largest_return(self) -> float:
         """The largest in size that the rewards so far allow."""
