@@ -10,9 +10,6 @@ from slstd_agents.defaults import Family, ModelTraits, Sizes
 LEAST_WARMUP = 20  # steps, from which a scale can be measured at all
 UPKEEP_STEPS = 50  # between two rounds of forgetting and of rescaling the inputs
 OPTIMISM = 0.5  # values start at this share of the largest reward
-# The first reward over this many times any other is cut down to that. Forgetting undoes a glitch
-# of this size within some thousands of steps, and a real prize or penalty still stands out.
-WILD_REWARD = 100.0
 SMALL_RANGE = 0.02  # of a feature between 0 and 1, under which it may be in small units
 GAP_FADE = 1e-4  # of the action gap at each step, once a mask has come late
 RANDOM_PHASE = 500  # steps: shorter phases cut the search for a first reward off too soon

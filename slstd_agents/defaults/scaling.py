@@ -1,4 +1,4 @@
-"""Standardising observations. Chosen with the changed tasks of scripts/studies/one_pass.py."""
+"""Scaling observations and rewards. Chosen with the changed tasks of scripts/studies/one_pass.py."""
 
 FARTHEST_INPUT = 10.0  # spreads from the mean, at which a standardised input is cut off
 WIDEST_RANGE = 10.0  # the most spreads that a sensor's range may span
@@ -8,3 +8,6 @@ EVEN_CENTER_SPREAD = 1.1  # of evenly spread kernel centres, over the data's
 STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its range
 COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
 LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings
+# A reward counts as at most this many times the largest that is believed. Learning gets over a
+# glitch of that size, and a real prize or penalty still stands out.
+WILD_REWARD = 100.0

@@ -12,6 +12,7 @@ from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape
 from slstd_agents.models.compiled_network import CompiledNetwork
 from slstd_agents.models.scaling import InputMap
+from slstd_agents.models.solution import UNBOUNDED
 from slstd_agents.models.table import CompiledTable
 from slstd_agents.rollout import normalization
 from slstd_agents.spaces import ObservationCodec
@@ -46,8 +47,10 @@ def function_bodies(program: Program, policy: ActionValued) -> dict[str, str]:
     program.declare("double", "best = values[0]")
     with program.loop("i", actions), program.when("values[i] > best"):
         program.write("best = values[i]")
-    true_value = f"values[i] + {gap} * (best - values[i]) + {offset}"
-    program.for_each(actions, f"values[i] = {scale} * ({true_value})")
+    true_value = f"{scale} * (values[i] + {gap} * (best - values[i]) + {offset})"
+    if solution.bounds != UNBOUNDED:
+        true_value = program.clip(true_value, *solution.bounds)
+    program.for_each(actions, f"values[i] = {true_value}")
     return {"evaluate": evaluate, "convert": program.take_body()}
 
 

@@ -131,7 +131,7 @@ def test_a_wild_reading_does_not_change_the_policy(name, before, reading):
     assert maze.error(agent) < 0.25 and maze.regret(agent) < 0.1
 
 
-@pytest.mark.parametrize("name", ONE_PASS)
+@every_agent
 @pytest.mark.parametrize("before", [10, 1_000])
 @pytest.mark.parametrize("reward", [-1e4, 1e9])
 def test_a_wild_reward_does_not_change_the_policy_elsewhere(name, before, reward):

@@ -6,6 +6,7 @@ import numpy as np
 
 from slstd_agents.arrays import Floats
 from slstd_agents.defaults import fitted_q as tuned
+from slstd_agents.defaults.scaling import WILD_REWARD
 
 
 class RewardCap:
@@ -18,7 +19,7 @@ class RewardCap:
 
     @property
     def _limit(self) -> float:
-        return tuned.WILD_REWARD * self._largest[0] or np.inf
+        return WILD_REWARD * self._largest[0] or np.inf
 
     def capped(self, rewards: Floats) -> Floats:
         return rewards.clip(-self._limit, self._limit)

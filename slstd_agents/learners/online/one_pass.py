@@ -14,6 +14,7 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.defaults.scaling import WILD_REWARD
 from slstd_agents.estimators.bellman import lasting_return
 from slstd_agents.experience.batch import Batch, restored_batch
 from slstd_agents.learners.learner import Learner, try_user_function
@@ -180,7 +181,7 @@ class OnePassLearner(Learner):
     def _most_believed(self) -> float:
         """A reward that dwarfs all others is cut down to this size. If it recurs, it is real."""
         known = max(self._largest_reward, self._doubted_reward)
-        return tuned.WILD_REWARD * known if known and self._doubts_rewards else np.inf
+        return WILD_REWARD * known if known and self._doubts_rewards else np.inf
 
     def _expect_rewards(self, rewards: Floats) -> None:
         """In rows that are all at hand, a size that recurs is believed the first time."""
