@@ -1,4 +1,4 @@
-"""Scaling observations and rewards. Chosen with the changed tasks of scripts/studies/one_pass.py."""
+"""Scaling observations and rewards. See the changed tasks of scripts/studies/one_pass.py."""
 
 FARTHEST_INPUT = 10.0  # spreads from the mean, at which a standardised input is cut off
 WIDEST_RANGE = 10.0  # the most spreads that a sensor's range may span

@@ -86,6 +86,11 @@ class ActionValued(Saveable):
         """How the model's own values turn into `q_values`."""
         return self.solution().units
 
+    @property
+    def return_bounds(self) -> tuple[float, float]:
+        """The lowest and the highest possible return, within which `q_values` are held."""
+        return self.solution().bounds
+
     def predict(
         self,
         obs: Any,

@@ -130,7 +130,8 @@ def test_runaway_values_start_again():
     """Tsitsiklis and Van Roy's θ → 2θ, on which learning off policy diverges."""
 
     def run(**options):
-        agent = QLearning(box(1), TWO, model=Linear(Raw()), seed=0, action_gap=0, **options)
+        options |= {"action_gap": 0, "bound_values": False}  # bounds would hide the values
+        agent = QLearning(box(1), TWO, model=Linear(Raw()), seed=0, **options)
         for _ in range(1_000):
             agent.observe([1.0], 0, 1.0, [2.0], False)
         return agent.q_values([1.0])[0], agent.diagnostics["restarts"]

@@ -114,6 +114,8 @@ def test_saving_anywhere_changes_nothing(
     options = {"warmup": 25, "prior": prior, "ridge": 1 / prior, "capacity": 100}
     options = {k: v for k, v in options.items() if hasattr(AGENTS[name].settings_type, k)}
     small = None if ObservationCodec(observations).states else MODELS["gaussian"]
+    if MODELS.get(model, small) is None:
+        options = {}  # a table has no use for them
     options |= {"model": MODELS.get(model, small), "grid": 2, "seed": 3}
     agent, unbroken = (AGENTS[name](observations, actions, **options) for _ in range(2))
     path, rng = tmp_path_factory.getbasetemp() / "anywhere", np.random.default_rng(0)

@@ -8,6 +8,7 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, one_blas_thread
 from slstd_agents.compiled.kernels import Kernel
+from slstd_agents.defaults import Family
 from slstd_agents.defaults import one_pass as tuned
 from slstd_agents.estimators import slstd
 from slstd_agents.estimators.guards import GUARDS
@@ -84,7 +85,7 @@ class SecondOrderRule(UpdateRule, ABC):
         # The prior depends on the features' units, and on the centres of a Nyström basis.
         if self.settings.scale_prior:
             self._units = measure_units(self.function, rows)
-            if self.settings.scale_rewards and not self.function.head_rows:
+            if self.settings.scale_rewards and self.function.traits.family is Family.CUSTOM:
                 # No weights can take up the rewards' unit, so the prior and the noise do. The gain
                 # stays the same, and the sigma points come as close together as the values are.
                 unit = min(max(largest_reward(rows.rewards) or 1.0, 1e-30), 1.0)
