@@ -20,7 +20,7 @@ _TUNED_NETWORK = dataclasses.replace(
 )
 _PENDULUM: dict[str, tuple[type[QAgent], dict[str, Any]]] = {
     "slstd-q": (SLSTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
-    "ktd-q": (KTDQ, {"model": PENDULUM_BASIS, "prior": 100.0}),
+    "ktd-q": (KTDQ, {"model": PENDULUM_BASIS, "prior": 100.0, "fixed_point": False}),
     "q-learning": (
         QLearning,
         # The rate falls from 0.5 to 0.01 over 500 random episodes.

@@ -99,7 +99,7 @@ class NeuralLSTD(SLSTDQ, kind="neural-lstd"):
 
 
 class KTDQ(OnePassAgent, kind="ktd-q"):
-    """Unscented Kalman temporal differences. Biased where transitions are random."""
+    """Unscented Kalman temporal differences, in a form that random transitions do not bias."""
 
     rule: ClassVar[type[UpdateRule]] = KTDRule
 
@@ -107,7 +107,9 @@ class KTDQ(OnePassAgent, kind="ktd-q"):
         return Linear(Nystroem(**tuned.ktd_kernel(sizes)))
 
     def default_settings(self, model: ModelTraits) -> dict[str, Any]:
-        return tuned.ktd(model)
+        return tuned.ktd(
+            model, self.gamma, fixed_point=getattr(self.settings, "fixed_point", False)
+        )
 
 
 class QLearning(OnePassAgent, kind="q-learning"):

@@ -48,7 +48,7 @@ def slstd_kernel(sizes: Sizes) -> dict[str, Any]:
 
 
 def ktd_kernel(sizes: Sizes) -> dict[str, Any]:
-    # The residual's minimum smooths the values, which a narrow kernel offsets where it suffices.
+    # A narrow kernel gives finer values, as long as its centres can cover the sensors.
     return _kernel(sizes, most=96, reach=0.225 * min(sizes.observed, 4) ** 0.5)
 
 
@@ -87,14 +87,16 @@ def slstd(model: ModelTraits, gamma: float) -> dict[str, Any]:
     return _second_order(model, firm, bonus=1.5) | {"epsilon": 0.15, "next_prior": next_prior}
 
 
-def ktd(model: ModelTraits) -> dict[str, Any]:
+def ktd(model: ModelTraits, gamma: float, *, fixed_point: bool) -> dict[str, Any]:
     # Sigma points that straddle the max's kink all but cancel an update, so they lie close. But a
     # user's function may round coarsely, which the mean (26) magnifies by 1 / α², and a squashed
     # output needs points far enough out to see past its flat parts.
     alphas = {Family.NETWORK: 1e-4, Family.CUSTOM: 0.01, Family.SQUASHED_NETWORK: 0.1}
-    always = {"epsilon": 0.02, "alpha": alphas.get(model.family, 1e-6)}
+    sigma = {"alpha": alphas.get(model.family, 1e-6)}
+    if fixed_point:
+        return slstd(model, gamma) | sigma
     firm = {"prior": 20.0, "shared_prior": 350.0, "forgetting": 7e-5}
-    return _second_order(model, firm, bonus=0.5) | always
+    return _second_order(model, firm, bonus=0.5) | sigma | {"epsilon": 0.02}
 
 
 def _second_order(model: ModelTraits, firm: dict[str, float], bonus: float) -> dict[str, Any]:

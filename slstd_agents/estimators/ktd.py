@@ -1,7 +1,7 @@
 """Kalman temporal differences (Geist, Pietquin and Fricout, 2009) in square-root form.
 
 The reward is an observation of Q(s, a) − γ·P̂Q with white noise. This minimises the sampled
-Bellman residual, so it is biased where transitions are random; sLSTD is not.
+Bellman residual, so it is biased where transitions are random. The fixed-point form is in `slstd`.
 """
 
 import math

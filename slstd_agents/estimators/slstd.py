@@ -46,6 +46,7 @@ class SlstdEstimator(NamedTuple):
     sigma: SigmaRule
     guard: int
     linear: bool
+    has_one_covariance: bool  # Σ is P, as in the fixed-point form of KTD
 
     def update(self, model: CompiledModel, transition: Transition) -> int:
         mean = linearize_value(self, model, transition)
@@ -143,6 +144,8 @@ def downdate_covariances(state: SlstdEstimator) -> None:
     for side in (state.value, state.next_value):
         noise = state.reward_noise[0] + curvature(state.sigma, side.even)[1]
         downdate(side.root, side.odd, noise, state.scratch)
+        if state.has_one_covariance:
+            break
 
 
 def slstd_estimator(
@@ -171,4 +174,5 @@ def slstd_estimator(
         sigma=sigma,
         guard=GUARDS.index(guard),
         linear=linear,
+        has_one_covariance=next_root is value_root,
     )

@@ -19,7 +19,7 @@ from slstd_envs.chains import BairdStar, BoyanChain, Chain, ChainModel
 
 TWO_SAMPLES = "Residual gradient, two next states"
 ONE_SAMPLE = "Residual gradient, one next state"
-# Each with its default settings, and the solution of `analysis.solve` that it tends to.
+# Each in its published form, with the solution of `analysis.solve` that it tends to.
 METHODS: dict[str, tuple[Callable[..., prediction.ValueEstimator], str]] = {
     "TD(1)": (partial(prediction.TD, lam=1.0), "supervised"),
     "TD(0)": (prediction.TD, "td"),
@@ -29,7 +29,7 @@ METHODS: dict[str, tuple[Callable[..., prediction.ValueEstimator], str]] = {
     "GTD2": (prediction.GTD2, "td"),
     TWO_SAMPLES: (prediction.ResidualGradient, "residual"),
     ONE_SAMPLE: (prediction.ResidualGradient, "single_sample"),
-    "KTD": (prediction.KTDV, "single_sample"),
+    "KTD": (partial(prediction.KTDV, fixed_point=False), "single_sample"),
 }
 COLUMNS = ["example", "method", "transitions", "value_error", "distance_to_limit"]
 

@@ -38,6 +38,8 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         arguments["exploration"] = None
     if "shuffle" in arguments:
         arguments["avoid_unlogged"] = arguments["shuffle"]
+    if "learner.rule.root" in arrays:
+        arguments["fixed_point"] = False  # KTD had only the paper's form
     episodes = _Episodes()
     if "learner.counts" in arrays:
         counts = zip(_COUNTS, arrays.pop("learner.counts"), strict=True)

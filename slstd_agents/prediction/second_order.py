@@ -45,7 +45,7 @@ class LSTD(ValueEstimator, kind="prediction.lstd"):
 
 
 class KTDV(ValueEstimator, kind="prediction.ktd-v"):
-    """Unscented Kalman temporal differences. Biased where transitions are random."""
+    """Unscented Kalman temporal differences, in a form that random transitions do not bias."""
 
     rule = KTDRule
 

@@ -22,14 +22,16 @@ class Maze(gym.Env):
 
     observation_space, action_space = spaces.Box(-np.inf, np.inf, (1,), float), spaces.Discrete(2)
 
-    def __init__(self, seed, gain=1.0, shift=0.0, unit=1.0):
+    def __init__(self, seed, gain=1.0, shift=0.0, unit=1.0, slip=0.0):
         rng = np.random.default_rng(seed)
         self.moves, self.rewards = rng.integers(5, size=(5, 2)), unit * rng.uniform(-1, 1, (5, 2))
         self.ends = np.arange(10).reshape(5, 2) == rng.integers(10)
         self.readings, self.unit = shift + gain * np.arange(5.0)[:, None], unit
-        self.exact = np.zeros((5, 2))
+        self.exact, self.slip = np.zeros((5, 2)), slip
         for _ in range(200):
-            self.exact = self.rewards + GAMMA * ~self.ends * self.exact.max(axis=1)[self.moves]
+            values = self.exact.max(axis=1)
+            after = (1 - slip) * values[self.moves] + slip * values.mean()
+            self.exact = self.rewards + GAMMA * ~self.ends * after
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -38,7 +40,8 @@ class Maze(gym.Env):
 
     def step(self, action):
         move, self.time = (self.place, action), self.time + 1
-        self.place = self.moves[move]
+        slips = self.slip and self.np_random.random() < self.slip
+        self.place = self.np_random.integers(5) if slips else self.moves[move]
         return self.readings[self.place], self.rewards[move], self.ends[move], self.time == 5, {}
 
     def new(self, name, **settings):
@@ -68,6 +71,38 @@ def test_values_come_near_the_exact_ones_and_stay_there(name, seed):
         assert maze.error(agent) < 0.25 and maze.regret(agent) < 0.1
         assert np.abs(agent.q_values(maze.readings)).max() <= 1 / (1 - GAMMA)
         agent.learn(maze, 1_500)
+
+
+@every_agent
+@random_tasks
+def test_random_transitions_do_not_bias_the_values(name, seed):
+    maze = Maze(seed, slip=0.4)
+    assert maze.error(maze.trained(name)) < 0.25
+
+
+def corridor_error(name, gamma, slip, **settings):
+    """Of the first cell's values, as a share. Going left there changes nothing."""
+    agent = AGENTS[name](Maze.observation_space, Maze.action_space, gamma=gamma, **settings)
+    rng, place, values = np.random.default_rng(agent.seed), 0, np.zeros(6)
+    for _ in range(6_000):
+        action = agent.act([place])
+        after = max(place + (1 if action != (rng.random() < slip) else -1), 0)
+        agent.observe([place], action, -1.0, [after], after == 5)
+        place = after % 5
+    for _ in range(500):
+        values[:5] = -1 + gamma * ((1 - slip) * values[1:] + slip * values[[0, 0, 1, 2, 3]])
+    return abs(agent.q_values([0])[1] / values[0] - 1)
+
+
+@pytest.mark.parametrize("name", ["slstd-q", "ktd-q"])
+@pytest.mark.parametrize(("gamma", "slip"), [(0.99, 0.0), (1.0, 0.0), (0.99, 0.2)])
+@random_tasks
+def test_neither_slips_nor_idle_moves_bias_a_long_way(name, gamma, slip, seed):
+    assert corridor_error(name, gamma, slip, seed=seed) < 0.1
+
+
+def test_slips_do_bias_the_papers_ktd():
+    assert corridor_error("ktd-q", 0.99, 0.2, seed=0, fixed_point=False) > 0.2
 
 
 @every_agent

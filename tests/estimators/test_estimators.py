@@ -156,7 +156,7 @@ def test_theorem_1_a_linear_model_and_the_evaluation_operator_give_lstd(
     [(presets.PENDULUM_BASIS, pendulum_q, 100.0), (network((3,)), network_q((2, 3, 3)), 0.1)],
 )
 def test_ktd_is_filterpys_unscented_filter(model, q, prior):
-    agent = as_published(KTDQ, model=model, gamma=0.95, prior=prior)
+    agent = as_published(KTDQ, model=model, gamma=0.95, prior=prior, fixed_point=False)
     state = agent.learner.rule.estimator
     size = len(state.theta)
     points = MerweScaledSigmaPoints(size, alpha=0.1, beta=2.0, kappa=0.0)

@@ -86,7 +86,8 @@ def test_a_time_limit_is_not_a_terminal_state(method):
         (TD, {"lam": 1}, "supervised"),
         (LSTD, {"lam": 1}, "supervised"),
         (ResidualGradient, {}, "single_sample"),
-        (KTDV, {}, "single_sample"),
+        (KTDV, {}, "td"),
+        (KTDV, {"fixed_point": False}, "single_sample"),
     ],
 )
 def test_each_method_ends_at_its_own_exact_solution(method, options, limit, ring_walk):

@@ -35,6 +35,12 @@ def upper_root(covariance: Floats) -> Floats:
         return np.ascontiguousarray(np.linalg.cholesky(covariance, upper=True), np.float64)
 
 
+def _blend(matrix: Floats, prior: Floats, share: float) -> Floats:
+    matrix *= 1 - share
+    matrix += share * prior
+    return matrix
+
+
 class SecondOrderRule(UpdateRule, ABC):
     class Settings(PriorSettings, UpdateRule.Settings):
         forgetting: float = setting(0.0, "share of the way back to the prior, each step", 0, 1)
@@ -197,8 +203,7 @@ class SLSTDRule(SecondOrderRule):
         self._next_root[...] = np.sqrt(self.settings.next_prior) * root
 
     def _approach_prior(self, share: float) -> None:
-        self.M *= 1 - share
-        self.M += share * self.prior
+        _blend(self.M, self.prior, share)
 
     def gain_matrix(self) -> tuple[Floats, bool]:
         return self.M, False
@@ -218,29 +223,58 @@ _downdate_covariances = Kernel(slstd.downdate_covariances)
 
 
 class KTDRule(SecondOrderRule):
-    """Unscented Kalman temporal differences."""
+    """Unscented Kalman temporal differences.
 
-    def build_estimator(self) -> KtdEstimator:
-        size, self._root = self.function.size, upper_root(self.prior)
+    The paper's gain correlates θ with the whole Bellman residual, and so with the noise of the next
+    state. The fixed-point form correlates it with Q(s, a) alone. That is sLSTD's gain, with one
+    set of sigma points for both sides of the Bellman equation.
+    """
+
+    class Settings(SecondOrderRule.Settings):
+        fixed_point: bool = setting(True, "seek the TD fixed point, and not the least residual")
+
+    def build_estimator(self) -> slstd.SlstdEstimator | KtdEstimator:
+        function, size = self.function, self.function.size
+        self._root = root = upper_root(self.prior)
+        if self.settings.fixed_point:
+            self._M = self.prior.copy()
+            # Only forgetting can repair M after an update that nearly divides by zero.
+            is_exact = function.linear and not self.settings.forgetting
+            return slstd.slstd_estimator(
+                self.theta,
+                self._M,
+                root,
+                root,
+                self._sigma,
+                actions=function.actions,
+                guard="singular" if is_exact else "skip",
+                linear=function.linear,
+            )
         # Forgetting factorises afresh, in O(p³). Done this seldom, a step stays O(p²).
         self.upkeep_steps = max(tuned.UPKEEP_STEPS, size // 4)
-        images = empty_images(size, self.function.actions)
+        images = empty_images(size, function.actions)
         buffers = np.zeros((3, size))
-        return KtdEstimator(self.theta, self._root, np.ones(1), self._sigma, images, *buffers)
+        return KtdEstimator(self.theta, root, np.ones(1), self._sigma, images, *buffers)
 
     def _take_prior(self) -> None:
         self._root[...] = upper_root(self.prior)
+        if self.settings.fixed_point:
+            self._M[...] = self.prior
 
     def _approach_prior(self, share: float) -> None:
+        if self.settings.fixed_point:
+            _blend(self._M, self.prior, share)
+            return
         with one_blas_thread():
-            covariance = (1 - share) * (self._root.T @ self._root) + share * self.prior
-        self._root[...] = upper_root(covariance)
+            covariance = self._root.T @ self._root
+        self._root[...] = upper_root(_blend(covariance, self.prior, share))
 
     def gain_matrix(self) -> tuple[Floats, bool]:
-        return self._root, True
+        return (self._M, False) if self.settings.fixed_point else (self._root, True)
 
     def _covariance_root(self) -> tuple[Floats, float]:
         return self._root, 1.0
 
     def learned_arrays(self) -> dict[str, np.ndarray]:
-        return super().learned_arrays() | {"root": self._root}
+        gain = {"M": self._M} if self.settings.fixed_point else {}
+        return super().learned_arrays() | {"root": self._root} | gain
