@@ -70,4 +70,4 @@ class Policy(ActionValued, kind="policy"):
 
     def _restore(self, saved: SavedArrays) -> None:
         self._adopt(Solution.restored(self._solution.function, saved))
-        self._masks_seen = "masks_seen" in saved and saved.flag("masks_seen")
+        self._masks_seen = saved.flag("masks_seen")

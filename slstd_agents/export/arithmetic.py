@@ -12,8 +12,8 @@ from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape
 from slstd_agents.models.compiled_network import CompiledNetwork
 from slstd_agents.models.scaling import InputMap
-from slstd_agents.models.solution import UNBOUNDED
 from slstd_agents.models.table import CompiledTable
+from slstd_agents.models.units import UNBOUNDED
 from slstd_agents.rollout import normalization
 from slstd_agents.spaces import ObservationCodec
 

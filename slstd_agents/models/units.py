@@ -12,6 +12,8 @@ from slstd_agents.estimators.action_gap import gap_penalty
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 
+UNBOUNDED = (-np.inf, np.inf)
+
 
 class ValueUnits(NamedTuple):
     """Q = `reward_scale` · (q + `action_gap` · (max q − q) + `offset`), for a model's output q."""
@@ -23,8 +25,12 @@ class ValueUnits(NamedTuple):
     def to_rewards(self, outputs: Any) -> Floats:
         """True values from the model's, which have one for each action along the last axis."""
         values = np.array(outputs, np.float64, order="C")
-        _converter()(values.reshape(-1, values.shape[-1]), *self)
+        self.convert(values.reshape(-1, values.shape[-1]), UNBOUNDED)
         return values
+
+    def convert(self, values: Floats, bounds: tuple[float, float]) -> None:
+        """`to_rewards` in place, on rows × actions, and held within `bounds`."""
+        _converter()(values, *self, *bounds)
 
     def snapshot(self) -> Snapshot:
         return {"reward_scale": self.reward_scale, "offset": self.offset, "gap": self.action_gap}
@@ -37,19 +43,29 @@ class ValueUnits(NamedTuple):
 
 
 @Kernel
-def _convert(values: Floats, reward_scale: float, offset: float, action_gap: float) -> None:
+def _convert(
+    values: Floats, reward_scale: float, offset: float, action_gap: float, low: float, high: float
+) -> None:
+    """Where the bounds hold the best value, its action stays ahead by the last bit."""
     for row in range(len(values)):
         best = -np.inf
         for value in values[row]:
             best = max(best, value)
+        first = second = reward_scale * (best + offset)
+        if np.isfinite(first) and not low < first <= high:
+            first = high if first > high else np.nextafter(low, high)
+            second = np.nextafter(first, -np.inf)
         for action, value in enumerate(values[row]):
-            true_value = value + gap_penalty(action_gap, best, value) + offset
-            values[row, action] = reward_scale * true_value
+            true_value = reward_scale * (value + gap_penalty(action_gap, best, value) + offset)
+            # Comparisons let NaN through, so that a divergence still shows.
+            true_value = low if true_value < low else true_value
+            true_value = second if true_value > second else true_value
+            values[row, action] = first if value == best else true_value
 
 
 @cache
 def _converter() -> Callable[..., None]:
-    return _convert.entry(np.zeros((1, 1)), *ValueUnits())
+    return _convert.entry(np.zeros((1, 1)), *ValueUnits(), *UNBOUNDED)
 
 
 @jitable
