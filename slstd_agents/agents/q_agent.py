@@ -73,7 +73,7 @@ class QAgent(Agent, ActionValued):
         tuned = self.table_settings if counts else self.default_settings(function.traits)
         given = settings | {"grid": self.action_codec.grid}
         self.settings = self.settings_type.parse(type(self).__name__, given, tuned)
-        if counts:
+        if counts and not self._is_being_revived:
             self._refuse_unused_by_table(settings)
         seed = int(rng.integers(2**62))
         self.learner = self.new_table(function) if counts else self.new_learner(function, seed)
@@ -89,10 +89,8 @@ class QAgent(Agent, ActionValued):
         self._mark_built()
 
     def _refuse_unused_by_table(self, given: dict[str, Any]) -> None:
-        names = self.settings.as_dict().keys()
         used = {*self.table_settings, *QSettings().as_dict()}
-        unused = sorted(given.keys() & self.settings_type.built_in() - used)
-        if unused and given.keys() != names:  # a saved file names them all
+        if unused := sorted(given.keys() & self.settings_type.built_in() - used):
             raise ValueError(
                 f"on a Table, {type(self).__name__} counts transitions and has no use for "
                 f"{', '.join(unused)}. Leave that out, or pass model=Linear(Raw())."
@@ -125,9 +123,7 @@ class QAgent(Agent, ActionValued):
 
     def act(self, obs: Any, *, mask: Any = None) -> Any:
         self._write_obs(obs)
-        is_free = mask is None and self.mask_columns is None
-        allowed = self._all_actions if is_free else self._allowed(mask)
-        return self.action_codec.action(self._explore(self._obs, allowed))
+        return self.action_codec.action(self._explore(self._obs, self._allowed(mask)))
 
     def _explore(self, row: Floats, allowed: Floats) -> int:
         if self._is_plain:

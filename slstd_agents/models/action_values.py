@@ -126,6 +126,12 @@ class ActionValued(Saveable):
         indices = self._choose_rows(rows, masks, deterministic)
         return self.action_codec.table.take(indices[0] if single else indices, axis=0), state
 
+    def _greedy_actions(self, obs: Any, masks: Floats | None) -> np.ndarray:
+        """For a batch, under checked masks with a flag for each action."""
+        rows, _ = self._read(obs)
+        masks = self._observed_masks(rows) if masks is None else masks
+        return self.action_codec.table[self._choose_rows(rows, masks, deterministic=True)]
+
     def _read(self, obs: Any) -> tuple[Floats, bool]:
         """Rows for one observation or a batch, and whether it was one."""
         if type(obs) is np.ndarray and obs.shape == self._obs_shape:

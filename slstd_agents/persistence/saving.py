@@ -40,6 +40,7 @@ class Saveable(ABC):
     kind: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     notes: dict[str, Any]  # any JSON that a caller wants kept in the file, such as the env's id
+    _is_being_revived = False  # so the constructor gets every setting, and not a user's choice
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:
@@ -65,7 +66,10 @@ class Saveable(ABC):
     @classmethod
     def _revive(cls, arguments: dict[str, Any], arrays: Mapping[str, Any], notes: Any) -> Self:
         # Every setting is given, so that today's tuned defaults never reach a saved run.
-        revived = cls(**cls.settings_type().as_dict() | arguments)
+        revived = cls.__new__(cls)
+        revived._is_being_revived = True
+        cls.__init__(revived, **cls.settings_type().as_dict() | arguments)
+        del revived._is_being_revived
         revived._restore(SavedArrays(arrays))
         revived.notes = dict(notes)
         return revived

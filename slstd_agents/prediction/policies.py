@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.models.action_values import ActionValued
 from slstd_agents.rollout.policies import as_function
 from slstd_agents.spaces import ActionCodec, ObservationCodec
 from slstd_agents.spaces.numbers import as_floats, as_probabilities
@@ -43,12 +44,8 @@ class PolicyReader:
                     f"got {len(policy)} rows for {codec.space}"
                 )
             return [policy[state] for state in (rows[:, 0] - codec.low[0]).astype(int).tolist()]
-        # Ours take a whole batch, unless `predict` would read these masks as concatenated ones.
-        misread = masks is not None and self._actions.mask_forms.is_concatenated(
-            self._actions.n, True
-        )
-        if hasattr(policy, "q_values") and hasattr(policy, "predict") and not misread:
-            return policy.predict(list(map(codec.decode, rows)), action_masks=masks)[0]
+        if isinstance(policy, ActionValued):
+            return policy._greedy_actions(list(map(codec.decode, rows)), masks)
         if policy is None:
             raise TypeError("policy must be a function, a table or an agent; got None")
         if self._latest is None or self._latest[0] is not policy:
