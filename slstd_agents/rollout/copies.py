@@ -5,7 +5,7 @@ import inspect
 import io
 import pickle
 from contextlib import suppress
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,19 @@ def copy_of(env: Any) -> Any:
 def _rebound(function: FunctionType, twins: _Memo) -> FunctionType:
     """`deepcopy` shares functions, so a lambda that reads the env would read the original."""
     scope, code = function.__globals__, function.__code__
-    named = {name: twins[id(scope[name])] for name in code.co_names if id(scope.get(name)) in twins}
+
+    def twin_of(value: Any) -> Any:
+        if isinstance(value, MethodType) and id(value.__self__) in twins:
+            return MethodType(value.__func__, twins[id(value.__self__)])
+        return twins.get(id(value), value)
+
+    used = {name: scope[name] for name in code.co_names if name in scope}
+    named = {name: twin for name, value in used.items() if (twin := twin_of(value)) is not value}
     cells = tuple(
-        CellType(twins[id(cell.cell_contents)]) if id(cell.cell_contents) in twins else cell
+        cell if (twin := twin_of(cell.cell_contents)) is cell.cell_contents else CellType(twin)
         for cell in function.__closure__ or ()
     )
-    defaults = tuple(twins.get(id(value), value) for value in function.__defaults__ or ())
+    defaults = tuple(map(twin_of, function.__defaults__ or ()))
     rebound = FunctionType(code, scope | named if named else scope, None, defaults, cells)
     rebound.__kwdefaults__ = function.__kwdefaults__
     vars(rebound).update(vars(function))

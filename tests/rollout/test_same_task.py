@@ -85,6 +85,15 @@ def test_a_function_that_reads_the_env_reads_the_copy_in_tests(is_global):
     assert made_for(env).learn(env, 1, eval_every=1).history.evaluations[1].mean == 1 + 2 + 3
 
 
+def test_a_replaced_method_that_calls_the_original_calls_the_copy_s():
+    env = Corridor()
+    step = env.step
+    env.step = lambda action: step(action)
+    agent = made_for(env).learn(env, 1, eval_every=1, eval_episodes=1)
+    assert agent.history.evaluations[1].lengths.tolist() == [3]
+    assert env.state[2] == 1  # the test left the training episode where it was
+
+
 def normalized(moving=True):
     env = NormalizeObservation(gym.make("CartPole-v1"))
     if not moving:
