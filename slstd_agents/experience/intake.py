@@ -49,7 +49,7 @@ def read_transitions(
 ) -> Batch:
     """A data set in the given spaces. Without `actions`, the logged ones are ignored.
 
-    The learner's `notes` keep the first log's column names, by which later logs are matched.
+    The learner's `notes` keep the names in its first log, by which later logs are matched.
     """
     if not isinstance(transitions, Transitions):
         raise TypeError(
@@ -60,10 +60,14 @@ def read_transitions(
     if not rows:
         raise ValueError("there are no transitions to learn from")
     notes = {} if notes is None else notes
-    # The keys of a Dict already name its parts.
-    names = () if isinstance(transitions.observations, dict) else transitions.observation_names
-    if names and isinstance(earlier := notes.get("observation_names"), list | tuple):
-        transitions = transitions.ordered_as(list(map(str, earlier)))
+    names = _names_in(transitions, with_actions=actions is not None)
+    for key in names:
+        if isinstance(notes.get(key), list | tuple):
+            earlier = list(map(str, notes[key]))
+            if key == "action_labels":
+                transitions = transitions.labelled_as(earlier)
+            else:
+                transitions = transitions.ordered_as(earlier, key.removesuffix("_names"))
     data = transitions.arranged_for(observations.space, actions.space if actions else None)
     optional: dict[str, Any] = {
         name: np.array(getattr(data, name), dtype)
@@ -83,6 +87,18 @@ def read_transitions(
         logged=np.ones(rows, np.bool_),
         **optional,
     )
-    if names:
-        notes.setdefault("observation_names", list(names))
+    for key, found in names.items():
+        notes.setdefault(key, list(found))
     return batch
+
+
+def _names_in(log: Transitions, *, with_actions: bool) -> dict[str, tuple[str, ...]]:
+    """Those on which the meaning of its numbers rests. The keys of a Dict name their own parts."""
+    names = {}
+    if log.observation_names and not isinstance(log.observations, dict):
+        names["observation_names"] = log.observation_names
+    if with_actions and len(log.action_names) > 1:
+        names["action_names"] = log.action_names
+    if with_actions and log.action_labels:
+        names["action_labels"] = log.action_labels
+    return names

@@ -141,7 +141,7 @@ def places_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
             return [keys[1].index(key) for key in keys[0]]
         if any(ours != theirs and ours in keys[1] for ours, theirs in zip(*keys, strict=False)):
             raise ValueError(
-                f"The log's observations are {list(names)}, but the earlier ones were "
+                f"The log has the columns {list(names)}, but the earlier ones were "
                 f"{list(wanted)}. Give the columns the same names, or the same order."
             )
         return list(range(len(names)))

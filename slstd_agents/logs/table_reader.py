@@ -79,7 +79,8 @@ def read_table(table: pd.DataFrame, options: ColumnOptions) -> tuple[Fields, Fie
     used = {**roles, "ignored columns": columns.unused(table, roles)}
     lines = [(role.replace("_", " "), ", ".join(names)) for role, names in used.items() if names]
     reading = (*lines, *(("note", note) for note in notes))
-    return log, {"observation_names": tuple(roles["observations"]), "reading": reading}
+    headers = {"observation_names": roles["observations"], "action_names": roles["action"]}
+    return log, {key: tuple(names) for key, names in headers.items()} | {"reading": reading}
 
 
 def _refuse_unnamed_flags(table: pd.DataFrame) -> None:
@@ -98,9 +99,13 @@ def _refuse_unnamed_flags(table: pd.DataFrame) -> None:
 
 def _refuse_time_limits(log: Fields, roles: Roles) -> None:
     """Read as terminal states, they would cut every value short with no other sign."""
-    following = [log["next_observations"]] if "next_observations" in roles else []
-    moves = as_matrix((log["observations"], _numbered(log["actions"]), *following)).astype(float)
-    if sign := sign_of_time_limits(moves, log["rewards"], log["terminated"], log.get("steps")):
+    states, taken, following = (
+        as_matrix(part).astype(float)
+        for part in (log["observations"], _numbered(log["actions"]), log["next_observations"])
+    )
+    recorded = following if "next_observations" in roles else None
+    done, steps = log["terminated"], log.get("steps")
+    if sign := sign_of_time_limits(states, taken, log["rewards"], recorded, done, steps):
         raise ValueError(
             f"Does {roles['done'][0]!r} mark terminal states or time limits? In this log, {sign}. "
             "Name it with the `truncated` option if it marks time limits, or with `terminated` if "

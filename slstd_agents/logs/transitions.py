@@ -46,7 +46,7 @@ class Transitions:
             the same episode and step + 1 is the very next step of that episode, and step 0 is
             the first step that was recorded of it.
         action_labels: The sorted names of actions that were given as text; or None.
-        observation_names: The observation's columns, if the log was read from a table.
+        observation_names, action_names: The columns of each, if the log was read from a table.
         reading: How that table was read, as labelled lines for the summary.
     """
 
@@ -56,6 +56,7 @@ class Transitions:
     episodes: np.ndarray | None = None
     steps: np.ndarray | None = None
     observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
     reading: tuple[tuple[str, str], ...] = ()
 
     def __init__(
@@ -234,16 +235,32 @@ class Transitions:
         }
         return self._with(**changes)
 
-    def ordered_as(self, names: Sequence[str]) -> Transitions:
-        """The same data, with the observation's named columns in the order of `names`."""
-        places = places_of(names, self.observation_names)
+    def ordered_as(self, names: Sequence[str], part: str = "observation") -> Transitions:
+        """The same data, with the columns of the "observation" or "action" ordered as `names`."""
+        places = places_of(names, getattr(self, f"{part}_names"))
         if places == sorted(places):
             return self
-        both = {name: as_matrix(vars(self)[name]) for name in ("observations", "next_observations")}
-        if both["observations"].shape[1] != len(places):  # a cell holds several numbers
-            raise ValueError(f"Read the log with observations={list(names)}, in that order.")
-        moved = {name: matrix[:, places] for name, matrix in both.items()}
-        return self._with(**moved, observation_names=tuple(names))
+        fields = self._fields().keys() & {f"{part}s", f"next_{part}s"}
+        both = {field: as_matrix(vars(self)[field]) for field in fields}
+        if both[f"{part}s"].shape[1] != len(places):  # a cell holds several numbers
+            raise ValueError(f"Read the log with its {part} columns in the order {list(names)}.")
+        moved = {field: matrix[:, places] for field, matrix in both.items()}
+        return self._with(**moved, **{f"{part}_names": tuple(names)})
+
+    def labelled_as(self, labels: Sequence[str]) -> Transitions:
+        """The same data, with text actions numbered as in `labels`, if those are related."""
+        own = self.action_labels or ()
+        if set(own).isdisjoint(labels) or own[: len(labels)] == tuple(labels):
+            return self
+        if not set(own) <= set(labels):
+            raise ValueError(
+                f"The log's actions are {list(own)}, but the earlier ones were {list(labels)}. "
+                "Give the actions numbers, the same in every log."
+            )
+        places = np.array([labels.index(label) for label in own])
+        fields = self._fields().keys() & {"actions", "next_actions"}
+        moved = {field: places[vars(self)[field]] for field in fields}
+        return self._with(**moved, action_labels=tuple(labels))
 
     def __len__(self) -> int:
         return len(self.rewards)

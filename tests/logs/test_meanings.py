@@ -75,10 +75,44 @@ def test_so_is_one_in_recordings_that_were_cut_and_joined():
         Transitions.from_frame(table)
 
 
-def test_so_is_one_that_marks_both():
+@pytest.mark.parametrize("form", FORMS)
+def test_so_is_one_that_marks_both(form):
     log = Transitions.collect(gym.make("CartPole-v1", max_episode_steps=30), episodes=60, seed=0)
     with pytest.raises(ValueError, match="episodes end after 30 steps"):
-        Transitions.from_frame(with_lone_done(log, "in order"))
+        Transitions.from_frame(with_lone_done(log, form))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("episodes", [1, 2, 5])
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "CliffWalking-v1", "MountainCar-v0"])
+def test_so_is_one_in_a_log_of_few_episodes(env_id, episodes, form):
+    log = Transitions.collect(gym.make(env_id, max_episode_steps=200), episodes=episodes, seed=0)
+    with pytest.raises(ValueError, match="terminal states or time limits"):
+        Transitions.from_frame(with_lone_done(log, form))
+
+
+def test_so_is_one_that_ends_a_single_settling_episode():
+    x = 0.95 ** np.arange(101)
+    table = {"x": x[:-1], "next_x": x[1:], "u": 0, "reward": -x[1:], "done": np.arange(100) == 99}
+    with pytest.raises(ValueError, match="terminal states or time limits"):
+        Transitions.from_frame(pd.DataFrame(table))
+
+
+def test_so_is_one_in_a_sample_of_a_log_s_rows():
+    log = Transitions.collect(gym.make("CartPole-v1", max_episode_steps=25), episodes=300, seed=0)
+    with pytest.raises(ValueError, match="terminal states or time limits"):
+        Transitions.from_frame(with_lone_done(log, "shuffled").iloc[:1500])
+
+
+@pytest.mark.parametrize("form", FORMS[:3])
+@pytest.mark.parametrize(("env_id", "episodes"), [("Blackjack-v1", 2), ("CartPole-v1", 5)])
+def test_a_few_plain_terminal_states_are_read(env_id, episodes, form):
+    log = Transitions.collect(gym.make(env_id), episodes=episodes, seed=0)
+    assert Transitions.from_frame(with_lone_done(log, form)).terminated.sum() == episodes
+
+
+def test_one_step_episodes_are_read():
+    assert Transitions.from_frame(sensors(0).assign(done=True)).terminated.all()
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -130,3 +164,24 @@ def test_columns_that_match_only_in_part_and_have_moved_are_refused():
     with pytest.raises(ValueError, match="the earlier ones were"):
         agent.fit(Transitions.from_frame(renamed, observations=["y", "x", "height"]))
     assert agent.steps == 400
+
+
+def test_a_later_log_s_action_columns_are_matched_by_name():
+    table = {"x": 0, "next_x": 0, "valve": [0, 0, 1, 1], "fan": [0, 1, 0, 1], "done": True}
+    table = pd.DataFrame(table | {"reward": [0, -1, 2, 1]})
+    agent = FittedQ(gym.spaces.Discrete(1), gym.spaces.MultiDiscrete([2, 2]))
+    for order in (["valve", "fan"], ["fan", "valve"]):
+        agent.fit(Transitions.from_frame(table, action=order))
+    assert agent.q_values(0) == pytest.approx([0, -1, 2, 1])
+
+
+@pytest.mark.filterwarnings("ignore:the transitions have no data")
+def test_a_later_log_s_text_actions_keep_their_numbers():
+    def log(*actions):
+        pay = [{"close": 0, "hold": 5, "open": 1}[action] for action in actions]
+        return Transitions([0] * len(pay), list(actions), pay, [0] * len(pay), [True] * len(pay))
+
+    agent = FittedQ(gym.spaces.Discrete(1), gym.spaces.Discrete(2)).fit(log("open", "close"))
+    assert agent.fit(log("open", "open")).q_values(0) == pytest.approx([0, 1])
+    with pytest.raises(ValueError, match="the earlier ones were"):
+        agent.fit(log("hold", "open"))
