@@ -47,7 +47,7 @@ class Agent(Saveable, TrainingLoop):
         seed: int | None = None,
         **settings: Any,
     ) -> None:
-        self._early = frozenset(self._subclass_vars())  # set by a subclass before it called this
+        self._start_building()
         self.gamma = checked("gamma", gamma, float, 0, 1)
         self.seed = checked_seed(seed)
         self.settings = self.settings_type.parse(type(self).__name__, settings)
@@ -56,17 +56,6 @@ class Agent(Saveable, TrainingLoop):
         self.episodes = Episodes(self.observation_codec.size)
         self.steps, self.history, self.notes = 0, History(), {}
         self._mark_built()
-
-    def _subclass_vars(self) -> dict[str, Any]:
-        # Once `vars` has made the instance a dict, CPython reads its attributes more slowly.
-        return {} if is_ours(type(self)) else vars(self)
-
-    def _mark_built(self) -> None:
-        self._built = self._subclass_vars().keys() - self._early | {"_built"}
-
-    def _added_attributes(self) -> dict[str, Any]:
-        attributes = self._subclass_vars().items()
-        return {name: value for name, value in attributes if name not in self._built}
 
     @abstractmethod
     def fit(self, transitions: Transitions) -> Self:

@@ -17,6 +17,7 @@ from slstd_agents.experience.batch import with_fields
 from slstd_agents.experience.intake import Intake, read_transitions
 from slstd_agents.learners.learner import Learner
 from slstd_agents.learners.tabular.learner import TableLearner
+from slstd_agents.learners.unlogged import UnloggedActions, has_own_outputs
 from slstd_agents.logs import Transitions
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.model import Model, ValueFunction, require_model
@@ -82,6 +83,9 @@ class QAgent(Agent, ActionValued):
         self._intake = Intake(codec, actions, *places)
         self._masked_row = with_fields(self._intake.row, actions, ["next_masks"])
         self._masks_seen = False
+        is_ranked_by_learner = counts or has_own_outputs(function)
+        avoids = getattr(self.settings, "avoid_unlogged", True) and not is_ranked_by_learner
+        self._unlogged_actions = UnloggedActions(actions, tracks=avoids)
         self._is_plain = self.settings.exploration is None and not callable(self.settings.epsilon)
         self._random = random.Random(int(rng.integers(2**62)))
         # Drawn ahead, so that a call that fails leaves the stream where it was.
@@ -156,7 +160,8 @@ class QAgent(Agent, ActionValued):
         next_mask: Any = None,
     ) -> None:
         intake, learner, row = self._intake, self.learner, self._intake.row
-        intake.write(obs, self.action_codec.index(action), reward, next_obs, terminated, truncated)
+        index = self.action_codec.index(action)
+        intake.write(obs, index, reward, next_obs, terminated, truncated)
         if next_mask is None and self.mask_columns is not None and not terminated:
             next_mask = self._observed_masks(row.next_observations)[0]  # type: ignore[index]
         if next_mask is not None:
@@ -168,6 +173,8 @@ class QAgent(Agent, ActionValued):
             self.episodes.feed(row, learner.learn)
         else:
             learner.learn(row)
+        if index in self._unlogged_actions.visits:
+            self._unlogged_actions.count_step(index)
         self.steps += 1
 
     def _note_masks(self, masks: Floats) -> None:
@@ -191,6 +198,7 @@ class QAgent(Agent, ActionValued):
                 batch = self.episodes.arrange(batch, np.random.default_rng([self.seed, self.steps]))
             self._note_masks(batch.next_masks)
             self.learner.fit(batch)
+            self._unlogged_actions.count_log(batch)
             self.steps += len(batch.rewards)
         return self
 
@@ -213,6 +221,10 @@ class QAgent(Agent, ActionValued):
         return self.learner.solution()
 
     @property
+    def _unlogged(self) -> list[int]:  # type: ignore[override]
+        return self._unlogged_actions.indices
+
+    @property
     def diagnostics(self) -> dict[str, Any]:
         return super().diagnostics | self.learner.diagnostics()
 
@@ -233,6 +245,7 @@ class QAgent(Agent, ActionValued):
             "masks_seen": self._masks_seen,
             "random": np.array(self._random.getstate()[1], dtype=np.int64),
             "draw": self._draw,
+            **nested("unlogged", self._unlogged_actions.snapshot()),
             **nested("learner", self.learner.snapshot()),
         }
 
@@ -242,6 +255,7 @@ class QAgent(Agent, ActionValued):
         twister = saved.indices("random", (625,), 0, 2**32 - 1)
         self._random.setstate((3, tuple(twister.tolist()), None))
         self._draw = saved.number("draw", 0, np.nextafter(1, 0))
+        self._unlogged_actions.restore(saved.within("unlogged"))
         self.learner.restore(saved.within("learner"))
         if self._masks_seen:
             self.learner.drop_action_gap()

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats
+from slstd_agents.arrays import Flags, Floats
+from slstd_agents.defaults.fitted_q import UNLOGGED_MARGIN
 from slstd_agents.export.program import Program
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape
@@ -41,6 +42,8 @@ def function_bodies(program: Program, policy: ActionValued) -> dict[str, str]:
             "cannot export this policy: its model runs your own Python code. Use a built-in "
             "basis, MLP or Table, or keep the policy with save(path) or pickle."
         )
+    if policy._unlogged:
+        _rank_unlogged_last(program, ~np.isin(np.arange(actions), policy._unlogged))
     evaluate = program.take_body()
 
     scale, offset, gap = map(float, solution.units)
@@ -52,6 +55,14 @@ def function_bodies(program: Program, policy: ActionValued) -> dict[str, str]:
         true_value = program.clip(true_value, *solution.bounds)
     program.for_each(actions, f"values[i] = {true_value}")
     return {"evaluate": evaluate, "convert": program.take_body()}
+
+
+def _rank_unlogged_last(program: Program, is_logged: Flags) -> None:
+    shares = program.constant("LOGGED_SHARES", is_logged / is_logged.sum())
+    program.declare("double", "logged_mean = 0.0")
+    program.for_each(len(is_logged), f"logged_mean += {shares}[i] * values[i]")
+    with program.loop("i", len(is_logged)), program.when(f"{shares}[i] == 0"):
+        program.write(f"values[i] = logged_mean - {UNLOGGED_MARGIN}")
 
 
 def observed_flags(program: Program, policy: ActionValued) -> list[str]:

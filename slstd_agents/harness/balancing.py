@@ -121,7 +121,7 @@ def balance(policy: Any, *, tests: int = TESTS, seed: int = 0) -> Integers:
     """
     tests = checked("tests", tests, int, 1, 10**6)
     spaces = _ENV.observation_space.shape, _ENV.action_space
-    if not isinstance(policy, ActionValued):
+    if not isinstance(policy, ActionValued) or policy._unlogged:
         with gym.make(PENDULUM_ID) as env:
             return np.asarray(evaluate(policy, env, episodes=tests, seed=seed).lengths)
     if (policy.observation_space.shape, policy.action_space) != spaces:

@@ -93,7 +93,7 @@ def fit_log(
     if len(values):
         estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
         if (starts := _episode_starts(fitted, logged.transitions)) is not None:
-            at_starts = fitted.solution().values(starts).max(axis=1).mean()
+            at_starts = fitted._values(starts).max(axis=1).mean()
             estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
         lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
         lines.append(("", "This is the agent's own guess, and can be far too high or too low."))

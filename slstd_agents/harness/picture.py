@@ -127,7 +127,7 @@ def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Fl
 
 
 def _panels(source: ActionValued, rows: Floats) -> dict[str, np.ndarray]:
-    values = source.solution().values(rows)
+    values = source._values(rows)
     best = values.argmax(axis=1)
     panels = {"Value": values.max(axis=1), _GREEDY: best}
     if isinstance(source, QAgent):

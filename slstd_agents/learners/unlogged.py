@@ -8,6 +8,7 @@ from slstd_agents.arrays import Flags, Floats, one_blas_thread
 from slstd_agents.defaults import fitted_q as tuned
 from slstd_agents.experience.batch import Batch, with_fields
 from slstd_agents.models.model import ValueFunction
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 
 _PART_ROWS = 10_000  # a mask for every row of a long log could outweigh the log
 _SAMPLE_ROWS = 300
@@ -21,8 +22,11 @@ def logged_actions(rows: Batch, actions: int) -> Flags:
 
 def barely_tried(visits: np.ndarray, log: Batch) -> Flags:
     """The actions that the log lacks, and that earlier steps tried too seldom to rate beside it."""
-    few = min(tuned.FEW_VISITS, tuned.FEW_VISITS_SHARE * len(log.rewards))
-    return (visits > 0) & (visits <= few) & ~logged_actions(log, len(visits))
+    return (visits > 0) & (visits <= _few_visits(log)) & ~logged_actions(log, len(visits))
+
+
+def _few_visits(log: Batch) -> float:
+    return min(tuned.FEW_VISITS, tuned.FEW_VISITS_SHARE * len(log.rewards))
 
 
 def without_unlogged(rows: Batch, logged: Flags) -> Batch:
@@ -47,11 +51,15 @@ def rank_last(weights: Floats, logged: Flags, one_reward: Floats) -> None:
     weights[~logged] = (weights - tuned.UNLOGGED_MARGIN * one_reward)[logged].mean(axis=0)
 
 
+def has_own_outputs(function: ValueFunction) -> bool:
+    return function.head_rows == function.actions
+
+
 def rank_outputs_last(
     function: ValueFunction, theta: Floats, logged: Flags, observations: Floats
 ) -> None:
     """`rank_last`, for any model in which each action has output weights of its own."""
-    if logged.all() or function.head_rows != function.actions:
+    if logged.all() or not has_own_outputs(function):
         return
     if function.linear:
         features = function.features(observations[:_SAMPLE_ROWS])
@@ -61,3 +69,42 @@ def rank_outputs_last(
     else:
         one = np.eye(function.head_width)[-1]  # the output's bias
     rank_last(theta[function.head].reshape(function.actions, -1), logged, one)
+
+
+class UnloggedActions:
+    """Keeps track of them for a model whose weights cannot lower one action's values alone.
+
+    An action is unlogged from the first log on, until a log holds it or it has been tried enough.
+    """
+
+    def __init__(self, actions: int, *, tracks: bool) -> None:
+        self._actions, self._has_log = actions, False
+        self.visits = dict.fromkeys(
+            range(actions if tracks else 0), 0
+        )  # of those that have too few
+
+    @property
+    def indices(self) -> list[int]:
+        return list(self.visits) if self._has_log else []
+
+    def count_step(self, action: int) -> None:
+        self.visits[action] += 1
+        if self.visits[action] > tuned.FEW_VISITS:
+            del self.visits[action]
+
+    def count_log(self, log: Batch) -> None:
+        logged, few = logged_actions(log, self._actions), _few_visits(log)
+        self.visits = {
+            a: count for a, count in self.visits.items() if count <= few and not logged[a]
+        }
+        self._has_log = True
+
+    def snapshot(self) -> Snapshot:
+        actions, visits = np.array([list(self.visits), list(self.visits.values())], np.int64)
+        return {"actions": actions, "visits": visits, "has_log": self._has_log}
+
+    def restore(self, saved: SavedArrays) -> None:
+        actions = saved.indices("actions", (None,), 0, self._actions - 1)
+        visits = saved.indices("visits", actions.shape, 0, 2**62)
+        self.visits = dict(zip(actions.tolist(), visits.tolist(), strict=True))
+        self._has_log = saved.flag("has_log")

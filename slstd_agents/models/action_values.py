@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space
 
 from slstd_agents.arrays import Floats, Integers
+from slstd_agents.defaults.fitted_q import UNLOGGED_MARGIN
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits
 from slstd_agents.persistence.saving import Saveable
@@ -20,7 +21,8 @@ class ActionValued(Saveable):
     observation_space: Space[Any]
     action_space: Space[Any]
     observation_codec: ObservationCodec
-    _masks_seen = False  # whether it learned where some actions are forbidden
+    _masks_seen: bool  # whether it learned where some actions are forbidden
+    _unlogged: list[int]  # the actions with no data, if θ itself cannot rank them last
 
     def _number_actions(self, grid: int | None) -> None:
         """Call this once the three attributes above are set."""
@@ -59,6 +61,20 @@ class ActionValued(Saveable):
     def solution(self) -> Solution:
         """The model and its parameters. An agent's changes as it learns."""
 
+    def _outputs(self, solution: Solution, rows: Floats) -> Floats:
+        """The model's own values, with unlogged actions just below the others' mean."""
+        outputs = solution.function.values(solution.theta, rows)
+        if unlogged := self._unlogged:
+            mean = np.delete(outputs, unlogged, axis=1).mean(axis=1, keepdims=True)
+            outputs[:, unlogged] = mean - UNLOGGED_MARGIN
+        return outputs
+
+    def _values(self, rows: Floats) -> Floats:
+        solution = self.solution()
+        values = self._outputs(solution, rows)
+        solution.units.convert(values, solution.bounds)
+        return values
+
     @property
     def actions(self) -> np.ndarray:
         """The action that each column of `q_values` stands for."""
@@ -67,7 +83,7 @@ class ActionValued(Saveable):
     def q_values(self, obs: Any) -> Floats:
         """The value of each action in reward units, for one observation or a batch."""
         rows, single = self._read(obs)
-        values = self.solution().values(rows)
+        values = self._values(rows)
         return values[0] if single else values
 
     def features(self, obs: Any) -> Floats:
@@ -140,8 +156,7 @@ class ActionValued(Saveable):
         return self.observation_codec.read(obs, "obs")
 
     def _choose_rows(self, rows: Floats, masks: Floats | None, deterministic: bool) -> np.ndarray:
-        solution = self.solution()
-        values = solution.function.values(solution.theta, rows)
+        values = self._outputs(self.solution(), rows)
         if masks is not None:
             values[masks == 0] = -np.inf
         return values.argmax(axis=1)

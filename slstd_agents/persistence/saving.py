@@ -30,6 +30,23 @@ FORMAT_VERSION = 2
 _UPGRADERS = {1: version_1.upgrade}
 
 
+class _Unassignable:
+    """A setting's name on its owner, where an assigned value would have no effect."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None or self._name not in instance._subclass_vars():
+            raise AttributeError(f"{owner.__name__} keeps that in settings.{self._name}")
+        return vars(instance)[self._name]
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        if is_ours(owner := type(instance)):  # a user's subclass may have its own use for the name
+            raise AttributeError(f"{self._name} cannot change: pass it to a new {owner.__name__}")
+        vars(instance)[self._name] = value
+
+
 class Saveable(ABC):
     """Something made again from its constructor's arguments and a snapshot of its arrays.
 
@@ -48,6 +65,10 @@ class Saveable(ABC):
                 raise TypeError(f"slstd has its own kind {kind!r}, so choose another")
             cls.kind = kind
             Saveable.kinds[kind] = cls
+        if is_ours(cls):
+            for name in cls.settings_type.built_in():
+                if not hasattr(cls, name):
+                    setattr(cls, name, _Unassignable(name))
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]:
@@ -59,9 +80,21 @@ class Saveable(ABC):
     @abstractmethod
     def _restore(self, saved: SavedArrays) -> None: ...
 
+    def _subclass_vars(self) -> dict[str, Any]:
+        # Once `vars` has made the instance a dict, CPython reads its attributes more slowly.
+        return {} if is_ours(type(self)) else vars(self)
+
+    def _start_building(self) -> None:
+        """Our constructors call this and `_mark_built`, to tell our attributes from a user's."""
+        self._early = frozenset(self._subclass_vars())
+
+    def _mark_built(self) -> None:
+        self._built = self._subclass_vars().keys() - self._early | {"_built"}
+
     def _added_attributes(self) -> dict[str, Any]:
         """Those that a user's subclass has added, which are kept too."""
-        return {}
+        attributes = self._subclass_vars().items()
+        return {name: value for name, value in attributes if name not in self._built}
 
     @classmethod
     def _revive(cls, arguments: dict[str, Any], arrays: Mapping[str, Any], notes: Any) -> Self:

@@ -32,10 +32,13 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         if name.endswith("model.moments"):  # no reading was set apart as a stray
             arrays[name] = np.pad(arrays[name], [(0, 6), (0, 0)])
     if header["kind"] == "policy":
-        return header, arrays | _solution_additions("") | {"masks_seen": np.array(False)}
+        arrays["bounds"], arrays["unlogged"] = np.zeros(0), np.zeros(0, np.int64)
+        return header, arrays | {"masks_seen": np.array(False)}
     arguments, is_agent = header["arguments"], "draw" in arrays
     if is_agent:
         arguments["exploration"] = None
+        arrays["unlogged.actions"] = arrays["unlogged.visits"] = np.zeros(0, np.int64)
+        arrays["unlogged.has_log"] = np.array(False)
     if "shuffle" in arguments:
         arguments["avoid_unlogged"] = arguments["shuffle"]
     episodes = _Episodes()
@@ -64,10 +67,6 @@ def _renamed(name: str) -> str:
     for pattern, replacement in _RENAMED.items():
         name = re.sub(pattern, replacement, name)
     return name
-
-
-def _solution_additions(prefix: str) -> Arrays:
-    return {prefix + "bounds": np.zeros(0)}
 
 
 def _upgrade_held_rows(arrays: Arrays, kind: str, is_agent: bool) -> None:
@@ -109,11 +108,11 @@ def _upgrade_traces(arrays: Arrays, episodes: "_Episodes") -> None:
 
 def _upgrade_store(arrays: Arrays, episodes: "_Episodes", *, is_fitted_q: bool) -> None:
     """`truncated` also marked a log's rows, and episodes were found by comparing observations."""
-    arrays |= _solution_additions("learner.solution.")
     prefix = "learner.store."
     arrays[prefix + "next_masks"] = arrays.pop(prefix + "next_choices")
     arrays[prefix + "logged"] = arrays[prefix + "truncated"]
     arrays["learner.solved_at"] = arrays["learner.steps"]
+    arrays["learner.solution.bounds"] = np.zeros(0)
     if not is_fitted_q:
         return
     ends = arrays[prefix + "terminated"] | arrays[prefix + "truncated"]

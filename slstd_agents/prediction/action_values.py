@@ -35,11 +35,11 @@ class QFunction(SlstdPredictor, kind="prediction.q-function"):
         grid: int | None = None,
         **settings: Any,
     ) -> None:
-        self.action_space, self.action_codec = action_space, ActionCodec(action_space, grid)
-        super().__init__(
-            observation_space, self.action_codec.n, model, gamma, theta, seed, settings
-        )
-        self._probabilities = PolicyReader(self.observation_codec, self.action_codec).probabilities
+        codec = ActionCodec(action_space, grid)
+        super().__init__(observation_space, codec.n, model, gamma, theta, seed, settings)
+        self.action_space, self.action_codec = action_space, codec
+        self._probabilities = PolicyReader(self.observation_codec, codec).probabilities
+        self._mark_built()
 
     def observe(
         self,

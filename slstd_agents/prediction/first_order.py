@@ -73,6 +73,7 @@ class ResidualGradient(FirstOrderEstimator, kind="prediction.residual-gradient")
         self._double_row = with_fields(self._weighted_row, 1, fields)
         second = self._double_row.second_next_observations[0]
         self._write_second = self.observation_codec.writer(second, "second_next_obs")
+        self._mark_built()
 
     def observe(
         self,

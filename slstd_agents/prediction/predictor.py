@@ -47,6 +47,7 @@ class Predictor(Saveable):
         seed: int | None,
         settings: dict[str, Any],
     ) -> None:
+        self._start_building()
         self.observation_space = observation_space
         self.observation_codec = codec = ObservationCodec(observation_space)
         self.gamma = checked("gamma", gamma, float, 0, 1)
@@ -69,6 +70,7 @@ class Predictor(Saveable):
         places = ("episodes", "steps") if self.learner.follows_episodes else ()
         self._intake = Intake(codec, actions, "next_policy", *places)
         self._weighted_row = with_fields(self._intake.row, actions, ["weights"])
+        self._mark_built()
 
     @abstractmethod
     def _default_settings(self, model: ModelTraits, given: dict[str, Any]) -> dict[str, Any]: ...

@@ -88,9 +88,18 @@ class Algorithm(BaseAlgorithm):
         self._adopt(_agent, self.env)
         self._setup_model()
 
+    @property
+    def gamma(self) -> float:
+        """The agent's discount, which cannot change."""
+        return self.agent.gamma
+
+    @gamma.setter
+    def gamma(self, value: float) -> None:
+        self.agent.gamma = value
+
     def _adopt(self, agent: QAgent, env: VecEnv | None) -> None:
         self._trainer = None if env is None else Trainer(agent, VecEnvRunner(env))
-        self.agent, self.gamma = agent, agent.gamma
+        self.agent = agent
         self.policy = agent  # type: ignore[assignment]
         self.observation_space, self.action_space = agent.observation_space, agent.action_space
         self.env, self._last_obs = env, None

@@ -282,3 +282,26 @@ def test_extreme_discounts_and_rewards_with_no_terminal_state(name, space, gamma
     steps = [(s, a, unit * r, n, False) for s, a, r, n, *_ in random_steps(agent, 160)]
     feed(feed(agent, "observe", steps[:140]), "fit", steps[140:])
     assert np.isfinite(agent.q_values(steps[0][0])).all()
+
+
+@every_agent
+def test_assigning_to_a_setting_is_refused(name):
+    agent = AGENTS[name](BOX, TWO)
+    for setting in agent.settings.as_dict():
+        with pytest.raises(AttributeError, match=setting):
+            setattr(agent, setting, 0.5)
+
+
+def test_a_subclass_may_use_a_setting_s_name():
+    class Paid(AGENTS["slstd-q"]):
+        def __init__(self, *spaces, pay=1.0, **arguments):
+            super().__init__(*spaces, **arguments)
+            self.bonus = pay
+
+    assert copy.deepcopy(Paid(BOX, TWO, pay=7.0)).bonus == 7.0
+
+
+def test_a_table_refuses_settings_even_if_all_are_given():
+    settings = AGENTS["slstd-q"](BOX, TWO).settings.as_dict()
+    with pytest.raises(ValueError, match="no use for"):
+        AGENTS["slstd-q"](TWO, TWO, **settings)

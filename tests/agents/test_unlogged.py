@@ -1,10 +1,13 @@
 """A log that lacks some actions teaches the values of those that it has."""
 
+import copy
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
 from slstd_agents import KTDQ, LSPI, SLSTDQ, FittedQ, NeuralLSTD, QLearning, Transitions
+from slstd_agents.models import MLP, Custom
 
 pytestmark = pytest.mark.filterwarnings("ignore:the transitions have no data")
 
@@ -59,3 +62,33 @@ def test_one_step_before_a_log_does_not_change_the_answer(make, space, force):
     assert agent.q_values(log.observations)[:, 3] == pytest.approx(-40, rel=0.03)
     agent.observe(log.observations[0], [1.0], -20.0, log.observations[1], False)
     assert (agent.predict(log.observations)[0] == 1).all()
+
+
+SHARED_OUTPUTS = {
+    "custom": Custom(lambda theta, obs: theta[:5] + theta[5] * obs[0], np.zeros(6)),
+    "action input": MLP((3,), action_input=True, output_scale=0.1),
+    "tanh output": MLP((3,), tanh_output=True),
+}
+
+
+@pytest.mark.parametrize("make", [QLearning, FittedQ])
+@pytest.mark.parametrize("model", SHARED_OUTPUTS.values(), ids=SHARED_OUTPUTS)
+def test_any_model_keeps_to_the_logged_actions(make, model):
+    log, agent = log_of(LINE, [-1.0, 1.0], 400), make(LINE, GRID, gamma=0.5, model=model, seed=0)
+    agent.observe([0.0], [2.0], -5.0, [0.0], False)
+    agent.fit(log)
+    states = log.observations[:20]
+    for source in (agent, copy.deepcopy(agent), policy := agent.greedy_policy()):
+        assert (abs(source.predict(states)[0]) == 1).all()
+        values = source.q_values(states)
+        assert (values[:, ::2].max(axis=1) < values[:, 1::2].max(axis=1)).all()
+    assert all(abs(policy(state)) == 1 for state in states)
+    assert policy(states[0], mask=[0, 0, 1, 0, 0]) == 0
+
+
+def test_an_unlogged_action_is_chosen_once_it_has_proved_better():
+    agent = QLearning(LINE, GRID, gamma=0.0, model=SHARED_OUTPUTS["custom"], seed=0)
+    agent.fit(log_of(LINE, [1.0], 400))
+    for _ in range(50):
+        agent.observe([0.0], [0.0], -3.0, [0.0], False)
+    assert agent.greedy_policy()([0.0]) == 0

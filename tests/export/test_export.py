@@ -261,3 +261,9 @@ def test_c_normalizes_as_the_training_env_did(tmp_path):
     policy.notes["normalization"] = {"parts": [part], "is_last": True}
     values = run_c(policy, tmp_path, np.array([[9.0, 0.0]]), np.zeros(1), np.zeros((1, 3)))[2]
     assert values[0] == pytest.approx(policy.q_values([3.0, 0.5]))
+
+
+def test_exports_rank_unlogged_actions_last(tmp_path):
+    policy = random_policy(models.MLP((3,), action_input=True), action_space=spaces.Discrete(4))
+    policy._unlogged = [0, 3]
+    assert_exports_match(policy, tmp_path, 300)

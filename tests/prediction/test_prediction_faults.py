@@ -143,3 +143,22 @@ def test_a_mistaken_policy_is_refused(policy, message):
     data = Transitions([0, 1], [0, 1], [1.0, 1.0], [1, 2], [False, False])
     with pytest.raises(ValueError, match=message):
         QFunction(Discrete(3), Discrete(2)).fit(data, policy)
+
+
+@pytest.mark.parametrize("base", [LSTD, ResidualGradient, QFunction])
+def test_a_subclass_keeps_an_argument_of_its_own(base, tmp_path):
+    class Shifted(base, kind=f"shifted-{base.__name__}"):
+        def __init__(self, shift=1.0, **arguments):
+            super().__init__(**arguments)
+            self.shift = shift
+
+    actions = {"action_space": Discrete(2)} if base is QFunction else {}
+    estimator = Shifted(4.0, observation_space=PLANE, **actions)
+    estimator.save(tmp_path / "saved.npz")
+    assert copy.deepcopy(estimator).shift == load(tmp_path / "saved.npz").shift == 4.0
+    assert estimator._added_attributes() == {"shift": 4.0}
+
+
+def test_assigning_to_a_setting_is_refused():
+    with pytest.raises(AttributeError, match="lam cannot change"):
+        TD(PLANE).lam = 0.5

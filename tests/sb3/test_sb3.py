@@ -309,3 +309,10 @@ def test_the_policy_predicts_as_the_model_does():
     assert (
         policy.predict(rows, deterministic=True)[0].tolist() == actions and len(set(actions)) == 2
     )
+
+
+def test_assigning_a_discount_is_refused():
+    model = sb3.QLearning("MlpPolicy", "CartPole-v1", gamma=0.9)
+    with pytest.raises(AttributeError, match="gamma cannot change"):
+        model.gamma = 0.5
+    assert model.gamma == 0.9
