@@ -32,10 +32,13 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         if name.endswith("model.moments"):  # no reading was set apart as a stray
             arrays[name] = np.pad(arrays[name], [(0, 6), (0, 0)])
     if header["kind"] == "policy":
-        return header, arrays
+        arrays["bounds"], arrays["unlogged"] = np.zeros(0), np.zeros(0, np.int64)
+        return header, arrays | {"masks_seen": np.array(False)}
     arguments, is_agent = header["arguments"], "draw" in arrays
     if is_agent:
         arguments["exploration"] = None
+        arrays["unlogged.actions"] = arrays["unlogged.visits"] = np.zeros(0, np.int64)
+        arrays["unlogged.has_log"] = np.array(False)
     if "shuffle" in arguments:
         arguments["avoid_unlogged"] = arguments["shuffle"]
     if "learner.rule.root" in arrays:
@@ -111,6 +114,7 @@ def _upgrade_store(arrays: Arrays, episodes: "_Episodes", *, is_fitted_q: bool) 
     arrays[prefix + "next_masks"] = arrays.pop(prefix + "next_choices")
     arrays[prefix + "logged"] = arrays[prefix + "truncated"]
     arrays["learner.solved_at"] = arrays["learner.steps"]
+    arrays["learner.solution.bounds"] = np.zeros(0)
     if not is_fitted_q:
         return
     ends = arrays[prefix + "terminated"] | arrays[prefix + "truncated"]
