@@ -11,3 +11,13 @@ LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual reading
 # A reward counts as at most this many times the largest that is believed. Learning gets over a
 # glitch of that size, and a real prize or penalty still stands out.
 WILD_REWARD = 100.0
+
+# After the warm-up, each step learns this many rows until none is held. A model of p parameters
+# that is small enough learns WORK / p² rows, which take well under a millisecond.
+CATCH_UP_ROWS, CATCH_UP_WORK = 3, 250_000
+
+# Sensors of pure noise.
+NOISE_ROWS, NOISE_ROWS_EACH = 200, 25  # needed to judge: in all, and for an action or three inputs
+FRESH_ERRORS = 4.0  # a fresh sensor's autocorrelation is within this many standard errors of 0
+NOISE_LEVEL = 0.01  # the chance that noise is taken to have an effect
+NOISE_WEIGHT = 0.1  # of such a sensor in the model. Not 0, since an effect may show later

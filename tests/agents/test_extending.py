@@ -177,22 +177,26 @@ def test_a_rules_arrays_behave_as_in_numpy_and_follow_the_units(tmp_path):
     assert agent.features(1).tolist() == [0, 1] and agent.q_std(0).tolist() == [8 * 2] * 3
 
 
-def test_a_failure_at_the_end_of_the_warm_up_loses_no_rows():
+def test_a_failure_while_the_warm_up_is_learned_loses_no_rows():
     class Flaky(Counting):
         def update(self, transition):
             super().update(transition)
-            assert not (fails and self.count == 10)
+            assert not (fails and self.count == fails)
 
     agent = type("Flaker", (SLSTDQ,), {"rule": Flaky})(BOX, THREE, warmup=30, seed=0)
-    steps, fails = trajectory(agent, 30, 0), False
-    follow(agent, steps[:-1])
-    before, fails = state(agent), True
+    steps, fails = trajectory(agent, 50, 0), False
+    follow(agent, steps[:29])
+    before, fails = state(agent), 2
     with pytest.raises(AssertionError):
-        agent.observe(*steps[-1])
+        agent.observe(*steps[29])
     assert state(agent) == before
+    fails = 20
+    with pytest.raises(AssertionError):
+        follow(agent, steps[29:])
+    assert agent.update_rule.count == 19 and agent.steps > 30
     fails = False
-    agent.observe(*steps[-1])
-    assert agent.update_rule.count == 30
+    follow(agent, steps[agent.steps :])
+    assert agent.update_rule.count == 50
 
 
 def test_a_rule_from_a_mixin_is_saved_under_its_own_kind():

@@ -7,8 +7,10 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformReward
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import follow, trajectory
 
 from slstd_agents import KTDQ, SLSTDQ, NeuralLSTD, QLearning, Transitions, evaluate, load, presets
+from slstd_agents.defaults import scaling
 from slstd_agents.harness.balancing import balance, random_episodes
 from slstd_agents.models import MLP, Custom, Linear, Nystroem, Raw
 
@@ -195,3 +197,27 @@ def test_a_users_exact_model_learns_the_exact_values(kind, model, unit):
         agent.observe([state], action, unit * rewards[state, action], [following[action]], False)
         state = following[action]
     np.testing.assert_allclose(agent.q_values([[0], [1]]) / unit, exact, atol=0.05)
+
+
+@every_agent
+def test_no_step_learns_more_than_a_few_of_the_warm_ups_rows(kind):
+    agent, updates = kind(box(2), spaces.Discrete(5), seed=0), [0]
+    for step in trajectory(agent, 460, seed=0):
+        agent.observe(*step)
+        updates.append(agent.diagnostics["updates"])
+    assert np.diff(updates).max() == 3 and updates[-1] == 460
+
+
+@every_agent
+def test_held_rows_count_in_values_and_in_saved_files(kind, monkeypatch, tmp_path):
+    read, unread, resumed = (kind(box(2), TWO, seed=0, warmup=60) for _ in range(3))
+    monkeypatch.setattr(scaling, "CATCH_UP_ROWS", 60)
+    at_once, steps = kind(box(2), TWO, seed=0, warmup=60), trajectory(read, 100, seed=0)
+    monkeypatch.undo()
+    for part in (steps[:59], steps[59:60], steps[60:61], steps[61:64], steps[64:]):
+        assert follow(read, part) == follow(unread, part) == follow(resumed, part)
+        follow(at_once, part)
+        resumed.save(tmp_path / "agent.npz")
+        resumed = load(tmp_path / "agent.npz")
+        assert read.q_values([0, 1]).tolist() == at_once.q_values([0, 1]).tolist()
+    assert read.theta.tolist() == unread.theta.tolist() == resumed.theta.tolist()

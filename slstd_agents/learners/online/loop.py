@@ -33,10 +33,11 @@ class LoopState(NamedTuple):
     trace: Floats  # the estimator's, to be cleared when an episode begins
     latest_values: Floats  # by the average, at the latest state
     returns: Floats  # the lowest and the highest that the rewards so far allow
-    next_values: Floats  # scratch for keeping targets within `returns`
+    bounds_targets: bool  # whether next values are held within `returns`
     moments: Floats  # of the observations, for the model's scaling
     features: Floats
     next_features: Floats
+    next_values: Floats
     all_actions: Floats
 
 
@@ -53,10 +54,11 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
         trace=np.zeros(0),
         latest_values=np.zeros(0),
         returns=np.zeros(2),
-        next_values=np.zeros(0),
+        bounds_targets=False,
         moments=np.zeros((0, 0)),
         features=np.zeros_like(function.encoded),
         next_features=np.zeros_like(function.encoded),
+        next_values=np.zeros(function.actions),
         all_actions=np.ones(function.actions),
     )
 
@@ -99,7 +101,7 @@ def _encode(
     next_mask = batch.next_masks[row] if len(batch.next_masks) else loop.all_actions
     if not terminated:
         model.encode(batch.next_observations[row], loop.next_features)
-        if len(loop.next_values):
+        if loop.bounds_targets:
             model.action_values(theta, loop.next_features, loop.next_values)
             best = best_value(loop.next_values, next_mask)
             bounded = _within_returns(loop, best)

@@ -1,0 +1,220 @@
+"""Feeds rows to the compiled loop, and does between them what is rare enough to run in Python.
+
+That is units of reward, the rule's upkeep, rescaling the inputs, fading the gap and restarts.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from slstd_agents.arrays import Flags, Floats
+from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.learner import try_user_function
+from slstd_agents.learners.online.loop import (
+    AGE,
+    COUNTS,
+    RESTARTS,
+    UPDATES,
+    learn_rows,
+    plain_loop,
+)
+from slstd_agents.learners.online.python_rules import python_estimator
+from slstd_agents.learners.online.rule import UpdateRule
+from slstd_agents.learners.online.traces import Traces
+from slstd_agents.learners.unlogged import rank_outputs_last
+from slstd_agents.models.units import ValueUnits, largest_reward, rescale
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+
+
+class Updater:
+    """Applies a rule to each row as it comes. Its model must have been calibrated.
+
+    Args:
+        wild_reward: A reward counts as at most this many times the largest that is believed.
+    """
+
+    def __init__(
+        self,
+        rule: UpdateRule,
+        *,
+        optimistic: bool,
+        action_gap: float,
+        restart: bool,
+        wild_reward: float,
+    ) -> None:
+        function, settings = rule.function, rule.settings
+        self.rule, self.function = rule, function
+        # Units can change only where some parameters scale the values.
+        self.scales_rewards = settings.scale_rewards and function.head_rows > 0
+        self._largest_reward = 0.0 if self.scales_rewards else np.inf
+        self._wild_reward, self._doubted_reward = wild_reward, 0.0
+        self.gap_fades = False
+        self._estimator, self.callback = rule.estimator, None
+        if self._estimator is None or not rule.is_compiled():
+            bridge = python_estimator(
+                partial(rule.run_users, rule.update), rule.theta, function, rule.gamma
+            )
+            self._estimator, self.callback = bridge
+        trace = getattr(rule, "trace", np.zeros(0))
+        self.traces = Traces(trace) if trace.size else None
+        self.loop = plain_loop(function, rule.theta, rule.gamma)._replace(
+            units=ValueUnits(
+                offset=tuned.OPTIMISM if optimistic and self.scales_rewards else 0.0,
+                action_gap=action_gap if rule.gamma else 0.0,
+            ),
+            average_steps=settings.average_steps,
+            average_share=settings.average_share,
+            trace=trace.reshape(-1),
+            latest_values=np.zeros(function.actions * (restart and self.scales_rewards)),
+            moments=function.scaler.moments if function.scaler.adaptive else np.zeros((0, 0)),
+        )
+        self.steps = 0
+        self._learn_rows: Callable[..., int] | None = None
+
+    def learn(self, batch: Batch) -> None:
+        rewards = batch.rewards
+        if len(rewards) == 1 and abs(rewards.item()) <= self._largest_reward:
+            self._update(batch)
+            return
+        start = 0
+        while start < len(rewards):
+            start += self._learn_some(batch.rows(slice(start, None)) if start else batch)
+
+    def expect_rewards(self, rewards: Floats) -> None:
+        """In rows that are all at hand, a size that recurs is believed the first time."""
+        if len(rewards) > 1:
+            second = np.partition(np.abs(rewards), -2)[-2]
+            self._doubted_reward = max(self._doubted_reward, float(second))
+
+    def calibrate(self, rewards: Floats) -> None:
+        """Take the first unit of reward from the warm-up."""
+        self.expect_rewards(rewards)
+        believed = rewards[np.abs(rewards) <= self._most_believed()]
+        if (largest := largest_reward(believed)) > self._largest_reward:
+            self._rescale(largest)
+
+    def set_units(self, **changes: float) -> None:
+        self.loop = self.loop._replace(units=self.loop.units._replace(**changes))
+
+    def bound_targets(self, is_on: bool) -> None:
+        self.loop = self.loop._replace(bounds_targets=is_on)
+
+    def drop_action_gap(self) -> None:
+        if self.loop.counts[UPDATES]:  # θ holds the gap, and needs time to unlearn it
+            self.gap_fades = True
+        else:
+            self.set_units(action_gap=0.0)
+
+    def rank_last(self, logged: Flags, observations: Floats) -> None:
+        for theta in (self.rule.theta, self.loop.average):
+            rank_outputs_last(self.function, theta, logged, observations)
+
+    def _learn_some(self, batch: Batch) -> int:
+        """Learn rows up to the next event that Python must handle. Returns how many."""
+        due = self.rule.upkeep_steps - self.steps % self.rule.upkeep_steps
+        count = min(due, self.function.rows_between_returns(10 * self.function.size**2))
+        sizes = np.abs(batch.rewards[:count])
+        if sizes[0] > self._largest_reward:
+            try_user_function(self.function, self.rule.theta, batch.rows(slice(1)))
+            if sizes[0] > (most := self._most_believed()):
+                self._doubted_reward = float(sizes[0])
+                self._rescale(most)
+                first = batch.rows(slice(1))
+                self._update(first._replace(rewards=np.copysign(most, first.rewards)))
+                return 1
+            self._rescale(float(sizes[0]))
+        larger = np.flatnonzero(sizes > self._largest_reward)
+        batch = batch.rows(slice(larger[0] if len(larger) else count))
+        if self.traces is not None:
+            batch = batch.rows(slice(self.traces.rows_without_swap(batch)))
+        self._update(batch)
+        return len(batch.rewards)
+
+    def _most_believed(self) -> float:
+        """A reward that dwarfs all others is cut down to this size. If it recurs, it is real."""
+        known = max(self._largest_reward, self._doubted_reward)
+        return self._wild_reward * known if known else np.inf
+
+    def _update(self, batch: Batch) -> None:
+        model, traces = self.function.compiled, self.traces
+        if self._learn_rows is None:
+            self._learn_rows = learn_rows.entry(self._estimator, model, self.loop, batch)
+        if traces is not None:
+            traces.enter(batch.episodes.item(0))
+        learned = self._learn_rows(self._estimator, model, self.loop, batch)
+        self.steps += learned
+        if learned < len(batch.rewards):
+            self._raise_failure()
+        if traces is not None:
+            traces.leave(batch)
+        if self.steps % self.rule.upkeep_steps == 0:
+            self.rule.upkeep(int(self.loop.counts[AGE]))
+            if self.function.scaler.adaptive:
+                self.function.scaler.refresh()
+            if len(self.loop.latest_values):
+                self._restart_if_runaway()
+            if self.gap_fades and (gap := self.loop.units.action_gap):
+                self.set_units(action_gap=max(gap - tuned.GAP_FADE * self.rule.upkeep_steps, 0.0))
+
+    def _raise_failure(self) -> None:
+        self.function.raise_callback_error()
+        if self.callback is not None:
+            self.callback.raise_pending()
+        raise FloatingPointError(
+            f"learning has diverged: step {self.steps + 1:,} would not be finite, so it was "
+            "not applied. Try a smaller learning rate or prior."
+        )
+
+    def _restart_if_runaway(self) -> None:
+        """Learning off policy can diverge, and does not come back by itself."""
+        loop = self.loop
+        horizon = 1 + (1 / (1 - loop.gamma) if loop.gamma < 1 else self.steps)
+        if abs(loop.latest_values.max()) > tuned.RUNAWAY * horizon:
+            self.rule.restart()
+            loop.average[:] = self.rule.theta
+            loop.counts[RESTARTS] += 1
+            loop.counts[AGE] = 0
+
+    def _rescale(self, scale: float) -> None:
+        old = self._largest_reward or scale  # until the first reward the values have no units
+        for theta in (self.rule.theta, self.loop.average):
+            rescale(self.function, theta, old, scale)
+        self.set_units(reward_scale=scale, offset=self.loop.units.offset * (old / scale))
+        self._largest_reward = scale
+        self.rule.run_users(self.rule.rescale, old / scale)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "steps": self.steps,
+            "largest_reward": self._largest_reward if self.scales_rewards else 0.0,
+            "doubted_reward": self._doubted_reward,
+            "untried": np.flatnonzero(~self.loop.tried),
+            "offset": self.loop.units.offset,
+            "gap": self.loop.units.action_gap,
+            "average": self.loop.average,
+            "returns": self.loop.returns,
+            **{name: self.loop.counts[place] for place, name in enumerate(COUNTS)},
+            **nested("rule", self.rule.snapshot()),
+            **nested("traces", {} if self.traces is None else self.traces.snapshot()),
+            **nested("model", self.function.snapshot()),
+        }
+
+    def restore(self, saved: SavedArrays) -> None:
+        self.function.restore(saved.within("model"))
+        self.rule.restore(saved.within("rule"))
+        if self.traces is not None:
+            self.traces.restore(saved.within("traces"))
+        self.steps = saved.count("steps")
+        saved.fill({"average": self.loop.average, "returns": self.loop.returns})
+        for place, name in enumerate(COUNTS):
+            self.loop.counts[place] = saved.count(name)
+        self.loop.tried[:] = self.steps > 0
+        self.loop.tried[saved.indices("untried", (None,), 0, self.function.actions - 1)] = False
+        self._doubted_reward = saved.number("doubted_reward", 0)
+        largest = saved.number("largest_reward", 0)
+        if self.scales_rewards:
+            self._largest_reward = largest
+        offset, gap = saved.number("offset"), saved.number("gap", 0, 1)
+        self.set_units(reward_scale=largest or 1.0, offset=offset, action_gap=gap)
