@@ -3,6 +3,7 @@
 FARTHEST_INPUT = 10.0  # spreads from the mean, at which a standardised input is cut off
 WIDEST_RANGE = 10.0  # the most spreads that a sensor's range may span
 EVEN_CENTER_SPREAD = 1.1  # of evenly spread kernel centres, over the data's
+THINNEST_CLOUD = 0.02  # the least variance that such centres keep along any direction
 
 # Stray readings. These are round numbers, chosen so that clean data has next to none.
 STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its range
@@ -19,5 +20,10 @@ CATCH_UP_ROWS, CATCH_UP_WORK = 3, 250_000
 # Sensors of pure noise.
 NOISE_ROWS, NOISE_ROWS_EACH = 200, 25  # needed to judge: in all, and for an action or three inputs
 FRESH_ERRORS = 4.0  # a fresh sensor's autocorrelation is within this many standard errors of 0
-NOISE_LEVEL = 0.01  # the chance that noise is taken to have an effect
-NOISE_WEIGHT = 0.1  # of such a sensor in the model. Not 0, since an effect may show later
+# The chance that noise is taken to have an effect: in the warm-up, and at each later test, when
+# that would cost what has been learned.
+FIRST_NOISE_LEVEL, LATER_NOISE_LEVEL = 0.01, 1e-7
+NOISE_EVIDENCE_KEPT = 0.99  # from one test to the next, so that rare effects add up
+NOISE_WEIGHT = 0.03  # of such a sensor in the model
+
+CAUTIOUS_AVERAGE = 0.5  # the share of all steps that is averaged in a log that made values run away

@@ -13,7 +13,7 @@ from slstd_agents.arrays import Floats
 from slstd_agents.compiled.kernels import Kernel
 from slstd_agents.defaults import Family, fitted_q
 from slstd_agents.defaults import scaling as tuned
-from slstd_agents.models.centers import even_normal, far_apart
+from slstd_agents.models.centers import correlated, even_normal, far_apart
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape, radial_features
 from slstd_agents.models.scaling import Scaler
 from slstd_agents.settings import Component, setting
@@ -41,6 +41,9 @@ class Basis(Component, ABC):
         rng: np.random.Generator,
     ) -> None:
         """Lay the features out over these observations, to which `scaler` has been fitted."""
+
+    def align(self, compiled: CompiledLinear, scaler: Scaler, observations: Floats) -> None:
+        """After `place`, follow the sensors' correlations, which are known to last."""
 
     def precision(self, compiled: CompiledLinear) -> Floats:
         """The inverse of the prior covariance of one action's weights, up to a factor."""
@@ -246,10 +249,22 @@ class Nystroem(Basis):
             continuous = np.isnan(scaler.map.level)
             cloud = even_normal(int(continuous.sum()), self.count, rng)
             # A sensor that has not moved yet gets a smaller part of the cloud's spread.
-            spread = np.where(scaler.map.gain, scaler.share, scaler.size**-0.5)
+            spread = np.where(
+                scaler.map.gain,
+                scaler.map.bound / tuned.FARTHEST_INPUT,
+                scaler.weights * scaler.size**-0.5,
+            )
             compiled.matrix[continuous] = (
                 tuned.EVEN_CENTER_SPREAD * spread[continuous, None] * cloud
             )
+
+    def align(self, compiled: CompiledLinear, scaler: Scaler, observations: Floats) -> None:
+        points = scaler.transform(observations)
+        sensors = np.isnan(scaler.map.level) & (np.ptp(points, axis=0) > 0)
+        if self.centers == "even" and 1 < sensors.sum() < self.count:
+            spread = scaler.map.bound[sensors, None]
+            cloud = correlated(compiled.matrix[sensors] / spread, points[:, sensors])
+            compiled.matrix[sensors] = spread * cloud
 
     def precision(self, compiled: CompiledLinear) -> Floats:
         precision, gram = super().precision(compiled), np.empty((self.count, self.count))

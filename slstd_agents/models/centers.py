@@ -7,9 +7,10 @@ from statistics import NormalDist
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, Integers
+from slstd_agents.arrays import Floats, Integers, one_blas_thread
 from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel
+from slstd_agents.defaults import scaling as tuned
 
 
 def even_normal(size: int, count: int, rng: np.random.Generator) -> Floats:
@@ -18,6 +19,13 @@ def even_normal(size: int, count: int, rng: np.random.Generator) -> Floats:
     steps = np.sqrt(list(itertools.islice(primes, size)))
     ranks = ((np.outer(steps, np.arange(count)) + rng.random((size, 1))) % 1).argsort().argsort()
     return np.array([NormalDist().inv_cdf((k + 0.5) / count) for k in range(count)])[ranks]
+
+
+def correlated(cloud: Floats, points: Floats) -> Floats:
+    """A size × count cloud, given the correlations of these rows."""
+    with one_blas_thread():
+        variances, axes = np.linalg.eigh(np.corrcoef(points.T))
+        return axes * np.sqrt(np.maximum(variances, tuned.THINNEST_CLOUD)) @ axes.T @ cloud
 
 
 def far_apart(points: Floats, draws: Floats) -> Integers:

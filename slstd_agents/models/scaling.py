@@ -75,6 +75,7 @@ class Scaler:
         level = np.where(self._expanded[column], observations.low[column] + place, np.nan)
         bound = np.full(self.size, limits.MAGNITUDE)
         self.map = InputMap(column, level, np.zeros(self.size), np.ones(self.size), bound)
+        self.weights = np.ones(self.size)  # of the standardised inputs
         self.moments = np.zeros((moments.ROWS, observations.size))
         bounded = np.isfinite(self._high - self._low).all()
         self.adaptive = mode == "standard" or (mode == "range" and not bounded)
@@ -88,7 +89,7 @@ class Scaler:
 
     @property
     def share(self) -> float:
-        """The standard deviation of one standardised input."""
+        """The standard deviation of one standardised input, while all weigh the same."""
         return float(self.map.bound[0]) / tuned.FARTHEST_INPUT
 
     def fit(self, observations: Floats) -> None:
@@ -110,8 +111,8 @@ class Scaler:
         spread = np.where(self._expanded, np.sqrt(0.5), np.where(varies, spread, np.inf))
         share = 1 / np.sqrt(max(int(np.sum(varies | self._expanded)), 1))
         self.map.center[:] = np.where(self._expanded, 0.0, mean)[self.map.column]
-        self.map.gain[:] = (share / spread)[self.map.column]
-        self.map.bound[:] = tuned.FARTHEST_INPUT * share
+        self.map.gain[:] = (share / spread)[self.map.column] * self.weights
+        self.map.bound[:] = tuned.FARTHEST_INPUT * share * self.weights
 
     def transform(self, observations: Floats) -> Floats:
         out = np.empty((len(observations), self.size))

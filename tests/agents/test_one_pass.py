@@ -221,3 +221,54 @@ def test_held_rows_count_in_values_and_in_saved_files(kind, monkeypatch, tmp_pat
         resumed = load(tmp_path / "agent.npz")
         assert read.q_values([0, 1]).tolist() == at_once.q_values([0, 1]).tolist()
     assert read.theta.tolist() == unread.theta.tolist() == resumed.theta.tolist()
+
+
+def cued_steps(count, pays):
+    """One sensor drifts, and three are drawn afresh at each step."""
+    rng = np.random.default_rng(0)
+    seen, actions = rng.uniform(-1, 1, (count + 1, 4)), rng.integers(2, size=count)
+    for step in range(count):
+        seen[step + 1, 0] = 0.9 * seen[step, 0] + 0.4 * seen[step + 1, 0]
+    rewards = [(2 * actions[step] - 1) * pays(step, seen[step]) for step in range(count)]
+    return list(zip(seen, actions, rewards, seen[1:], [False] * count, strict=False))
+
+
+@pytest.mark.parametrize("kind", [SLSTDQ, KTDQ])
+def test_sensors_of_pure_noise_hardly_move_the_best_actions_lead(kind, tmp_path):
+    agent, steps = kind(box(4), TWO, gamma=0.5, seed=0), cued_steps(1_500, lambda _, x: x[0] ** 2)
+    follow(agent, steps[:730])
+    agent.save(tmp_path / "agent.npz")
+    twin = load(tmp_path / "agent.npz")
+    assert follow(agent, steps[730:]) == follow(twin, steps[730:])
+    assert agent.theta.tolist() == twin.theta.tolist()
+    values = agent.q_values([[0.5, *step[0][1:]] for step in steps[:50]])
+    assert np.diff(values).std() < 0.025
+    assert np.diff(values).mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("start", [0, 700], ids=["at once", "after the warm-up"])
+@pytest.mark.parametrize(
+    "cue",
+    [lambda x: x[1], lambda x: abs(x[1]) - 0.5, lambda x: x[1] * x[2], lambda x: x[0] * x[1]],
+    ids=["linear", "even", "two cues", "with the state"],
+)
+def test_a_fresh_sensor_that_decides_the_reward_counts(cue, start):
+    agent = SLSTDQ(box(4), TWO, gamma=0.5, seed=0)
+    steps = cued_steps(4_000, lambda step, x: (step >= start) * cue(x))
+    follow(agent, steps)
+    seen = [step[0] for step in steps[:300]]
+    assert np.mean(agent.predict(seen)[0] == [cue(x) > 0 for x in seen]) > 0.88
+
+
+def test_a_log_of_random_play_balances_cartpole():
+    env = gym.make("CartPole-v1")
+    logs = [Transitions.collect(env, steps=30_000, seed=seed) for seed in range(3)]
+    scores = [evaluate(for_env(SLSTDQ, env).fit(log), env, episodes=3, seed=0).mean for log in logs]
+    assert np.median(scores) == 500
+
+
+def test_a_log_of_random_play_leaves_a_good_policy_good():
+    env = gym.make("CartPole-v1")
+    agent = for_env(SLSTDQ, env).learn(env, 15_000)
+    agent.fit(Transitions.collect(env, steps=10_000, seed=0))
+    assert evaluate(agent, env, episodes=5, seed=0).mean == 500

@@ -54,6 +54,7 @@ class OnePassLearner(Learner):
         self._control = settings if isinstance(settings, ControlSettings) else _NoControl()
         self._updater = Updater(
             rule,
+            seed,
             optimistic=self._control.optimistic,
             action_gap=self._control.action_gap,
             restart=self._control.restart,
@@ -102,14 +103,9 @@ class OnePassLearner(Learner):
         self.loop.tried[batch.actions] = True
         self._held.hold(batch)
 
-    def _end_warmup(self) -> None:
-        rows = self._held.rows()
+    def _end_warmup(self, sample: Batch | None = None) -> None:
         self._is_warming_up, self._preview = False, None
-        if self.function.needs_data:
-            seen = np.vstack([rows.observations, rows.next_observations])
-            self.function.calibrate(seen, np.random.default_rng(self.seed))
-        self.rule.calibrate(rows)
-        self._updater.calibrate(rows.rewards)
+        self._updater.calibrate(self._held.rows(), sample)
 
     def _catch_up(self, batch: Batch, most: int) -> None:
         """Learn up to `most` rows, the held ones first, and hold the rest."""
@@ -151,9 +147,8 @@ class OnePassLearner(Learner):
             # A restart threw away all that was known. Bounds prevent that, but cut off every
             # target that overshoots by chance, so they are the second choice.
             rewind()
-            updater.bound_targets(True)
-            self._take_log(batch, logged, stop_at_restart=False)
-            updater.bound_targets(False)
+            with updater.cautious():
+                self._take_log(batch, logged, stop_at_restart=False)
         if not self._is_warming_up:
             updater.rank_last(logged, batch.observations)
 
@@ -165,7 +160,8 @@ class OnePassLearner(Learner):
             self._hold(without_unlogged(log.rows(slice(start)), logged))
             if self._steps < self.warmup_steps:
                 return True
-            self._end_warmup()
+            is_sample = self._control.shuffle and len(log.rewards) >= self.warmup_steps
+            self._end_warmup(log.rows(slice(_PART_ROWS)) if is_sample else None)
         self._learn_held(self._held.count)
         for first in range(start, len(log.rewards), _PART_ROWS):
             if stop_at_restart and self.loop.counts[RESTARTS] > restarts:

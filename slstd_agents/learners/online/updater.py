@@ -3,13 +3,15 @@
 That is units of reward, the rule's upkeep, rescaling the inputs, fading the gap and restarts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import one_pass as tuned
+from slstd_agents.defaults.scaling import CAUTIOUS_AVERAGE
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.learner import try_user_function
 from slstd_agents.learners.online.loop import (
@@ -20,16 +22,18 @@ from slstd_agents.learners.online.loop import (
     learn_rows,
     plain_loop,
 )
+from slstd_agents.learners.online.noise import NoiseFilter
 from slstd_agents.learners.online.python_rules import python_estimator
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.learners.online.traces import Traces
 from slstd_agents.learners.unlogged import rank_outputs_last
+from slstd_agents.models.linear import LinearFunction
 from slstd_agents.models.units import ValueUnits, largest_reward, rescale
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 
 
 class Updater:
-    """Applies a rule to each row as it comes. Its model must have been calibrated.
+    """Applies a rule to each row as it comes. If the rule needs data, `calibrate` comes first.
 
     Args:
         wild_reward: A reward counts as at most this many times the largest that is believed.
@@ -38,6 +42,7 @@ class Updater:
     def __init__(
         self,
         rule: UpdateRule,
+        seed: int,
         *,
         optimistic: bool,
         action_gap: float,
@@ -45,7 +50,8 @@ class Updater:
         wild_reward: float,
     ) -> None:
         function, settings = rule.function, rule.settings
-        self.rule, self.function = rule, function
+        self.rule, self.function, self._seed = rule, function, seed
+        self._noise = NoiseFilter(function)
         # Units can change only where some parameters scale the values.
         self.scales_rewards = settings.scale_rewards and function.head_rows > 0
         self._largest_reward = 0.0 if self.scales_rewards else np.inf
@@ -88,18 +94,41 @@ class Updater:
             second = np.partition(np.abs(rewards), -2)[-2]
             self._doubted_reward = max(self._doubted_reward, float(second))
 
-    def calibrate(self, rewards: Floats) -> None:
-        """Take the first unit of reward from the warm-up."""
+    def calibrate(self, rows: Batch, sample: Batch | None) -> None:
+        """Fit the model and the units to the warm-up's rows, and to a log's `sample` if any."""
+        self._noise.calibrate(rows)
+        self._fit_model(rows, sample)
+        rewards = rows.rewards
         self.expect_rewards(rewards)
         believed = rewards[np.abs(rewards) <= self._most_believed()]
         if (largest := largest_reward(believed)) > self._largest_reward:
             self._rescale(largest)
 
+    def _fit_model(self, rows: Batch, sample: Batch | None = None) -> None:
+        function = self.function
+        if function.needs_data:
+            seen = np.vstack([rows.observations, rows.next_observations])
+            function.calibrate(seen, np.random.default_rng(self._seed))
+            if sample is not None and isinstance(function, LinearFunction):
+                # Online, the correlations change with the policy. A log's are all there will be.
+                function.basis.align(function.compiled, function.scaler, sample.observations)
+        self.rule.calibrate(rows)
+
     def set_units(self, **changes: float) -> None:
         self.loop = self.loop._replace(units=self.loop.units._replace(**changes))
 
-    def bound_targets(self, is_on: bool) -> None:
-        self.loop = self.loop._replace(bounds_targets=is_on)
+    @contextmanager
+    def cautious(self) -> Iterator[None]:
+        """Bound the targets and, if there is earlier learning to keep, average over much of it."""
+        usual = self.loop
+        self.loop = usual._replace(bounds_targets=True)
+        if usual.counts[UPDATES] and usual.average_steps > 1:
+            share = max(usual.average_share, CAUTIOUS_AVERAGE)
+            self.loop = self.loop._replace(average_steps=2**62, average_share=share)
+        try:
+            yield
+        finally:
+            self.loop = usual._replace(units=self.loop.units)
 
     def drop_action_gap(self) -> None:
         if self.loop.counts[UPDATES]:  # θ holds the gap, and needs time to unlearn it
@@ -149,7 +178,12 @@ class Updater:
             self._raise_failure()
         if traces is not None:
             traces.leave(batch)
+        if self._noise.is_on:
+            self._noise.recent.hold(batch)
         if self.steps % self.rule.upkeep_steps == 0:
+            if (rows := self._noise.review()) is not None:
+                self._fit_model(rows)  # the features change, so θ starts again
+                self._restart_average()
             self.rule.upkeep(int(self.loop.counts[AGE]))
             if self.function.scaler.adaptive:
                 self.function.scaler.refresh()
@@ -173,9 +207,12 @@ class Updater:
         horizon = 1 + (1 / (1 - loop.gamma) if loop.gamma < 1 else self.steps)
         if abs(loop.latest_values.max()) > tuned.RUNAWAY * horizon:
             self.rule.restart()
-            loop.average[:] = self.rule.theta
+            self._restart_average()
             loop.counts[RESTARTS] += 1
-            loop.counts[AGE] = 0
+
+    def _restart_average(self) -> None:
+        self.loop.average[:] = self.rule.theta
+        self.loop.counts[AGE] = 0
 
     def _rescale(self, scale: float) -> None:
         old = self._largest_reward or scale  # until the first reward the values have no units
@@ -196,6 +233,7 @@ class Updater:
             "average": self.loop.average,
             "returns": self.loop.returns,
             **{name: self.loop.counts[place] for place, name in enumerate(COUNTS)},
+            **nested("noise", self._noise.snapshot()),
             **nested("rule", self.rule.snapshot()),
             **nested("traces", {} if self.traces is None else self.traces.snapshot()),
             **nested("model", self.function.snapshot()),
@@ -203,6 +241,7 @@ class Updater:
 
     def restore(self, saved: SavedArrays) -> None:
         self.function.restore(saved.within("model"))
+        self._noise.restore(saved.within("noise"))
         self.rule.restore(saved.within("rule"))
         if self.traces is not None:
             self.traces.restore(saved.within("traces"))

@@ -1,4 +1,4 @@
-"""Transitions that wait to be learned: those of the warm-up, and those that come in behind them."""
+"""Transitions that are held for a while, such as the warm-up's and those that come behind them."""
 
 from collections import deque
 
