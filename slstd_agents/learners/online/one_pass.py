@@ -157,7 +157,9 @@ class OnePassLearner(Learner):
         restarts, start = self.loop.counts[RESTARTS], 0
         if self._is_warming_up:
             start = self.warmup_steps - self._steps
-            self._hold(without_unlogged(log.rows(slice(start)), logged))
+            early = without_unlogged(log.rows(slice(start)), logged)
+            try_user_function(self.function, self.rule.theta, early)
+            self._hold(early)
             if self._steps < self.warmup_steps:
                 return True
             is_sample = self._control.shuffle and len(log.rewards) >= self.warmup_steps

@@ -104,10 +104,14 @@ def prior_covariance(
 ) -> Floats:
     if not function.head_rows:
         return settings.prior * np.diag(np.square(units.gains))
-    covariance = settings.hidden_prior * np.eye(function.size)
+    covariance = np.diag(np.full(function.size, settings.hidden_prior))
     # What actions share lets one action's data move the others' values.
     between_actions = np.eye(function.head_rows) + settings.shared_prior
     with one_blas_thread():
         within_action = units.convert(function.head_covariance())
-    covariance[function.head, function.head] = np.kron(between_actions, within_action)
-    return settings.prior * covariance
+    # Their Kronecker product, in place: copies of so large a matrix would hold up a step.
+    shape = 2 * (function.head_rows, function.head_width)
+    blocks = covariance[function.head, function.head].reshape(shape)
+    np.multiply(between_actions[:, None, :, None], within_action[:, None], out=blocks)
+    covariance *= settings.prior
+    return covariance
