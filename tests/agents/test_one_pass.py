@@ -7,8 +7,10 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformReward
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import follow, trajectory
 
 from slstd_agents import KTDQ, SLSTDQ, NeuralLSTD, QLearning, Transitions, evaluate, load, presets
+from slstd_agents.defaults import scaling
 from slstd_agents.harness.balancing import balance, random_episodes
 from slstd_agents.models import MLP, Custom, Linear, Nystroem, Raw
 
@@ -195,3 +197,78 @@ def test_a_users_exact_model_learns_the_exact_values(kind, model, unit):
         agent.observe([state], action, unit * rewards[state, action], [following[action]], False)
         state = following[action]
     np.testing.assert_allclose(agent.q_values([[0], [1]]) / unit, exact, atol=0.05)
+
+
+@every_agent
+def test_no_step_learns_more_than_a_few_of_the_warm_ups_rows(kind):
+    agent, updates = kind(box(2), spaces.Discrete(5), seed=0), [0]
+    for step in trajectory(agent, 460, seed=0):
+        agent.observe(*step)
+        updates.append(agent.diagnostics["updates"])
+    assert np.diff(updates).max() == 3 and updates[-1] == 460
+
+
+@every_agent
+def test_held_rows_count_in_values_and_in_saved_files(kind, monkeypatch, tmp_path):
+    read, unread, resumed = (kind(box(2), TWO, seed=0, warmup=60) for _ in range(3))
+    monkeypatch.setattr(scaling, "CATCH_UP_ROWS", 60)
+    at_once, steps = kind(box(2), TWO, seed=0, warmup=60), trajectory(read, 100, seed=0)
+    monkeypatch.undo()
+    for part in (steps[:59], steps[59:60], steps[60:61], steps[61:64], steps[64:]):
+        assert follow(read, part) == follow(unread, part) == follow(resumed, part)
+        follow(at_once, part)
+        resumed.save(tmp_path / "agent.npz")
+        resumed = load(tmp_path / "agent.npz")
+        assert read.q_values([0, 1]).tolist() == at_once.q_values([0, 1]).tolist()
+    assert read.theta.tolist() == unread.theta.tolist() == resumed.theta.tolist()
+
+
+def cued_steps(count, pays):
+    """One sensor drifts, and three are drawn afresh at each step."""
+    rng = np.random.default_rng(0)
+    seen, actions = rng.uniform(-1, 1, (count + 1, 4)), rng.integers(2, size=count)
+    for step in range(count):
+        seen[step + 1, 0] = 0.9 * seen[step, 0] + 0.4 * seen[step + 1, 0]
+    rewards = [(2 * actions[step] - 1) * pays(step, seen[step]) for step in range(count)]
+    return list(zip(seen, actions, rewards, seen[1:], [False] * count, strict=False))
+
+
+@pytest.mark.parametrize("kind", [SLSTDQ, KTDQ])
+def test_sensors_of_pure_noise_hardly_move_the_best_actions_lead(kind, tmp_path):
+    agent, steps = kind(box(4), TWO, gamma=0.5, seed=0), cued_steps(1_500, lambda _, x: x[0] ** 2)
+    follow(agent, steps[:730])
+    agent.save(tmp_path / "agent.npz")
+    twin = load(tmp_path / "agent.npz")
+    assert follow(agent, steps[730:]) == follow(twin, steps[730:])
+    assert agent.theta.tolist() == twin.theta.tolist()
+    values = agent.q_values([[0.5, *step[0][1:]] for step in steps[:50]])
+    assert np.diff(values).std() < 0.025
+    assert np.diff(values).mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("start", [0, 700], ids=["at once", "after the warm-up"])
+@pytest.mark.parametrize(
+    "cue",
+    [lambda x: x[1], lambda x: abs(x[1]) - 0.5, lambda x: x[1] * x[2], lambda x: x[0] * x[1]],
+    ids=["linear", "even", "two cues", "with the state"],
+)
+def test_a_fresh_sensor_that_decides_the_reward_counts(cue, start):
+    agent = SLSTDQ(box(4), TWO, gamma=0.5, seed=0)
+    steps = cued_steps(4_000, lambda step, x: (step >= start) * cue(x))
+    follow(agent, steps)
+    seen = [step[0] for step in steps[:300]]
+    assert np.mean(agent.predict(seen)[0] == [cue(x) > 0 for x in seen]) > 0.88
+
+
+def test_a_log_of_random_play_balances_cartpole():
+    env = gym.make("CartPole-v1")
+    logs = [Transitions.collect(env, steps=30_000, seed=seed) for seed in range(3)]
+    scores = [evaluate(for_env(SLSTDQ, env).fit(log), env, episodes=3, seed=0).mean for log in logs]
+    assert np.median(scores) == 500
+
+
+def test_a_log_of_random_play_leaves_a_good_policy_good():
+    env = gym.make("CartPole-v1")
+    agent = for_env(SLSTDQ, env).learn(env, 15_000)
+    agent.fit(Transitions.collect(env, steps=10_000, seed=0))
+    assert evaluate(agent, env, episodes=5, seed=0).mean == 500
