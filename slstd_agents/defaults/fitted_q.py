@@ -22,6 +22,10 @@ CONSTANT_PENALTY = 100.0  # so that far from the data, values return to 0
 SURVEY_ITERATIONS = 50
 USUAL_NOISE = 0.002  # the targets' variance over the values'
 MOST_NOISE = 30.0  # the largest factor by which noisy targets raise the ridge
+CLEAR_MISFIT = 0.01  # the share of squared errors, above which the rows of a log are weighted
+REGRET_WEIGHT = 4.0  # of a squared regret beside a squared error, in the weight of a log's row
+LEAST_VARIANCE, MOST_VARIANCE = 0.3, 1e3  # the floor and the cap of their sum, over its median
+CEILING_PASSES = 30  # steps by which one iteration carries the ceilings on values back
 REFINEMENTS = 12  # iterations on every row of a log that was solved on a sample
 
 CENTERS_PER_ROOT_ROW = 3

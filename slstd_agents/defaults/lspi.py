@@ -8,6 +8,7 @@ from typing import Any
 from slstd_agents.defaults import ModelTraits, Sizes, fitted_q
 
 ONLINE_ITERATIONS, NEURAL_ONLINE_ITERATIONS = 4, 2
+REWEIGHTINGS, REWEIGHTING_SHARE = 3, 1 / 6  # on a log: each comes after this share of iterations
 # The lookahead's factor after an iteration that lowers the residual, and after one that does not.
 LOOKAHEAD_GROWTH, LOOKAHEAD_CUT = 1.5, 0.25
 LEAST_DAMPING = 1e-3  # the weight, for each row, of a pull toward a network's last parameters

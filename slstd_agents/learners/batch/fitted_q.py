@@ -12,8 +12,14 @@ from slstd_agents.estimators.averaging import add_to_average
 from slstd_agents.estimators.returns import Backup
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.adaptive_basis import GrowingKernel
+from slstd_agents.learners.batch.cells import Ceilings, reweighted
 from slstd_agents.learners.batch.regression import Regression
-from slstd_agents.learners.batch.replay import ReplayLearner, ReplaySettings, RidgePosterior, Solved
+from slstd_agents.learners.batch.replay import (
+    LinearReplayLearner,
+    ReplaySettings,
+    RidgePosterior,
+    Solved,
+)
 from slstd_agents.learners.batch.store import sample
 from slstd_agents.learners.batch.targets import of_taken, return_bounds
 from slstd_agents.learners.unlogged import logged_actions, rank_last
@@ -35,7 +41,7 @@ class FittedSettings(ReplaySettings):
     averaging: float = setting(0.0, "share of the last policy that later solves keep", 0, 0.99)
 
 
-class FittedLearner(ReplayLearner):
+class FittedLearner(LinearReplayLearner):
     settings: FittedSettings
     online_iterations = tuned.ONLINE_ITERATIONS
     follows_episodes = True
@@ -84,20 +90,27 @@ class FittedLearner(ReplayLearner):
         return Solved(solution, iterations, converged, latest.ravel())
 
     def _converge(self, rows: Batch, rng: np.random.Generator) -> Solved:
-        """The fixed point of one-step targets, with every row counting alike."""
+        """The fixed point of one-step targets, whatever the order of the rows."""
         unit, backup = self._backup(rows, online=False)
-        some, function = sample(rows, _SAMPLE_ROWS, rng), self._full
-        last, limit = Solution(function, function.initial_theta), self.settings.iterations
-        values, noise = np.zeros(len(some.rewards)), 1.0
+        last, limit = Solution(self._full, self._full.initial_theta), self.settings.iterations
+        noise = 1.0
         if self._kernel is not None:
-            last, values, noise = self._survey(some, unit, backup, rng)
+            last = self._survey(sample(rows, _SAMPLE_ROWS, rng), unit, backup, rng)
+            rows, noise = reweighted(rows, last, self.gamma)
+            noise = min(
+                max(noise / tuned.USUAL_NOISE, 1.0), tuned.MOST_NOISE
+            )  # it raises the ridge
+        some = sample(rows, _SAMPLE_ROWS, rng)
         function = self._fitted_basis(last, some, rng)
-        regression = self._regression(function, some, unit, noise=noise)
+        values = np.zeros(len(some.rewards))
+        if self._kernel is not None:
+            values = of_taken(last.function.values(last.theta, some.observations), some)
+        regression = self._log_regression(function, some, unit, noise)
         theta, iterations, converged = _iterate(regression, backup, regression.fit(values), limit)
         one_reward = regression.fit(np.ones(len(values)))
         if some is not rows:
             del regression  # before the next one takes its memory
-            regression = self._regression(function, rows, unit, noise=noise)
+            regression = self._log_regression(function, rows, unit, noise)
             theta, _, converged = _iterate(regression, backup, theta, min(tuned.REFINEMENTS, limit))
         rank_last(theta, backup.candidates > 0, one_reward)
         units = ValueUnits(unit, backup.offset, backup.action_gap)
@@ -112,18 +125,20 @@ class FittedLearner(ReplayLearner):
 
     def _survey(
         self, rows: Batch, unit: float, backup: Backup, rng: np.random.Generator
-    ) -> tuple[Solution, Floats, float]:
-        """A rough solution, its values of the rows, and how much more ridge their noise needs."""
+    ) -> Solution:
+        """A rough solution, which shows the sensors and the rows that matter."""
         blank = Solution(self._full, self._full.initial_theta)
         function = self._fitted_basis(blank, rows, rng)
-        regression, start = self._regression(function, rows, unit), function.initial_theta
+        regression, start = self._log_regression(function, rows, unit), function.initial_theta
         limit = min(tuned.SURVEY_ITERATIONS, self.settings.iterations)
         theta = _iterate(regression, backup, start.reshape(function.actions, -1), limit)[0]
-        values = function.values(theta.ravel(), rows.observations)
-        errors = regression.gradient(theta, backup)[1] / regression.rows
-        noise = errors / (tuned.USUAL_NOISE * values.max(axis=1).var() + 1e-30)
-        taken = of_taken(values, rows)
-        return Solution(function, theta.ravel()), taken, min(max(noise, 1.0), tuned.MOST_NOISE)
+        return Solution(function, theta.ravel(), ValueUnits(unit or 1.0, 0.0, backup.action_gap))
+
+    def _log_regression(
+        self, function: LinearFunction, rows: Batch, unit: float, noise: float = 1.0
+    ) -> Regression:
+        ceilings = Ceilings(function, rows, self.gamma, unit or 1.0) if self._kernel else None
+        return self._regression(function, rows, unit, noise=noise, ceilings=ceilings)
 
     def _regression(
         self,
@@ -133,13 +148,16 @@ class FittedLearner(ReplayLearner):
         *,
         recency: float = 0.0,
         noise: float = 1.0,
+        ceilings: Ceilings | None = None,
     ) -> Regression:
         weights = _ranks(rows) ** recency
         weights *= len(weights) / (weights.sum() or 1.0)
         if len(rows.weights):
             weights *= rows.weights
         ridge, shared = noise * self.settings.ridge, self.settings.shared_prior
-        return Regression(function, rows, weights, ridge=ridge, shared=shared, unit=unit or 1.0)
+        return Regression(
+            function, rows, weights, ridge=ridge, shared=shared, unit=unit or 1.0, ceilings=ceilings
+        )
 
     def _backup(self, rows: Batch, *, online: bool) -> tuple[float, Backup]:
         """The model's unit of reward, which is 0 until there is a reward, and its targets."""
@@ -162,8 +180,6 @@ class FittedLearner(ReplayLearner):
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
         function = cast(LinearFunction, solution.function)
         return RidgePosterior(self._regression(function, rows, 1.0).ridge, function)
-
-    recursive_regression = posterior
 
     def restore(self, saved: SavedArrays) -> None:
         if self._kernel is not None:

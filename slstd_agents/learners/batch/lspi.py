@@ -14,12 +14,20 @@ from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults import lspi as tuned
 from slstd_agents.estimators.action_gap import gap_penalty
-from slstd_agents.estimators.least_squares import SharedRidge, shared_precision, unit_free_penalty
+from slstd_agents.estimators.least_squares import SharedRidge, shared_precision
 from slstd_agents.estimators.lstdq import Design, Features, PolicyProducts, chunks
 from slstd_agents.experience.batch import Batch
-from slstd_agents.learners.batch.replay import ReplayLearner, ReplaySettings, RidgePosterior, Solved
+from slstd_agents.learners.batch.cells import Ceilings, reweighted
+from slstd_agents.learners.batch.regression import prior_penalty
+from slstd_agents.learners.batch.replay import (
+    LinearReplayLearner,
+    ReplaySettings,
+    RidgePosterior,
+    Solved,
+)
 from slstd_agents.learners.batch.targets import arrivals, greedy, of_taken, value_bounds
 from slstd_agents.learners.unlogged import logged_actions, rank_last
+from slstd_agents.models import Nystroem
 from slstd_agents.models.linear import LinearFunction
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits, largest_reward
@@ -32,7 +40,7 @@ class PolicyIterationSettings(ReplaySettings):
     lookahead: float = setting(1e15, "fewest steps that an evaluation looks ahead", 1)
 
 
-class LspiLearner(ReplayLearner):
+class LspiLearner(LinearReplayLearner):
     settings: PolicyIterationSettings
     online_iterations = tuned.ONLINE_ITERATIONS
 
@@ -49,17 +57,37 @@ class LspiLearner(ReplayLearner):
 
     def solve(self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator) -> Solved:
         function = cast(LinearFunction, start.function.calibrated(rows.observations, rng))
-        equation = BellmanEquation(function, rows, self.settings, self.gamma, self.action_gap)
-        theta, limit = np.zeros(equation.design.shape), self.iteration_limit(online)
+        theta, limit = (
+            np.zeros((function.actions, function.head_width)),
+            self.iteration_limit(online),
+        )
+        units, lookahead = ValueUnits(action_gap=self.action_gap), self.settings.lookahead
+        weighted, ceilings, spent = rows, None, 0
+        if not online and isinstance(function.basis, Nystroem):
+            ceilings, part = (
+                Ceilings(function, rows, self.gamma),
+                int(tuned.REWEIGHTING_SHARE * limit),
+            )
+            for _ in range(tuned.REWEIGHTINGS if part else 0):
+                theta, iterations, _ = _iterate(
+                    self._equation(function, weighted, ceilings), theta, part, lookahead
+                )
+                weighted = reweighted(rows, Solution(function, theta.ravel(), units), self.gamma)[0]
+                spent += iterations
+        equation = self._equation(function, weighted, ceilings)
         if online:
             before = start.function.values(start.theta, rows.observations)
             theta = equation.regress(of_taken(before, rows))
-        theta, iterations, converged = _iterate(equation, theta, limit, self.settings.lookahead)
+        theta, iterations, converged = _iterate(equation, theta, limit - spent, lookahead)
         if not equation.logged.all():
             one_reward = equation.regress(np.full(len(rows.rewards), largest_reward(rows.rewards)))
             rank_last(theta, equation.logged, one_reward)
-        units = ValueUnits(action_gap=self.action_gap)
-        return Solved(Solution(function, theta.ravel(), units), iterations, converged)
+        return Solved(Solution(function, theta.ravel(), units), spent + iterations, converged)
+
+    def _equation(
+        self, function: LinearFunction, rows: Batch, ceilings: Ceilings | None
+    ) -> "BellmanEquation":
+        return BellmanEquation(function, rows, self.settings, self.gamma, self.action_gap, ceilings)
 
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
         function = cast(LinearFunction, solution.function)
@@ -67,8 +95,6 @@ class LspiLearner(ReplayLearner):
         penalty = self.settings.ridge * _penalty(function, design)
         ridge = SharedRidge(design.grams, penalty, self.settings.shared_prior)
         return RidgePosterior(ridge, function)
-
-    recursive_regression = posterior
 
 
 class BellmanEquation:
@@ -81,10 +107,11 @@ class BellmanEquation:
         settings: PolicyIterationSettings,
         gamma: float,
         gap: float,
+        ceilings: Ceilings | None,
     ) -> None:
         from scipy.linalg import block_diag
 
-        self._rows, self._gamma, self._gap = rows, gamma, gap
+        self._rows, self._gamma, self._gap, self._ceilings = rows, gamma, gap, ceilings
         design = self.design = _design(function, rows)
         self._next_features = _features(function, arrivals(rows))
         self._next = PolicyProducts(design, self._next_features)
@@ -110,6 +137,9 @@ class BellmanEquation:
         policy, later = self._greedy(self._next_features, theta, masks)
         # An impossible value would feed on itself, so its row is given the bound instead.
         bounded = np.clip(later, *self._bounds)
+        if self._ceilings is not None and self._gamma:
+            targets = rows.rewards + self._gamma * bounded * ~rows.terminated
+            bounded -= self._ceilings.excess(targets) / self._gamma
         impossible = (bounded != later) & ~rows.terminated
         self._changes = self._next.follow(np.where(impossible | rows.terminated, -1, policy))
         self._backup = self._gamma * self._next.matrix
@@ -164,10 +194,8 @@ def _design(function: LinearFunction, rows: Batch) -> Design:
 
 
 def _penalty(function: LinearFunction, design: Design) -> Floats:
-    if not (function.basis.in_user_units and len(design.taken)):
-        return function.head_precision()
     parts = map(design.features, chunks(len(design.taken)))
-    return unit_free_penalty(np.vstack([[part.min(axis=0), part.max(axis=0)] for part in parts]))
+    return prior_penalty(function, parts, function.head_precision())
 
 
 def _features(function: LinearFunction, observations: Floats) -> Features:

@@ -230,5 +230,15 @@ class ReplayLearner(Learner):
             raise ValueError("it has taken steps, but holds no transitions")
 
 
+class LinearReplayLearner(ReplayLearner):
+    """On a linear model the posterior is the regression itself."""
+
+    @abstractmethod
+    def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior: ...
+
+    def recursive_regression(self, solution: Solution, rows: Batch) -> RecursiveRegression:
+        return self.posterior(solution, rows)
+
+
 def _capped(rewards: Floats) -> Floats:
     return RewardCap(rewards).capped(rewards)
