@@ -62,27 +62,24 @@ class LspiLearner(LinearReplayLearner):
             self.iteration_limit(online),
         )
         units, lookahead = ValueUnits(action_gap=self.action_gap), self.settings.lookahead
-        weighted, ceilings, spent = rows, None, 0
+        weighted, ceilings = rows, None
         if not online and isinstance(function.basis, Nystroem):
-            ceilings, part = (
-                Ceilings(function, rows, self.gamma),
-                int(tuned.REWEIGHTING_SHARE * limit),
-            )
+            ceilings = Ceilings(function, rows, self.gamma)
+            part = int(tuned.REWEIGHTING_SHARE * limit)
             for _ in range(tuned.REWEIGHTINGS if part else 0):
-                theta, iterations, _ = _iterate(
+                theta = _iterate(
                     self._equation(function, weighted, ceilings), theta, part, lookahead
-                )
+                )[0]
                 weighted = reweighted(rows, Solution(function, theta.ravel(), units), self.gamma)[0]
-                spent += iterations
         equation = self._equation(function, weighted, ceilings)
         if online:
             before = start.function.values(start.theta, rows.observations)
             theta = equation.regress(of_taken(before, rows))
-        theta, iterations, converged = _iterate(equation, theta, limit - spent, lookahead)
+        theta, iterations, converged = _iterate(equation, theta, limit, lookahead)
         if not equation.logged.all():
             one_reward = equation.regress(np.full(len(rows.rewards), largest_reward(rows.rewards)))
             rank_last(theta, equation.logged, one_reward)
-        return Solved(Solution(function, theta.ravel(), units), spent + iterations, converged)
+        return Solved(Solution(function, theta.ravel(), units), iterations, converged)
 
     def _equation(
         self, function: LinearFunction, rows: Batch, ceilings: Ceilings | None
