@@ -94,7 +94,10 @@ def reweighted(rows: Batch, rough: Solution, gamma: float) -> tuple[Batch, float
         cells = _cells(function, rows.observations)
         others = np.bincount(cells, squares)[cells] - squares  # so that rare outcomes still count
         variances = (others + np.median(squares)) / np.bincount(cells)[cells]
-        variances += tuned.REGRET_WEIGHT * ((1 - rough.units.action_gap) * (best - taken)) ** 2
+        # Errors of one size everywhere are mostly noise, and then so are the regrets.
+        unevenness = max(1 - np.median(variances) / variances.mean(), 0.0)
+        regrets = (1 - rough.units.action_gap) * (best - taken)
+        variances += tuned.REGRET_WEIGHT * (unevenness * regrets) ** 2
         ratios = variances / (np.median(variances) or np.inf) + tuned.LEAST_VARIANCE
         ratios = np.minimum(ratios, tuned.MOST_VARIANCE)
         weights = weights * np.exp(np.log(ratios).mean()) / ratios
