@@ -90,14 +90,15 @@ def reweighted(rows: Batch, rough: Solution, gamma: float) -> tuple[Batch, float
     best = greedy(values, logged_actions(rows, function.actions), rows.next_masks[:0])[1]
     weights, squares = with_fields(rows, function.actions, ["weights"]).weights, errors**2
     # Noise is no reason to weigh rows: the weights would follow it, and bias the values.
-    if _misfit(function, rows, errors) > tuned.CLEAR_MISFIT:
+    # Nor is misfit, unless targets pass it on from state to state.
+    passed_on = gamma * (1 - rows.terminated.mean())
+    if passed_on * _misfit(function, rows, errors) > tuned.CLEAR_MISFIT:
         cells = _cells(function, rows.observations)
         others = np.bincount(cells, squares)[cells] - squares  # so that rare outcomes still count
         variances = (others + np.median(squares)) / np.bincount(cells)[cells]
         # Errors of one size everywhere are mostly noise, and then so are the regrets.
         unevenness = max(1 - np.median(variances) / variances.mean(), 0.0)
-        regrets = (1 - rough.units.action_gap) * (best - taken)
-        variances += tuned.REGRET_WEIGHT * (unevenness * regrets) ** 2
+        variances += tuned.REGRET_WEIGHT * (unevenness * (best - taken)) ** 2
         ratios = variances / (np.median(variances) or np.inf) + tuned.LEAST_VARIANCE
         ratios = np.minimum(ratios, tuned.MOST_VARIANCE)
         weights = weights * np.exp(np.log(ratios).mean()) / ratios

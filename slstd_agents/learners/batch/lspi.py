@@ -70,7 +70,11 @@ class LspiLearner(LinearReplayLearner):
                 theta = _iterate(
                     self._equation(function, weighted, ceilings), theta, part, lookahead
                 )[0]
-                weighted = reweighted(rows, Solution(function, theta.ravel(), units), self.gamma)[0]
+                rough = Solution(function, theta.ravel(), units)
+                weights = reweighted(rows, rough, self.gamma)[0].weights
+                # Their sum is kept: policy iteration needs the whole of its ridge to stay steady.
+                total = rows.weights.sum() or len(weights)
+                weighted = rows._replace(weights=weights * total / weights.sum())
         equation = self._equation(function, weighted, ceilings)
         if online:
             before = start.function.values(start.theta, rows.observations)
