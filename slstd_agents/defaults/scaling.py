@@ -7,6 +7,7 @@ THINNEST_CLOUD = 0.02  # the least variance that such centres keep along any dir
 
 # Stray readings. These are round numbers, chosen so that clean data has next to none.
 STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its range
+WILD_RANGES = 30.0  # and from here on, a model that does not cut its inputs off skips the row
 COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
 LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings
 # A reward counts as at most this many times the largest that is believed. Learning gets over a

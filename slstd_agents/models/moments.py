@@ -26,10 +26,27 @@ class Summary(NamedTuple):
 
 
 @inlined
-def _is_stray(value: float, lowest: float, highest: float) -> bool:
+def _is_beyond(ranges: float, value: float, lowest: float, highest: float) -> bool:
     """A sensor that has not yet moved has no range to judge by."""
-    reach = tuned.STRAY_RANGES * (highest - lowest)
+    reach = ranges * (highest - lowest)
     return reach > 1e-12 * abs(highest) and not lowest - reach <= value <= highest + reach
+
+
+@inlined
+def _is_stray(value: float, lowest: float, highest: float) -> bool:
+    return _is_beyond(tuned.STRAY_RANGES, value, lowest, highest)
+
+
+@jitable
+def is_wild(moments: Floats, obs: Floats) -> bool:
+    """Whether a reading lies very far out, on a sensor that seldom gives strays."""
+    for k in range(len(obs)):
+        if _is_beyond(tuned.WILD_RANGES, obs[k], moments[_LOWEST, k], moments[_HIGHEST, k]):
+            usual, strays = moments[_COUNT, k], moments[_STRAYS + _COUNT, k]
+            are_rare = strays <= max(tuned.COMMON_STRAYS * (usual + strays), tuned.FEW_STRAYS)
+            if are_rare and usual > tuned.FEW_STRAYS and moments[_RUN, k] < tuned.LASTING_SHIFT:
+                return True
+    return False
 
 
 @jitable

@@ -50,7 +50,7 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         # The one-pass learners' share of the regret was a share of the discounted next value.
         arrays["learner.gap"] = arrays["learner.gap"] * arguments["gamma"]
         # No record was kept of the actions tried, and after any step they all counted as tried.
-        arrays["learner.untried"] = np.zeros(0, np.int64)
+        arrays["learner.visits"] = 2**40 * (arrays["learner.steps"] > 0).astype(np.int64).reshape(1)
         arrays["learner.returns"] = np.array([-1e100, 1e100])  # not known
         arrays["learner.doubted_reward"] = np.array(0.0)
         if "learner.rule.units.gains" in arrays:

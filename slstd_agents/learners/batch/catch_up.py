@@ -8,6 +8,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.targets import arrivals, greedy, of_taken, return_bounds
+from slstd_agents.learners.glitches import GlitchFilter
 from slstd_agents.learners.unlogged import logged_actions
 from slstd_agents.models.solution import Solution
 
@@ -34,12 +35,16 @@ class CatchUp:
         self._solved, self._regression, self._gamma = solved, regression, gamma
         self._logged = logged_actions(older, solved.function.actions)
         self._cap = RewardCap(older.rewards)
+        self._without_glitches = GlitchFilter(solved.function, older)
         self._change = np.zeros(len(solved.theta))
         self.solution, self.count = solved, 0
 
     def add(self, rows: Batch) -> None:
         function, theta, units, _ = self._solved
-        rows = rows._replace(rewards=self._cap.add(rows.rewards))
+        self.count += len(rows.rewards)
+        rows = self._without_glitches(rows._replace(rewards=self._cap.add(rows.rewards)))
+        if not len(rows.rewards):
+            return
         for start in range(0, len(rows.rewards), _PART_ROWS):
             part = rows.rows(slice(start, start + _PART_ROWS))
             later = greedy(self._solved.values(arrivals(part)), self._logged, part.next_masks)[1]
@@ -47,7 +52,6 @@ class CatchUp:
             errors = part.rewards + self._gamma * later * ~part.terminated - taken
             errors /= units.reward_scale
             self._regression.absorb(part.observations, part.actions, errors, self._change)
-        self.count += len(rows.rewards)
         theta = theta + self._change
         if function.head_rows == function.actions and not self._logged.all():
             # Actions that had no data keep their place below the others' mean.

@@ -13,6 +13,7 @@ from slstd_agents.learners.batch.catch_up import CatchUp, RecursiveRegression
 from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.batch.targets import return_bounds
+from slstd_agents.learners.glitches import without_glitches
 from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.learners.unlogged import barely_tried
 from slstd_agents.models.model import ValueFunction
@@ -123,11 +124,14 @@ class ReplayLearner(Learner):
 
     def _solve(self, rows: Batch, *, online: bool) -> Solved:
         rng = np.random.default_rng([self.seed, self.steps])
-        rows = rows._replace(rewards=_capped(rows.rewards))
+        rows = self._usable(rows._replace(rewards=_capped(rows.rewards)))
         with one_blas_thread():
             solved = self.solve(rows, self._solved.solution, online, rng)
         bounds = return_bounds(rows, self.gamma)
         return solved._replace(solution=solved.solution._replace(bounds=bounds))
+
+    def _usable(self, rows: Batch) -> Batch:
+        return without_glitches(self._solved.solution.function, rows)
 
     def _finish(self, solved: Solved) -> None:
         self._adopt(solved)
@@ -161,7 +165,7 @@ class ReplayLearner(Learner):
         # It is put back only once it is whole, in case a user's function fails part way.
         kept, self._catch_up = self._catch_up, None
         if kept is None or kept[0] != dropped:
-            rows = self.store.rows.rows(slice(older))
+            rows = self._usable(self.store.rows.rows(slice(older)))
             with one_blas_thread():
                 regression = self.recursive_regression(solution, rows)
             kept = dropped, CatchUp(solution, rows, regression, self.gamma)
@@ -172,7 +176,7 @@ class ReplayLearner(Learner):
     def _uncertainty(self) -> tuple[Posterior, float]:
         """The posterior, and the largest reward, which is taken as the targets' noise."""
         if self._posterior is None or self._posterior[0] != self.steps:
-            rows = self.store.rows
+            rows = self._usable(self.store.rows)
             noise = largest_reward(_capped(rows.rewards)) or 1.0
             self._posterior = self.steps, self.posterior(self.solution(), rows), noise
         return self._posterior[1:]

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Flags, Floats, Integers
+from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel, inlined
 from slstd_agents.estimators.averaging import add_to_average
 from slstd_agents.estimators.bellman import best_value, lasting_return
 from slstd_agents.estimators.interfaces import CompiledModel, Estimator, Outcome, Transition
 from slstd_agents.experience.batch import UNKNOWN, Batch
+from slstd_agents.learners.glitches import is_glitch
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.moments import record
 from slstd_agents.models.units import ValueUnits, model_reward
@@ -26,7 +27,7 @@ class LoopState(NamedTuple):
     gamma: float
     units: ValueUnits
     counts: Integers
-    tried: Flags  # for each action
+    visits: Integers  # of each action
     average: Floats  # of θ
     average_steps: int
     average_share: float
@@ -35,6 +36,7 @@ class LoopState(NamedTuple):
     returns: Floats  # the lowest and the highest that the rewards so far allow
     bounds_targets: bool  # whether next values are held within `returns`
     moments: Floats  # of the observations, for the model's scaling
+    skips_glitches: bool  # by those moments
     features: Floats
     next_features: Floats
     next_values: Floats
@@ -47,7 +49,7 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
         gamma=gamma,
         units=ValueUnits(),
         counts=np.zeros(len(COUNTS), np.int64),
-        tried=np.zeros(function.actions, np.bool_),
+        visits=np.zeros(function.actions, np.int64),
         average=theta.copy(),
         average_steps=1,
         average_share=1.0,
@@ -56,6 +58,7 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
         returns=np.zeros(2),
         bounds_targets=False,
         moments=np.zeros((0, 0)),
+        skips_glitches=False,
         features=np.zeros_like(function.encoded),
         next_features=np.zeros_like(function.encoded),
         next_values=np.zeros(function.actions),
@@ -71,7 +74,9 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
         transition = _encode(model, estimator.theta, loop, batch, row)
         if transition.step == 0:
             fill(loop.trace, 0.0)
-        outcome = estimator.update(model, transition)
+        outcome = Outcome.GUARDED.value
+        if not (loop.skips_glitches and is_glitch(loop.moments, batch, row)):
+            outcome = estimator.update(model, transition)
         if outcome == Outcome.NOT_FINITE.value:
             return row
         if len(loop.moments):
@@ -81,7 +86,7 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
         loop.returns[1] = max(loop.returns[1], lasting)
         window = min(1.0 + loop.average_share * counts[AGE], loop.average_steps)
         add_to_average(loop.average, estimator.theta, window)
-        loop.tried[transition.action] |= transition.weight > 0
+        loop.visits[transition.action] += transition.weight > 0
         counts[UPDATES] += 1
         counts[AGE] += 1
         counts[GUARDED] += outcome == Outcome.GUARDED.value

@@ -21,7 +21,7 @@ from slstd_agents.learners.online.loop import GUARDED, RESTARTS, UPDATES, LoopSt
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.learners.online.updater import Updater
 from slstd_agents.learners.online.warm_up import HeldRows
-from slstd_agents.learners.unlogged import logged_actions, without_unlogged
+from slstd_agents.learners.unlogged import barely_tried, logged_actions, without_unlogged
 from slstd_agents.models.solution import UNBOUNDED, Solution
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
@@ -88,20 +88,16 @@ class OnePassLearner(Learner):
         if not self._is_warming_up:
             self._catch_up(batch, rows * self._pace)
         elif rows < room:
-            self._hold(batch)
+            self._held.hold(batch)
         else:
             rewind = self._rewinder()  # ending the warm-up can fail halfway
             try:
-                self._hold(batch.rows(slice(room)))
+                self._held.hold(batch.rows(slice(room)))
                 self._end_warmup()
                 self._catch_up(batch.rows(slice(room, None)), (1 + rows - room) * self._pace)
             except BaseException:
                 rewind()
                 raise
-
-    def _hold(self, batch: Batch) -> None:
-        self.loop.tried[batch.actions] = True
-        self._held.hold(batch)
 
     def _end_warmup(self, sample: Batch | None = None) -> None:
         self._is_warming_up, self._preview = False, None
@@ -112,7 +108,7 @@ class OnePassLearner(Learner):
         most -= self._learn_held(most)
         if most:
             self._updater.learn(batch.rows(slice(most)))
-        self._hold(batch.rows(slice(most, None)))
+        self._held.hold(batch.rows(slice(most, None)))
 
     def _learn_held(self, most: int) -> int:
         updater, held = self._updater, self._held
@@ -138,7 +134,10 @@ class OnePassLearner(Learner):
         updater.expect_rewards(batch.rewards)
         low, high = return_bounds(batch, self.loop.gamma)
         self.loop.returns[:] = min(low, self.loop.returns[0]), max(high, self.loop.returns[1])
-        logged = logged_actions(batch, self.function.actions) | self.loop.tried
+        visits = self.loop.visits
+        if self._held.count:
+            visits = visits + np.bincount(self._held.rows().actions, minlength=len(visits))
+        logged = logged_actions(batch, len(visits)) | (visits > 0) & ~barely_tried(visits, batch)
         logged |= not self._control.avoid_unlogged
         if not logged.all():
             updater.drop_action_gap()
@@ -159,7 +158,7 @@ class OnePassLearner(Learner):
             start = self.warmup_steps - self._steps
             early = without_unlogged(log.rows(slice(start)), logged)
             try_user_function(self.function, self.rule.theta, early)
-            self._hold(early)
+            self._held.hold(early)
             if self._steps < self.warmup_steps:
                 return True
             is_sample = self._control.shuffle and len(log.rewards) >= self.warmup_steps

@@ -13,6 +13,7 @@ from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import one_pass as tuned
 from slstd_agents.defaults.scaling import CAUTIOUS_AVERAGE
 from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.glitches import is_exposed, without_glitches
 from slstd_agents.learners.learner import try_user_function
 from slstd_agents.learners.online.loop import (
     AGE,
@@ -65,6 +66,8 @@ class Updater:
             self._estimator, self.callback = bridge
         trace = getattr(rule, "trace", np.zeros(0))
         self.traces = Traces(trace) if trace.size else None
+        skips_glitches = rule.needs_data and is_exposed(function)
+        keeps_moments = function.scaler.adaptive or skips_glitches
         self.loop = plain_loop(function, rule.theta, rule.gamma)._replace(
             units=ValueUnits(
                 offset=tuned.OPTIMISM if optimistic and self.scales_rewards else 0.0,
@@ -74,7 +77,8 @@ class Updater:
             average_share=settings.average_share,
             trace=trace.reshape(-1),
             latest_values=np.zeros(function.actions * (restart and self.scales_rewards)),
-            moments=function.scaler.moments if function.scaler.adaptive else np.zeros((0, 0)),
+            moments=function.scaler.moments if keeps_moments else np.zeros((0, 0)),
+            skips_glitches=skips_glitches,
         )
         self.steps = 0
         self._learn_rows: Callable[..., int] | None = None
@@ -112,7 +116,9 @@ class Updater:
             if sample is not None and isinstance(function, LinearFunction):
                 # Online, the correlations change with the policy. A log's are all there will be.
                 function.basis.align(function.compiled, function.scaler, sample.observations)
-        self.rule.calibrate(rows)
+        elif self.loop.skips_glitches:
+            function.scaler.fit(rows.observations)
+        self.rule.calibrate(without_glitches(function, rows))
 
     def set_units(self, **changes: float) -> None:
         self.loop = self.loop._replace(units=self.loop.units._replace(**changes))
@@ -227,7 +233,7 @@ class Updater:
             "steps": self.steps,
             "largest_reward": self._largest_reward if self.scales_rewards else 0.0,
             "doubted_reward": self._doubted_reward,
-            "untried": np.flatnonzero(~self.loop.tried),
+            "visits": self.loop.visits,
             "offset": self.loop.units.offset,
             "gap": self.loop.units.action_gap,
             "average": self.loop.average,
@@ -249,8 +255,8 @@ class Updater:
         saved.fill({"average": self.loop.average, "returns": self.loop.returns})
         for place, name in enumerate(COUNTS):
             self.loop.counts[place] = saved.count(name)
-        self.loop.tried[:] = self.steps > 0
-        self.loop.tried[saved.indices("untried", (None,), 0, self.function.actions - 1)] = False
+        # One number stands for every action's.
+        self.loop.visits[:] = saved.indices("visits", (None,), 0, 2**62)
         self._doubted_reward = saved.number("doubted_reward", 0)
         largest = saved.number("largest_reward", 0)
         if self.scales_rewards:
