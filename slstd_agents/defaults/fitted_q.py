@@ -17,6 +17,7 @@ ONLINE_ITERATIONS = 12
 REFITS_PER_BASIS = 4
 REFITS_TO_SETTLE = 40  # until then the policy keeps less of its past, and learns faster
 REGRET_SCALE = 12.0  # standard errors of a value: the regret at which an action halves the trace
+RUNAWAY_SPREADS = 8.0  # of the usual values, below which a state weighs less
 CONSTANT_PENALTY = 100.0  # so that far from the data, values return to 0
 
 SURVEY_ITERATIONS = 50

@@ -263,3 +263,27 @@ def test_a_mask_in_the_observation_holds_in_a_users_own_loop(way):
         for step in steps * 100:
             agent.observe(*step)
     assert agent.q_values(free) == pytest.approx([0, 0], abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["slstd-q", "ktd-q", "q-learning", "fitted-q", "lspi"])
+@pytest.mark.parametrize("before", [0, 1_000, 2_990])
+def test_a_wild_reading_does_not_reach_your_own_features(name, before):
+    model = models.Linear(lambda obs: [1.0, obs[0]])
+    agent = AGENTS[name](Maze.observation_space, Maze.action_space, gamma=0.5, model=model, seed=0)
+    rng = np.random.default_rng(0)
+    x, actions = rng.uniform(-1, 1, 3001), rng.integers(2, size=3000)
+    readings = np.where(np.arange(3001) == before, 1e6, x)[:, None]
+    for step, action in enumerate(actions):
+        agent.observe(readings[step], action, x[step] * (2 * action - 1), readings[step + 1], False)
+    assert agent.q_values([0.5]) == pytest.approx([0, 1], abs=0.2)
+
+
+@pytest.mark.parametrize("name", ONE_PASS)
+def test_one_early_step_does_not_make_an_action_count_as_logged(name):
+    maze = Maze(0)
+    maze.rewards -= 2  # so that an untouched value of 0 would look best
+    agent = maze.new(name, seed=0)
+    agent.observe([0.0], 0, maze.rewards[0, 0], maze.readings[maze.moves[0, 0]], False)
+    with pytest.warns(UserWarning, match="no data"):
+        agent.fit(Transitions.collect(maze, lambda obs: 1, steps=2_000, seed=0))
+    assert agent.predict(maze.readings)[0].all()

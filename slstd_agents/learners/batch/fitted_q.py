@@ -13,6 +13,7 @@ from slstd_agents.estimators.returns import Backup
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.adaptive_basis import GrowingKernel
 from slstd_agents.learners.batch.cells import Ceilings, reweighted
+from slstd_agents.learners.batch.outliers import RunawayWeights
 from slstd_agents.learners.batch.regression import Regression
 from slstd_agents.learners.batch.replay import (
     LinearReplayLearner,
@@ -71,6 +72,8 @@ class FittedLearner(LinearReplayLearner):
         if is_due:
             function = self._fitted_basis(start, rows, rng)
         unit, backup = self._backup(rows, online=True)
+        if (weigh := RunawayWeights(start, rows)).are_needed:
+            rows = rows._replace(weights=rows.weights * weigh(rows.observations))
         regression = self._regression(function, rows, unit, recency=self.settings.recency)
         before = np.zeros((function.actions, function.head_width))
         if self.refits:
@@ -180,6 +183,9 @@ class FittedLearner(LinearReplayLearner):
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
         function = cast(LinearFunction, solution.function)
         return RidgePosterior(self._regression(function, rows, 1.0).ridge, function)
+
+    def recursive_regression(self, solution: Solution, rows: Batch) -> RidgePosterior:
+        return self.posterior(solution, rows)._replace(weigh=RunawayWeights(solution, rows))
 
     def restore(self, saved: SavedArrays) -> None:
         if self._kernel is not None:

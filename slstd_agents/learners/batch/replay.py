@@ -1,6 +1,7 @@
 """What learners that keep their transitions share: when to solve again, and saving."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -42,6 +43,7 @@ class Posterior(Protocol):
 class RidgePosterior(NamedTuple):
     ridge: SharedRidge
     function: ValueFunction
+    weigh: Callable[[Floats], Floats] | None = None  # the weights of new rows, if not all 1
 
     def variances(self, observations: Floats) -> Floats:
         return self.ridge.variances(self.function.features(observations))
@@ -53,7 +55,11 @@ class RidgePosterior(NamedTuple):
         self, observations: Floats, actions: Integers, errors: Floats, change: Floats
     ) -> None:
         weights = change.reshape(self.function.actions, -1)
-        self.ridge.absorb(weights, self.function.features(observations), actions, errors)
+        features = self.function.features(observations)
+        if self.weigh is not None:
+            roots = np.sqrt(self.weigh(observations))
+            features, errors = features * roots[:, None], errors * roots
+        self.ridge.absorb(weights, features, actions, errors)
 
 
 class ReplaySettings(Settings):

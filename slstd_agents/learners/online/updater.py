@@ -255,7 +255,7 @@ class Updater:
         saved.fill({"average": self.loop.average, "returns": self.loop.returns})
         for place, name in enumerate(COUNTS):
             self.loop.counts[place] = saved.count(name)
-        # One number stands for every action's.
+        # A single number stands for every action.
         self.loop.visits[:] = saved.indices("visits", (None,), 0, 2**62)
         self._doubted_reward = saved.number("doubted_reward", 0)
         largest = saved.number("largest_reward", 0)
