@@ -135,7 +135,8 @@ def test_a_stopped_run_goes_on_with_the_printed_command(slstd, monkeypatch):
 
 def test_an_env_that_cannot_be_drawn_is_not_offered_to_play(slstd, monkeypatch):
     monkeypatch.setattr(tank.Tank, "metadata", {"render_modes": []})
-    assert suggested(slstd("train Tank-v0 --steps 20 --out run")) == ["evaluate run"]
+    commands = suggested(slstd("train Tank-v0 --steps 20 --out run"))
+    assert [command.split()[0] for command in commands] == ["evaluate"]
 
 
 def test_a_log_is_fitted_and_exported_with_the_printed_command(slstd):

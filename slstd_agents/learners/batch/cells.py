@@ -118,7 +118,7 @@ def _misfit(function: LinearFunction, rows: Batch, errors: Floats) -> float:
             points = function.scaler.transform(rows.observations[others]).T
             nearest = others[_nearest(function, rows.observations[probes], points)]
             pairs.append(np.array([errors[probes], errors[nearest]]))
-    own, near = np.hstack(pairs)
+    own, near = np.hstack(pairs) / (np.abs(errors).max() or 1.0)  # fourth powers could overflow
     products = own * near
     size = (own @ own + near @ near) / 2
     # Two standard errors less, so that a few large errors that meet by chance prove nothing.
