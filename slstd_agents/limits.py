@@ -7,6 +7,7 @@ OBSERVATION_SIZE = 1_000  # numbers in one observation
 MODEL_INPUTS = 10_000  # the same, with one input for each value of a discrete part
 DISCRETE_VALUE = 10**12  # in size; every whole number up to here is exact as a float
 ACTIONS = 256
+ACTUATORS = 12
 ACTION_SIZE = 32  # numbers in one action
 FEATURES = 20_000
 BASIS_ENTRIES = 10_000_000  # model inputs × features

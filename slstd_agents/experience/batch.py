@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     logged: Flags = np.zeros(0, np.bool_)  # it came in a data set, so has no time of its own
     second_next_observations: Floats = np.ones((0, 0))  # another draw of the next state
     second_terminated: Flags = np.zeros(0, np.bool_)
+    controls: Floats = np.ones((0, 0))  # continuous actions, from −1 to 1; `actions` are then 0
 
     def rows(self, which: Any) -> "Batch":
         """The rows picked by a slice or an index array."""
@@ -45,12 +46,15 @@ class Batch(NamedTuple):
 _KEYS = (
     *("observations", "actions", "rewards", "next_observations", "terminated", "truncated"),
     *("next_masks", "next_policy", "weights", "episodes", "steps", "logged"),
-    *("second_next_observations", "second_terminated"),
+    *("second_next_observations", "second_terminated", "controls"),
 )
 
 
 def blank_batch(rows: int, observation_size: int, actions: int = 0, *optional: str) -> Batch:
-    """Zeros, and for each `optional` field the values that stand for its absence."""
+    """Zeros, and for each `optional` field the values that stand for its absence.
+
+    With "controls", here and below, `actions` is the number of actuators.
+    """
     obs, next_obs = np.zeros((2, rows, observation_size))
     flags = np.zeros((2, rows), np.bool_)
     batch = Batch(obs, np.zeros(rows, np.int64), np.zeros(rows), next_obs, *flags)
@@ -69,6 +73,7 @@ def with_fields(batch: Batch, actions: int, names: Sequence[str]) -> Batch:
         "logged": lambda: np.zeros(rows, np.bool_),
         "second_next_observations": batch.next_observations.copy,
         "second_terminated": batch.terminated.copy,
+        "controls": lambda: np.zeros((rows, actions)),
     }
     absent = [name for name in names if not len(getattr(batch, name))]
     return batch._replace(**{name: stand_ins[name]() for name in absent})

@@ -7,7 +7,8 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.experience.batch import Batch, blank_batch
 from slstd_agents.logs import Transitions
-from slstd_agents.spaces import ActionCodec, ObservationCodec
+from slstd_agents.spaces import ActionCodec, ControlCodec, ObservationCodec
+from slstd_agents.spaces.controls import refuse_mask
 from slstd_agents.spaces.numbers import as_flag, as_floats, as_number
 
 _NUMPY_NUMBERS = (np.floating, np.integer)
@@ -44,7 +45,7 @@ class Intake:
 def read_transitions(
     transitions: Transitions,
     observations: ObservationCodec,
-    actions: ActionCodec | None,
+    actions: ActionCodec | ControlCodec | None,
     notes: dict[str, Any] | None = None,
 ) -> Batch:
     """A data set in the given spaces. Without `actions`, the logged ones are ignored.
@@ -74,12 +75,18 @@ def read_transitions(
         for name, dtype in (("weights", np.float64), ("episodes", np.int64), ("steps", np.int64))
         if getattr(data, name) is not None
     }
-    if actions and data.next_masks is not None:
-        masks = actions.masks(data.next_masks, "next_masks", may_be_empty=data.terminated)
-        optional["next_masks"] = masks
+    indices = np.zeros(rows, np.int64)
+    if isinstance(actions, ControlCodec):
+        refuse_mask(data.next_masks, "next_masks")
+        optional["controls"] = actions.rows(data.actions, "actions")
+    elif actions:
+        indices = actions.indices(data.actions, "actions")
+        if data.next_masks is not None:
+            masks = actions.masks(data.next_masks, "next_masks", may_be_empty=data.terminated)
+            optional["next_masks"] = masks
     batch = Batch(
         observations=observations.read(data.observations, "observations", rows)[0],
-        actions=actions.indices(data.actions, "actions") if actions else np.zeros(rows, np.int64),
+        actions=indices,
         rewards=as_floats(data.rewards, "rewards").copy(),
         next_observations=observations.read(data.next_observations, "next_observations", rows)[0],
         terminated=np.array(data.terminated),

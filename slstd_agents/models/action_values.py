@@ -4,34 +4,26 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults.fitted_q import UNLOGGED_MARGIN
+from slstd_agents.models.acting import Acting
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits
-from slstd_agents.persistence.saving import Saveable
-from slstd_agents.spaces import ActionCodec, ObservationCodec
+from slstd_agents.spaces import ActionCodec
 from slstd_agents.spaces.masks import MASK
 
 
-class ActionValued(Saveable):
+class ActionValued(Acting):
     """Something with a value for each of a finite set of actions."""
 
-    observation_space: Space[Any]
-    action_space: Space[Any]
-    observation_codec: ObservationCodec
     _masks_seen: bool  # whether it learned where some actions are forbidden
     _unlogged: list[int]  # the actions with no data, if θ itself cannot rank them last
 
     def _number_actions(self, grid: int | None) -> None:
         """Call this once the three attributes above are set."""
         self.action_codec = ActionCodec(self.action_space, grid)
-        self._obs, self._obs_shape = (
-            np.zeros(self.observation_codec.size),
-            self.observation_space.shape,
-        )
-        self._write_obs = self.observation_codec.writer(self._obs, "obs")
+        self._prepare_reading()
         self._all_actions = np.ones(self.action_codec.n)
         self.mask_columns = self._find_mask_columns()
 
@@ -147,13 +139,6 @@ class ActionValued(Saveable):
         rows, _ = self._read(obs)
         masks = self._observed_masks(rows) if masks is None else masks
         return self.action_codec.table[self._choose_rows(rows, masks, deterministic=True)]
-
-    def _read(self, obs: Any) -> tuple[Floats, bool]:
-        """Rows for one observation or a batch, and whether it was one."""
-        if type(obs) is np.ndarray and obs.shape == self._obs_shape:
-            self._write_obs(obs)
-            return self._obs[None], True
-        return self.observation_codec.read(obs, "obs")
 
     def _choose_rows(self, rows: Floats, masks: Floats | None, deterministic: bool) -> np.ndarray:
         values = self._outputs(self.solution(), rows)

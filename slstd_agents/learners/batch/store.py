@@ -11,7 +11,7 @@ from slstd_agents.experience.batch import UNKNOWN, Batch, blank_batch, join, res
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 from slstd_agents.spaces import ObservationCodec
 
-_OPTIONAL = ("next_masks", "weights", "episodes", "steps", "logged")
+_OPTIONAL = ("weights", "episodes", "steps", "logged")
 
 
 class Store:
@@ -21,9 +21,18 @@ class Store:
     mistakes that are recorded there. The rest is a queue.
     """
 
-    def __init__(self, observations: ObservationCodec, actions: int, capacity: int) -> None:
+    def __init__(
+        self,
+        observations: ObservationCodec,
+        actions: int,
+        capacity: int,
+        *,
+        continuous: bool = False,
+    ) -> None:
+        """If they are `continuous`, `actions` is the number of actuators."""
+        self._fields = ("controls" if continuous else "next_masks", *_OPTIONAL)
         self._observations, self._actions, self.capacity = observations, actions, capacity
-        self._arrays = blank_batch(0, observations.size, actions, *_OPTIONAL)
+        self._arrays = blank_batch(0, observations.size, actions, *self._fields)
         self._size = self._room = 0
         self._copy_rows: Callable[..., None] | None = None
 
@@ -76,7 +85,7 @@ class Store:
     def _reserve(self, rows: int) -> None:
         if rows > self._room:
             self._room = min(max(rows, 2 * self._room, 1024), self.capacity)
-            larger = blank_batch(self._room, self._observations.size, self._actions, *_OPTIONAL)
+            larger = blank_batch(self._room, self._observations.size, self._actions, *self._fields)
             _copy_rows(self.rows, larger, 0)
             self._arrays = larger
 
@@ -87,6 +96,8 @@ class Store:
         rows = restored_batch(saved, self._observations, self._actions)
         if (size := len(rows.rewards)) > self.capacity:
             raise ValueError(f"it holds {size:,} transitions; its capacity is {self.capacity:,}")
+        if size and bool(len(rows.controls)) != ("controls" in self._fields):
+            raise ValueError("its transitions have another kind of action")
         self._size = 0
         self.add(rows)
 
@@ -111,7 +122,9 @@ def _copy_rows(source: Batch, target: Batch, start: int) -> None:
         target.episodes[place] = source.episodes[row] if len(source.episodes) else UNKNOWN
         target.steps[place] = source.steps[row] if len(source.steps) else UNKNOWN
         target.logged[place] = len(source.logged) > 0 and source.logged[row]
-        if len(source.next_masks):
+        if len(target.controls):
+            set_scaled(target.controls[place], 1.0, source.controls[row])
+        elif len(source.next_masks):
             set_scaled(target.next_masks[place], 1.0, source.next_masks[row])
         else:
             fill(target.next_masks[place], 1.0)
