@@ -65,6 +65,4 @@ class ControlCodec:
 
 def refuse_mask(mask: Any, name: str) -> None:
     if mask is not None:
-        raise ValueError(
-            f"{name} cannot apply to continuous actions. FittedQ cuts them into a grid."
-        )
+        raise ValueError(f"{name} cannot apply to continuous actions. Use FittedQ and a grid.")
