@@ -2,12 +2,14 @@
 
 from slstd_agents.agents.agent import Agent
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning
+from slstd_agents.agents.planned_policy import PlannedPolicy
+from slstd_agents.agents.planner import Planner
 from slstd_agents.agents.policy import Policy
 from slstd_agents.agents.q_agent import QAgent
 from slstd_agents.agents.replay import LSPI, FittedQ
 
 AGENTS: dict[str, type[Agent]] = {
-    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI)
+    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI, Planner)
 }
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "Agent",
     "FittedQ",
     "NeuralLSTD",
+    "PlannedPolicy",
+    "Planner",
     "Policy",
     "QAgent",
     "QLearning",

@@ -27,11 +27,12 @@ def is_glitch(seen: Floats, batch: Batch, row: int) -> bool:
 
 
 class GlitchFilter:
-    """Judges rows by the readings in `usual`."""
+    """Judges rows by the readings in `usual`. Given a function that is not exposed, it keeps all."""
 
-    def __init__(self, function: ValueFunction, usual: Batch) -> None:
-        self._seen = np.zeros_like(function.scaler.moments) if is_exposed(function) else None
-        if self._seen is not None and len(usual.rewards):
+    def __init__(self, function: ValueFunction | None, usual: Batch) -> None:
+        self._seen = None
+        if len(usual.rewards) and (function is None or is_exposed(function)):
+            self._seen = np.zeros((moments.ROWS, usual.observations.shape[1]))
             moments.measure(self._seen, usual.observations)
 
     def __call__(self, rows: Batch) -> Batch:
@@ -42,7 +43,7 @@ class GlitchFilter:
         return rows.rows(~found) if found.any() else rows
 
 
-def without_glitches(function: ValueFunction, rows: Batch) -> Batch:
+def without_glitches(function: ValueFunction | None, rows: Batch) -> Batch:
     """If every row would go, their next readings are of another kind, and none is a glitch."""
     kept = GlitchFilter(function, rows)(rows)
     return kept if len(kept.rewards) else rows

@@ -1,0 +1,107 @@
+"""The frozen greedy policy of a `Planner`."""
+
+import os
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from slstd_agents.arrays import Floats
+from slstd_agents.learners.planning.search import Controller, Plan
+from slstd_agents.learners.planning.solving import unsolved
+from slstd_agents.models.acting import Acting
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+from slstd_agents.spaces import ActionCodec, ControlCodec, ObservationCodec, is_continuous
+from slstd_agents.spaces.controls import refuse_mask
+
+
+class PlannedActions:
+    """Turns a plan's outputs into actions: continuous controls, or scores of discrete actions."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.codec = ControlCodec(space) if is_continuous(space) else ActionCodec(space)
+        self.is_discrete = isinstance(self.codec, ActionCodec)
+        self.size = self.codec.n if isinstance(self.codec, ActionCodec) else self.codec.size
+
+    def action(self, outputs: Floats) -> Any:
+        if isinstance(self.codec, ActionCodec):
+            return self.codec.action(int(outputs.argmax()))
+        return self.codec.actions(outputs)
+
+
+class PlannedPolicy(Acting, kind="planned-policy"):
+    """What `Planner.greedy_policy()` returns. An observation always gets the same action.
+
+    Attributes:
+        reading_range: The lowest and the highest training reading of each column.
+    """
+
+    def __init__(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_codec, self.notes = ObservationCodec(observation_space), {}
+        self._prepare_reading()
+        self.outputs = PlannedActions(action_space)
+
+    def _adopt(self, plan: Plan, reading_range: tuple[Floats, Floats]) -> None:
+        self.plan, self.reading_range, self._controller = plan, reading_range, Controller(plan)
+
+    @property
+    def is_law(self) -> bool:
+        """Whether it is an affine law, with no search."""
+        return not len(self.plan.offsets)
+
+    def __call__(self, obs: Any, *, mask: Any = None) -> Any:
+        refuse_mask(mask, "mask")
+        self._write_obs(obs)
+        return self.outputs.action(self._controller(self._obs))
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        refuse_mask(action_masks, "action_masks")
+        rows, single = self._read(obs)
+        actions = np.array([self.outputs.action(self._controller(row)) for row in rows])
+        return actions[0] if single else actions, state
+
+    def export(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Write a controller that needs nothing of ours, as `Policy.export` does."""
+        from slstd_agents.export import export_policy
+
+        export_policy(self, path, **options)  # type: ignore[arg-type]
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"observation_space": self.observation_space, "action_space": self.action_space}
+
+    def _snapshot(self) -> Snapshot:
+        plan = self.plan
+        arrays = {"center": plan.center, "gain": plan.gain, "gamma": plan.gamma}
+        arrays |= {"offsets": plan.offsets, "reading_range": np.array(self.reading_range)}
+        for name in ("actor",) if self.is_law else ("actor", "world", "critic"):
+            arrays |= nested(name, getattr(plan, name).snapshot())
+        return arrays
+
+    def _restore(self, saved: SavedArrays) -> None:
+        sensors, outputs = self.observation_codec.size, self.outputs
+        blank = unsolved(sensors, outputs.size, outputs.is_discrete, np.random.default_rng(0))
+        offsets = saved.take("offsets", np.float32, (None, outputs.size, None)).copy()
+        if not offsets.shape[2]:
+            raise ValueError("its search has no candidates")
+        world, critic = blank.world, blank.critic
+        if len(offsets):
+            world, critic = (
+                world.restored(saved.within("world")),
+                critic.restored(saved.within("critic")),
+            )
+        actor = (blank.actor if len(offsets) else blank.law).restored(saved.within("actor"))
+        center, gain = (
+            saved.take(name, np.float64, (sensors,)).copy() for name in ("center", "gain")
+        )
+        lowest, highest = saved.take("reading_range", np.float64, (2, sensors)).copy()
+        plan = Plan(center, gain, actor, offsets, world, critic, saved.number("gamma", 0, 1))
+        self._adopt(plan, (lowest, highest))

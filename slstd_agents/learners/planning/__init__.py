@@ -1,0 +1,1 @@
+"""Learned dynamics, and the values, policies and search that come from them."""

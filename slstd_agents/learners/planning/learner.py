@@ -1,0 +1,154 @@
+"""Keeps the planner's transitions, and decides when to fit again."""
+
+import numpy as np
+
+from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.defaults import planner as tuned
+from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.batch.outliers import RewardCap
+from slstd_agents.learners.batch.store import Store
+from slstd_agents.learners.glitches import without_glitches
+from slstd_agents.learners.planning.network import Singles
+from slstd_agents.learners.planning.search import LARGEST_STATE, Controller, Plan, search_offsets
+from slstd_agents.learners.planning.solving import Solved, solve, unsolved
+from slstd_agents.learners.planning.world import Experience
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+from slstd_agents.spaces import ObservationCodec
+
+
+class Units:
+    """The planner computes in single precision, so it first takes out offsets and sizes."""
+
+    def __init__(self, sensors: int) -> None:
+        self.center, self.gain, self.reward = np.zeros(sensors), np.zeros(sensors), np.zeros(1)
+        self.lowest, self.highest = np.zeros((2, sensors))
+
+    def extended(self, rows: Batch) -> "Units":
+        """With the rows' range. A sensor's unit, and the reward's, are fixed once it has moved."""
+        units, seen = Units(0), np.vstack([rows.observations, rows.next_observations])
+        units.lowest, units.highest = seen.min(axis=0), seen.max(axis=0)
+        spread = (units.highest - units.lowest) / 2
+        gain = 1 / np.where(spread > 1e-13 * np.abs(units.highest) + 1e-100, spread, np.inf)
+        units.center = np.where(self.gain, self.center, units.lowest + spread)
+        units.gain = np.where(self.gain, self.gain, gain)
+        units.reward = np.where(self.reward, self.reward, np.abs(rows.rewards).max())
+        return units
+
+    def states(self, observations: Floats) -> Singles:
+        states = ((observations - self.center) * self.gain).clip(-LARGEST_STATE, LARGEST_STATE)
+        return np.ascontiguousarray(states.T, np.float32)
+
+    @property
+    def reward_unit(self) -> float:
+        return self.reward.item() or 1.0
+
+    def snapshot(self) -> Snapshot:
+        return dict(vars(self))
+
+
+class PlanningLearner:
+    def __init__(
+        self,
+        observations: ObservationCodec,
+        controls: int,
+        *,
+        is_discrete: bool,
+        capacity: int,
+        warmup: int,
+        gamma: float,
+        seed: int,
+    ) -> None:
+        self.gamma, self._seed, self._is_discrete = gamma, seed, is_discrete
+        self.store = Store(observations, controls, capacity, continuous=not is_discrete)
+        self.steps = self.refits = self._solved_at = 0
+        self._due, rng = warmup, np.random.default_rng(seed)
+        self.offsets = search_offsets(controls, is_discrete, rng)
+        self._adopt(
+            Units(observations.size), unsolved(observations.size, controls, is_discrete, rng)
+        )
+
+    def learn(self, row: Batch) -> None:
+        """Add one row. A fit that fails or is interrupted changes nothing."""
+        fitted = None
+        if self.steps + 1 >= self._due:
+            fitted = self._solve(self.store.with_log(row), self.steps + 1)
+        self.store.add(row)
+        self.steps += 1
+        if fitted:
+            self._finish(*fitted)
+
+    def fit(self, batch: Batch) -> None:
+        rows, steps = self.store.with_log(batch), self.steps + len(batch.rewards)
+        fitted = self._solve(rows, steps, rounds=3)
+        self.store.replace(rows, np.random.default_rng([self._seed, steps]))
+        self.steps = steps
+        self._finish(*fitted)
+
+    def _solve(self, rows: Batch, steps: int, rounds: int = 1) -> tuple[Units, Solved]:
+        rows = without_glitches(
+            None, rows._replace(rewards=RewardCap(rows.rewards).capped(rows.rewards))
+        )
+        units, solved = self.units.extended(rows), self.solved
+        data, rng = self.experience(rows, units), np.random.default_rng([self._seed, steps])
+        with one_blas_thread():
+            for _ in range(rounds):
+                solved = solve(solved, data, steps - self._solved_at, self.gamma, rng)
+        return units, solved
+
+    def experience(self, rows: Batch, units: Units) -> Experience:
+        count = len(self.solved.law.readout)
+        controls = np.eye(count)[rows.actions] if self._is_discrete else rows.controls
+        is_first = rows.steps == 0 if (rows.steps == 0).any() else np.ones(len(rows.rewards), bool)
+        return Experience(
+            states=units.states(rows.observations),
+            controls=np.ascontiguousarray(controls.T, np.float32),
+            rewards=(rows.rewards / units.reward_unit).clip(-1e9, 1e9).astype(np.float32),
+            next_states=units.states(rows.next_observations),
+            terminated=rows.terminated,
+            is_first=is_first,
+        )
+
+    def _finish(self, units: Units, solved: Solved) -> None:
+        self._adopt(units, solved)
+        self.refits, self._solved_at, size = self.refits + 1, self.steps, len(self.store)
+        growth = min(tuned.GROWTH * size, max(tuned.MOST_GROWTH, tuned.SLOWEST_GROWTH * size))
+        self._due = self.steps + max(int(growth) // tuned.LEAST_GROWTH, 1) * tuned.LEAST_GROWTH
+
+    def _adopt(self, units: Units, solved: Solved) -> None:
+        self.units, self.solved = units, solved
+        self.plan = greedy = self._plan(solved, solved.uses_law)
+        self._explorer = greedy if solved.novelty is None else self._plan(solved, uses_law=False)
+        self._controller: Controller | None = None
+
+    def _plan(self, solved: Solved, uses_law: bool) -> Plan:
+        actor, offsets = (
+            (solved.law, self.offsets[:0]) if uses_law else (solved.actor, self.offsets)
+        )
+        units, world = self.units, solved.searched_world
+        return Plan(units.center, units.gain, actor, offsets, world, solved.critic, self.gamma)
+
+    def explore(self, obs: Floats) -> Floats:
+        """The controls to try, before noise."""
+        if self._controller is None:
+            self._controller = Controller(self._explorer)
+        return self._controller(obs)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "steps": self.steps,
+            "refits": self.refits,
+            "solved_at": self._solved_at,
+            "due": self._due,
+            "offsets": self.offsets,
+            **nested("units", self.units.snapshot()),
+            **nested("solved", self.solved.snapshot()),
+            **nested("store", self.store.snapshot()),
+        }
+
+    def restore(self, saved: SavedArrays) -> None:
+        self.steps, self.refits = saved.count("steps"), saved.count("refits")
+        self._solved_at, self._due = saved.count("solved_at", self.steps), saved.count("due")
+        saved.fill({"offsets": self.offsets})
+        saved.within("units").fill(self.units.snapshot())
+        self._adopt(self.units, self.solved.restored(saved.within("solved")))
+        self.store.restore(saved.within("store"))
