@@ -1,15 +1,32 @@
 """Planner. Chosen with scripts/benchmarks/control.py on seeds under 100."""
 
+import math
+from typing import NamedTuple
+
 WARMUP = 50  # random steps before the first fit
 # A fit is due once the data has grown by this share, but within these many steps and shares.
 GROWTH, LEAST_GROWTH, MOST_GROWTH, SLOWEST_GROWTH = 0.25, 50, 1000, 0.08
 STORE_BYTES = 80_000_000
 
 WIDTH = 64  # hidden units in each of two layers
-BATCH, LEARNING_RATE = 128, 6e-3
+BATCH = 128
 HELD_OUT = 8  # one row in this many judges a fit, and trains no hidden unit
-# The read-out's ridges on products and on hidden units. Held-out rows choose for each output.
-RIDGES = ((1e6, 1e6), (1e-10, 1e6), (1e-6, 1e-6), (1e-4, 1e-4), (1e-2, 1e-2), (1e6, 1e-4))
+
+
+class FitStyle(NamedTuple):
+    rate: float  # Adam's
+    huber: float  # deviations from which an error counts as its size, and not its square
+    ridges: tuple[tuple[float, float], ...]  # on products and on hidden units, for the read-out
+
+
+_SMOOTH = (1e6, 1e6), (1e-10, 1e6), (1e-3, 1e-3), (1e-2, 1e-2)
+_FINE = *_SMOOTH[:2], (1e-6, 1e-6), (1e-4, 1e-4), (1e-2, 1e-2), (1e6, 1e-4)
+DYNAMICS = FitStyle(6e-3, 1.0, _FINE)  # contacts give heavy tails
+REWARD = FitStyle(6e-3, math.inf, _FINE)
+# Policy iteration feeds on its own errors, so its fits are kept smooth.
+CRITIC = FitStyle(3e-3, math.inf, _SMOOTH)
+ACTOR = FitStyle(2e-3, math.inf, _SMOOTH[2:3])
+PROOF, KEEP = 4, True
 READOUT_ROWS = 20_000
 DYNAMICS_PRODUCTS, REWARD_PRODUCTS = 12, 24  # most inputs for which every product is a feature
 MODEL_STEPS, MOST_MODEL_STEPS = 400, 2500  # of Adam in a fit, with one more for each new row
@@ -17,6 +34,7 @@ ENDINGS_SHARE = 0.25  # of the batches from which termination is learned
 STATE_MARGIN = 0.15  # of a sensor's range: how far outside it an imagined state may go
 
 STARTS, HORIZON, TRACE = 192, 20, 0.95  # of the rollouts in one iteration
+JITTER, IMAGINED_NOISE = 0.2, 0.2
 ITERATIONS, ROWS_PER_ITERATION, MOST_ITERATIONS = 8, 40, 40
 CRITIC_STEPS, ACTOR_STEPS, IMPROVED_STATES = 48, 32, 2048
 SIGMA, TRUST = 0.25, 0.4  # the sigma points' distance and a typical step, in controls

@@ -4,7 +4,7 @@ Arrays have a column for each point. A fit starts from the last one, and never c
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.linalg
@@ -36,13 +36,9 @@ def fit_regression(
     targets: Singles,
     steps: int,
     rng: np.random.Generator,
-    *,
-    robust: bool = False,
+    style: tuned.FitStyle,
 ) -> tuple[Network, Floats]:
-    """Also returns the errors on the held-out points, from before they joined the read-out.
-
-    A `robust` fit trains the units on a Huber loss, since contacts give heavy tails.
-    """
+    """Also returns the errors on the held-out points, from before they joined the read-out."""
     network, judges = _restandardized(network, inputs), held_out(inputs.shape[1])
     if steps and len(network.first):
         # The units need only learn what a line leaves over.
@@ -50,15 +46,21 @@ def fit_regression(
         gram = line @ line.T + 1e-6 * len(judges) * np.eye(len(line))
         rest = targets - np.linalg.solve(gram, line @ targets.T).T @ line
         rest = (rest / np.maximum(rest.std(axis=1, keepdims=True), 1e-30)).astype(np.float32)
-        reach = 1.0 if robust else np.inf
+        reach = style.huber
         batches = rng.choice(np.flatnonzero(~judges), (steps, tuned.BATCH))
         network = _train(
-            network, inputs, batches, lambda out, at: (out - rest[:, at]).clip(-reach, reach)
+            network,
+            inputs,
+            batches,
+            style.rate,
+            lambda out, at: (out - rest[:, at]).clip(-reach, reach),
         )
     if len(judges) > tuned.READOUT_ROWS:
         some = np.sort(rng.choice(len(judges), tuned.READOUT_ROWS, replace=False))
         inputs, targets, judges = inputs[:, some], targets[:, some], judges[some]
-    return _read_out(network, features_of(network, inputs), targets.astype(np.float64), judges)
+    return _read_out(
+        network, features_of(network, inputs), targets.astype(np.float64), judges, style.ridges
+    )
 
 
 def fit_logit(
@@ -74,6 +76,7 @@ def fit_logit(
         _restandardized(network, inputs),
         inputs,
         batches,
+        tuned.DYNAMICS.rate,
         lambda out, at: scipy.special.expit(out + shift) - flags[at],
     )
     head, readout = network.training_head, np.zeros_like(network.readout)
@@ -100,6 +103,7 @@ def _train(
     network: Network,
     inputs: Singles,
     batches: Integers,
+    rate: float,
     loss_slope: Callable[[Singles, Integers], Singles],
 ) -> Network:
     shapes = [getattr(network, name).shape for name in _TRAINED]
@@ -131,7 +135,7 @@ def _train(
         np.dot(errors, standard.T, out=slopes[0])
         # The rate rises while Adam learns its moments, and then falls to nothing.
         share = min(step / 8, 1.0) * (1.05 - step / len(batches))
-        adam(theta, gradient, mean, square, tuned.LEARNING_RATE * share, step)
+        adam(theta, gradient, mean, square, rate * share, step)
     return network
 
 
@@ -161,14 +165,18 @@ def _adam(
 
 
 def _read_out(
-    network: Network, features: Floats, targets: Floats, judges: Flags
+    network: Network,
+    features: Floats,
+    targets: Floats,
+    judges: Flags,
+    choices: Sequence[tuple[float, float]],
 ) -> tuple[Network, Floats]:
-    """Ridge regression. For each output, the held-out points choose among the `RIDGES`."""
+    """Ridge regression. For each output, the held-out points choose among the ridges."""
     gram, right = features @ features.T, features @ targets.T
     tests, answers = features[:, judges], targets[:, judges]
     apart = gram - tests @ tests.T, right - tests @ answers.T
     counts = len(network.center), len(network.pairs), len(network.first), 1
-    ridges = [len(judges) * np.repeat([1e-9, *pair, 1e-12], counts) for pair in tuned.RIDGES]
+    ridges = [len(judges) * np.repeat([1e-9, *pair, 1e-12], counts) for pair in choices]
     errors = np.array([_solve(*apart, ridge).T @ tests - answers for ridge in ridges])
     # Of equally good fits, the first and simplest wins.
     floor = 1e-12 * np.square(answers).sum(axis=1)

@@ -18,7 +18,12 @@ def iterate(
 ) -> tuple[Network, Network]:
     """The next actor and critic, from rollouts that start at some of the `states`."""
     starts = states[:, rng.integers(states.shape[1], size=tuned.STARTS)]
-    rollout = imagine(world, actor, starts, tuned.HORIZON, rng=rng)
+    # Noise spreads the states, so that the critic also has slopes across the actor's paths.
+    jitter = tuned.JITTER * states.std(axis=1, keepdims=True) * rng.standard_normal(starts.shape)
+    starts = (starts + jitter).clip(world.low[:, None], world.high[:, None])
+    shape = tuned.HORIZON, len(actor.readout), tuned.STARTS
+    offsets = tuned.IMAGINED_NOISE * rng.standard_normal(shape, np.float32)
+    rollout = imagine(world, actor, starts, tuned.HORIZON, offsets=offsets, rng=rng)
     returns = _lambda_returns(rollout, critic, gamma)
     # States beyond the end of an episode are drawn as seldom as they are reached.
     reached = np.cumprod(np.vstack([np.ones(tuned.STARTS), rollout.goes_on[:-1]]), axis=0)
@@ -26,18 +31,20 @@ def iterate(
     visited = np.hstack(tuple(rollout.states[:-1]))[:, kept]
     critic = _bounded(critic, world, gamma)
     critic = fit_regression(
-        critic, visited, returns.reshape(1, -1)[:, kept], tuned.CRITIC_STEPS, rng
+        critic, visited, returns.reshape(1, -1)[:, kept], tuned.CRITIC_STEPS, rng, tuned.CRITIC
     )[0]
 
     some = visited[:, rng.permutation(len(kept))[: tuned.IMPROVED_STATES]]
     improve = _advantages if world.is_discrete else _newton_step
     targets = improve(world, actor, critic, some, gamma)
-    return fit_regression(actor, some, targets, tuned.ACTOR_STEPS, rng)[0], critic
+    return fit_regression(actor, some, targets, tuned.ACTOR_STEPS, rng, tuned.ACTOR)[0], critic
 
 
 def _bounded(critic: Network, world: World, gamma: float) -> Network:
     """Within the returns that the learned rewards allow."""
-    lasting = np.r_[world.reward.low, world.reward.high].clip(-1e20, 1e20) / max(1 - gamma, 1e-4)
+    lasting = np.r_[world.unknown_reward, world.reward.low, world.reward.high].clip(
+        -1e20, 1e20
+    ) / max(1 - gamma, 1e-4)
     if world.can_end:
         lasting = np.r_[lasting, world.last_reward.low, world.last_reward.high]
     low, high = np.array([[lasting.min()], [lasting.max()]], np.float32)

@@ -42,7 +42,13 @@ class Solved(NamedTuple):
 
     @property
     def searched_world(self) -> World:
-        return self.world if self.novelty is None else self.world._replace(reward=self.novelty)
+        return (
+            self.world
+            if self.novelty is None
+            else self.world._replace(
+                reward=self.novelty, unknown_reward=float(self.novelty.high[0])
+            )
+        )
 
 
 def unsolved(states: int, controls: int, is_discrete: bool, rng: np.random.Generator) -> Solved:
@@ -60,7 +66,7 @@ def solve(
 ) -> Solved:
     steps = min(tuned.MODEL_STEPS + new_rows, tuned.MOST_MODEL_STEPS)
     iterations = min(tuned.ITERATIONS + new_rows // tuned.ROWS_PER_ITERATION, tuned.MOST_ITERATIONS)
-    world, errors = fit_world(last.world, data, steps, rng)
+    world, errors = fit_world(last.world, data, steps, gamma, rng)
     actor, critic, novelty = last.actor, last.critic, None
     if not _state_matters(data):
         novelty = _fit_novelty(last.novelty or world.reward, data, steps, rng)
@@ -76,9 +82,13 @@ def solve(
     solved = Solved(world, actor, critic, law, errors, True, novelty)
 
     starts = _starts(data, rng)
-    for _ in range(iterations):
-        actor, critic = iterate(solved.searched_world, actor, critic, starts, gamma, rng)
-    by_actor = trials.run(actor)
+    latest, by_actor = actor, trials.run(actor)
+    for done in range(1, iterations + 1):
+        latest, critic = iterate(solved.searched_world, latest, critic, starts, gamma, rng)
+        if done % tuned.PROOF == 0 or done == iterations:
+            trial = trials.run(latest)
+            if novelty is not None or trial.value >= by_actor.value or not tuned.KEEP:
+                actor, by_actor = latest, trial
     is_as_good = by_law.shortfall <= (1 + tuned.LAW_TOLERANCE) * by_actor.shortfall + trials.slack
     uses_law = novelty is not None or (by_law.settles and is_as_good)
     return solved._replace(actor=actor, critic=critic, uses_law=bool(uses_law))
@@ -109,7 +119,9 @@ def _fit_novelty(last: Network, data: Experience, steps: int, rng: np.random.Gen
     rewards = (distances.T / (distances.mean() + 1e-30)).astype(np.float32)
     inputs = np.vstack([states, rng.permutation(data.controls[:, some], axis=1)])
     wide = np.array([[0], [2 * rewards.max()]], np.float32)
-    return fit_regression(last, inputs, rewards, steps, rng)[0]._replace(low=wide[0], high=wide[1])
+    return fit_regression(last, inputs, rewards, steps, rng, tuned.REWARD)[0]._replace(
+        low=wide[0], high=wide[1]
+    )
 
 
 def _imitating(
@@ -119,7 +131,7 @@ def _imitating(
     outputs = law(states)
     if is_discrete:
         outputs = (outputs - outputs.mean(axis=0)) / (outputs.std() + 1e-30)
-    return fit_regression(actor, states, outputs, 0, rng)[0]
+    return fit_regression(actor, states, outputs, 0, rng, tuned.DYNAMICS)[0]
 
 
 class _Trial(NamedTuple):

@@ -42,11 +42,13 @@ class World(NamedTuple):
     low: Singles  # imagined states stay from here to `high`
     high: Singles
     noise: Singles  # the deviation of each predicted change
+    unknown_reward: float  # of a step that is stopped at those bounds
     can_end: bool
     is_discrete: bool
 
     def snapshot(self) -> Snapshot:
         arrays = {"low": self.low, "high": self.high, "noise": self.noise, "can_end": self.can_end}
+        arrays["unknown_reward"] = self.unknown_reward
         for name in _NETWORKS:
             arrays |= nested(name, getattr(self, name).snapshot())
         return arrays
@@ -55,7 +57,9 @@ class World(NamedTuple):
         parts = {name: getattr(self, name).restored(saved.within(name)) for name in _NETWORKS}
         for name in ("low", "high", "noise"):
             parts[name] = saved.take(name, np.float32, self.low.shape).copy()
-        return self._replace(can_end=saved.flag("can_end"), **parts)
+        return self._replace(
+            can_end=saved.flag("can_end"), unknown_reward=saved.number("unknown_reward"), **parts
+        )
 
 
 def new_world(states: int, controls: int, is_discrete: bool, rng: np.random.Generator) -> World:
@@ -66,17 +70,18 @@ def new_world(states: int, controls: int, is_discrete: bool, rng: np.random.Gene
         new_network(states, 1, width // 2, rng),
         new_network(inputs, 1, width // 4, rng),
         *np.zeros((3, states), np.float32),
+        unknown_reward=0.0,
         can_end=False,
         is_discrete=is_discrete,
     )
 
 
 def fit_world(
-    world: World, data: Experience, steps: int, rng: np.random.Generator
+    world: World, data: Experience, steps: int, gamma: float, rng: np.random.Generator
 ) -> tuple[World, Floats]:
     """Also returns the held-out root-mean-square error of each change, and then of the reward."""
     inputs, changes = np.vstack([data.states, data.controls]), data.next_states - data.states
-    change, errors = fit_regression(world.change, inputs, changes, steps, rng, robust=True)
+    change, errors = fit_regression(world.change, inputs, changes, steps, rng, tuned.DYNAMICS)
     change, ends = _within(change, changes, 0.5), data.terminated
     seen = np.hstack([data.states, data.next_states])
     low, high = _range(seen, tuned.STATE_MARGIN)
@@ -87,15 +92,21 @@ def fit_world(
     reward_errors = np.zeros((1, 0))
     if not ends.all():
         rewards = data.rewards[None, ~ends]
-        reward, reward_errors = fit_regression(world.reward, inputs[:, ~ends], rewards, steps, rng)
-        world = world._replace(reward=_within(reward, rewards, 0.1))
+        reward, reward_errors = fit_regression(
+            world.reward, inputs[:, ~ends], rewards, steps, rng, tuned.REWARD
+        )
+        world = world._replace(reward=_within(reward, rewards, 0.01))
     if ends.any():
         rewards = data.rewards[None, ends]
-        last = fit_regression(world.last_reward, inputs[:, ends], rewards, steps // 4, rng)[0]
+        last = fit_regression(
+            world.last_reward, inputs[:, ends], rewards, steps // 4, rng, tuned.REWARD
+        )[0]
         ending = world.ending._replace(readout_bias=np.full(1, 30, np.float32))
         if not ends.all():
             ending = fit_logit(world.ending, data.states + change(inputs), ends, steps, rng)
         world = world._replace(ending=ending, last_reward=_within(last, rewards, 0.0), can_end=True)
+    worst = np.where(ends, 1 - gamma, 1.0) * data.rewards
+    world = world._replace(unknown_reward=float(worst.min()))
     squares = [np.square(e).sum(axis=1) / max(e.shape[1], 1) for e in (errors, reward_errors)]
     return world, np.sqrt(np.concatenate(squares))
 
@@ -201,6 +212,10 @@ def _score_step(
     evaluate(world.reward, scratch.inputs, scratch)
     for k in range(len(rewards)):
         rewards[k], goes_on[k] = output[k], 1.0
+    for i in range(len(after)):
+        row, low, high = after[i], world.low[i], world.high[i]
+        for k in range(len(rewards) if low < high else 0):
+            rewards[k] = rewards[k] if low < row[k] < high else world.unknown_reward
     if world.can_end:
         evaluate(world.ending, after, scratch)
         for k in range(len(rewards)):
