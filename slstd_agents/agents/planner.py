@@ -10,8 +10,8 @@ from slstd_agents.agents.planned_policy import PlannedActions, PlannedPolicy
 from slstd_agents.arrays import Floats
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.intake import Intake, read_transitions
-from slstd_agents.learners.planning.iteration import action_values
 from slstd_agents.learners.planning.learner import PlanningLearner
+from slstd_agents.learners.planning.world import action_values
 from slstd_agents.logs import Transitions
 from slstd_agents.models.acting import Acting
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested

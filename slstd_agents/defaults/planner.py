@@ -25,7 +25,6 @@ DYNAMICS = FitStyle(6e-3, 1.0, _FINE)  # contacts give heavy tails
 REWARD = FitStyle(6e-3, math.inf, _FINE)
 # Policy iteration feeds on its own errors, so its fits are kept smooth.
 CRITIC = FitStyle(3e-3, math.inf, _SMOOTH)
-ACTOR = FitStyle(2e-3, math.inf, _SMOOTH[2:3])
 PROOF, KEEP = 4, True
 READOUT_ROWS = 20_000
 DYNAMICS_PRODUCTS, REWARD_PRODUCTS = 12, 24  # most inputs for which every product is a feature
@@ -33,11 +32,11 @@ MODEL_STEPS, MOST_MODEL_STEPS = 400, 2500  # of Adam in a fit, with one more for
 ENDINGS_SHARE = 0.25  # of the batches from which termination is learned
 STATE_MARGIN = 0.15  # of a sensor's range: how far outside it an imagined state may go
 
-STARTS, HORIZON, TRACE = 192, 20, 0.95  # of the rollouts in one iteration
-JITTER, IMAGINED_NOISE = 0.2, 0.2
+STARTS, HORIZON, TRACE = 64, 16, 0.95  # of the rollouts for one step of the actor
+JITTER, IMAGINED_NOISE = 0.1, 0.1
 ITERATIONS, ROWS_PER_ITERATION, MOST_ITERATIONS = 8, 40, 40
-CRITIC_STEPS, ACTOR_STEPS, IMPROVED_STATES = 48, 32, 2048
-SIGMA, TRUST = 0.25, 0.4  # the sigma points' distance and a typical step, in controls
+ACTOR_STEPS, ACTOR_RATE, CRITIC_STEPS, CRITIC_SHARE = 6, 4e-3, 48, 0.5
+STEEPEST, LEAST_CHANCE = 5.0, 0.02
 SATURATION = 1.3  # an actor's output may go this far, so that it can rest at a bound
 
 TRIAL_STARTS, TRIAL_STEPS = 64, 200  # of the imagined episodes in which policies are compared

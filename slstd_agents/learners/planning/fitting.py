@@ -3,7 +3,6 @@
 Arrays have a column for each point. A fit starts from the last one, and never changes it.
 """
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,18 +10,13 @@ import scipy.linalg
 import scipy.special
 
 from slstd_agents.arrays import Flags, Floats, Integers
-from slstd_agents.compiled.kernels import Kernel
 from slstd_agents.defaults import planner as tuned
+from slstd_agents.learners.planning.gradients import Adam, with_head
 from slstd_agents.learners.planning.network import (
     Network,
     Singles,
-    features_kernel,
     features_of,
-    new_scratch,
 )
-
-_TRAINED = ("first", "first_bias", "second", "second_bias", "training_head")
-_QUARTER = np.float32(0.25)
 
 
 def held_out(count: int) -> Flags:
@@ -39,7 +33,7 @@ def fit_regression(
     style: tuned.FitStyle,
 ) -> tuple[Network, Floats]:
     """Also returns the errors on the held-out points, from before they joined the read-out."""
-    network, judges = _restandardized(network, inputs), held_out(inputs.shape[1])
+    network, judges = restandardized(network, inputs), held_out(inputs.shape[1])
     if steps and len(network.first):
         # The units need only learn what a line leaves over.
         line = np.vstack([(inputs.T - network.center).T * network.gain[:, None], judges * 0 + 1])
@@ -73,30 +67,32 @@ def fit_logit(
     # Flagged points are drawn more often than they occur, which shifts the log-odds by this.
     shift = np.float32(scipy.special.logit(tuned.ENDINGS_SHARE) - scipy.special.logit(flags.mean()))
     network = _train(
-        _restandardized(network, inputs),
+        restandardized(network, inputs),
         inputs,
         batches,
         tuned.DYNAMICS.rate,
         lambda out, at: scipy.special.expit(out + shift) - flags[at],
     )
-    head, readout = network.training_head, np.zeros_like(network.readout)
-    readout[:, -len(network.first) :] = head[:, :-1]
-    return network._replace(readout=readout, readout_bias=head[:, -1].copy())
+    return with_head(network, network.training_head)
 
 
-def _restandardized(network: Network, inputs: Singles) -> Network:
-    """With units that give what they gave, on inputs that are standardised afresh."""
+def restandardized(network: Network, inputs: Singles) -> Network:
+    """With units and a head that give what they gave, on inputs that are standardised afresh."""
     center, spread = inputs.mean(axis=1, dtype=np.float64), inputs.std(axis=1, dtype=np.float64)
     # A sensor that seldom moves has a tiny deviation, so its range sets a floor.
     spread = np.maximum(spread, np.ptp(inputs, axis=1) / 20)
     gain = 1 / np.where(spread > 1e-6 * np.abs(center) + 1e-25, spread, np.inf)
-    first, bias = network.first, network.first_bias
-    if network.training_head.any():
+    first, bias, head = network.first, network.first_bias, network.training_head.copy()
+    if head.any():
         moves = (gain > 0) & (network.gain > 0)
-        bias = bias + first @ ((center - network.center) * network.gain * moves)
-        first = first * np.where(moves, network.gain / np.where(moves, gain, 1), 1).clip(0.2, 3)
+        shift = (center - network.center) * network.gain * moves
+        ratios = np.where(moves, network.gain / np.where(moves, gain, 1), 1).clip(0.1, 5)
+        first, bias = first * ratios, bias + first @ shift
+        head[:, -1] += head[:, : len(gain)] @ shift
+        head[:, : len(gain)] *= ratios
     arrays = {"center": center, "gain": gain, "first": first, "first_bias": bias}
-    return network._replace(**{name: array.astype(np.float32) for name, array in arrays.items()})
+    singles = {name: array.astype(np.float32) for name, array in arrays.items()}
+    return network._replace(training_head=head, **singles)
 
 
 def _train(
@@ -106,62 +102,12 @@ def _train(
     rate: float,
     loss_slope: Callable[[Singles, Integers], Singles],
 ) -> Network:
-    shapes = [getattr(network, name).shape for name in _TRAINED]
-    theta = np.concatenate([getattr(network, name).ravel() for name in _TRAINED])
-    gradient, mean, square = np.zeros((3, len(theta)), np.float32)
-    cuts = np.cumsum([math.prod(shape) for shape in shapes])[:-1]
-    weights, slopes = (
-        [part.reshape(shape) for part, shape in zip(np.split(flat, cuts), shapes, strict=True)]
-        for flat in (theta, gradient)
-    )
-    network = network._replace(**dict(zip(_TRAINED, weights, strict=True)))
-    plain = network._replace(pairs=network.pairs[:0])
-    scratch, size = new_scratch([plain], batches.shape[1]), len(network.center)
-    standard, hidden = scratch.features[:size], scratch.hidden
-    units, head = scratch.features[size : size + len(hidden)], network.training_head
-    forward = features_kernel.entry(plain, scratch.inputs, scratch)
-    through = _through_units.entry(units, units, theta)
-    adam = _adam.entry(theta, gradient, mean, square, 1.0, 1)
-    for step, points in enumerate(batches, 1):
-        inputs.take(points, axis=1, out=scratch.inputs, mode="clip")
-        forward(plain, scratch.inputs, scratch)
-        errors = loss_slope(head[:, :-1] @ units + head[:, -1:], points)
-        slopes[4][:, :-1], slopes[4][:, -1] = errors @ units.T, errors.sum(axis=1)
-        errors = np.dot(head[:, :-1].T, errors)
-        through(errors, units, slopes[3])
-        np.dot(errors, hidden.T, out=slopes[2])
-        errors = network.second.T @ errors
-        through(errors, hidden, slopes[1])
-        np.dot(errors, standard.T, out=slopes[0])
-        # The rate rises while Adam learns its moments, and then falls to nothing.
-        share = min(step / 8, 1.0) * (1.05 - step / len(batches))
-        adam(theta, gradient, mean, square, rate * share, step)
-    return network
-
-
-@Kernel
-def _through_units(errors: Singles, units: Singles, sums: Singles) -> None:
-    """Multiply by the slope of squareplus, which follows from its output, and sum each row."""
-    for j in range(len(errors)):
-        row, unit, total = errors[j], units[j], np.float32(0.0)
-        for k in range(len(row)):
-            squared = unit[k] * unit[k]
-            row[k] *= squared / (squared + _QUARTER)
-            total += row[k]
-        sums[j] = total
-
-
-@Kernel
-def _adam(
-    theta: Singles, gradient: Singles, mean: Singles, square: Singles, rate: float, step: int
-) -> None:
-    """Kingma and Ba (2015)."""
-    size = np.float32(rate * math.sqrt(1 - 0.99**step) / (1 - 0.9**step))
-    for i in range(len(theta)):
-        slope = gradient[i] + np.float32(1e-12)  # which keeps slow subnormal numbers out
-        mean[i] += np.float32(0.1) * (slope - mean[i])
-        square[i] += np.float32(0.01) * (slope * slope - square[i])
-        theta[i] -= size * mean[i] / (np.sqrt(square[i]) + np.float32(1e-4))
+    adam = Adam(network, batches.shape[1], rate, len(batches))
+    for points in batches:
+        inputs.take(points, axis=1, out=adam.tape.inputs, mode="clip")
+        adam.tape.record()
+        adam.descend(loss_slope(adam.tape.outputs, points))
+    return adam.trained()
 
 
 def _read_out(

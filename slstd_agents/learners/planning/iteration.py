@@ -1,10 +1,18 @@
-"""Policy iteration in the learned task: a critic from λ-returns, an actor from sigma points."""
+"""Policy iteration in the learned task.
+
+The critic is fitted to the λ-returns of imagined rollouts. The actor climbs those returns' slopes,
+which are carried back through the learned dynamics.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
+import scipy.special
 
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.fitting import fit_regression
-from slstd_agents.learners.planning.network import COLUMNS, Network, Singles, new_law
+from slstd_agents.learners.planning.fitting import fit_regression, restandardized
+from slstd_agents.learners.planning.gradients import Adam, Tape, with_head
+from slstd_agents.learners.planning.network import Network, Singles
 from slstd_agents.learners.planning.world import Rollout, World, imagine
 
 
@@ -13,92 +21,111 @@ def iterate(
     actor: Network,
     critic: Network,
     states: Singles,
+    *,
+    iterations: int,
     gamma: float,
     rng: np.random.Generator,
-) -> tuple[Network, Network]:
-    """The next actor and critic, from rollouts that start at some of the `states`."""
-    starts = states[:, rng.integers(states.shape[1], size=tuned.STARTS)]
-    # Noise spreads the states, so that the critic also has slopes across the actor's paths.
-    jitter = tuned.JITTER * states.std(axis=1, keepdims=True) * rng.standard_normal(starts.shape)
-    starts = (starts + jitter).clip(world.low[:, None], world.high[:, None])
-    shape = tuned.HORIZON, len(actor.readout), tuned.STARTS
-    offsets = tuned.IMAGINED_NOISE * rng.standard_normal(shape, np.float32)
-    rollout = imagine(world, actor, starts, tuned.HORIZON, offsets=offsets, rng=rng)
-    returns = _lambda_returns(rollout, critic, gamma)
-    # States beyond the end of an episode are drawn as seldom as they are reached.
-    reached = np.cumprod(np.vstack([np.ones(tuned.STARTS), rollout.goes_on[:-1]]), axis=0)
-    kept = np.flatnonzero(rng.random(reached.size) < reached.ravel() + 0.02)
-    visited = np.hstack(tuple(rollout.states[:-1]))[:, kept]
-    critic = _bounded(critic, world, gamma)
-    critic = fit_regression(
-        critic, visited, returns.reshape(1, -1)[:, kept], tuned.CRITIC_STEPS, rng, tuned.CRITIC
-    )[0]
+) -> Iterator[tuple[Network, Network]]:
+    """Each next actor and critic, from rollouts that start near some of the `states`."""
+    critic, columns = _bounded(critic, world, gamma), tuned.HORIZON * tuned.STARTS
+    steps = iterations * tuned.ACTOR_STEPS
+    adam = Adam(restandardized(actor, states), columns, tuned.ACTOR_RATE, steps)
+    spread = tuned.JITTER * states.std(axis=1, keepdims=True)
+    for _ in range(iterations):
+        visited, targets = [], []
+        for _ in range(tuned.ACTOR_STEPS):
+            # Noise spreads the states, so that the critic also has slopes across the actor's paths.
+            starts = states[:, rng.integers(states.shape[1], size=tuned.STARTS)]
+            starts = starts + spread * rng.standard_normal(starts.shape)
+            starts = starts.clip(world.low[:, None], world.high[:, None])
+            shape = tuned.HORIZON, len(actor.readout), tuned.STARTS
+            noise = (
+                rng.gumbel(size=shape)
+                if world.is_discrete
+                else rng.normal(0, tuned.IMAGINED_NOISE, shape)
+            )
+            rollout = imagine(
+                world, adam.network, starts, tuned.HORIZON, offsets=noise.astype("f"), rng=rng
+            )
+            adam.tape.inputs[:] = _side_by_side(rollout.states[:-1])
+            adam.tape.record()
+            returns, slopes = _returns_and_slopes(world, adam.tape, critic, rollout, gamma)
+            # States beyond the end of an episode count as seldom as they are reached.
+            reached = np.cumprod(np.vstack([np.ones(tuned.STARTS), rollout.goes_on[:-1]]), axis=0)
+            slopes *= reached.ravel()
+            adam.descend(slopes / -(np.abs(slopes).mean() + np.float32(1e-30)))
+            kept = rng.random(columns) < (reached.ravel() + 0.02) * tuned.CRITIC_SHARE
+            visited.append(adam.tape.inputs[:, kept])
+            targets.append(returns.reshape(1, -1)[:, kept])
+        points = np.hstack(visited), np.hstack(targets)
+        critic = fit_regression(critic, *points, tuned.CRITIC_STEPS, rng, tuned.CRITIC)[0]
+        actor = adam.trained()
+        yield with_head(actor, actor.training_head), critic
 
-    some = visited[:, rng.permutation(len(kept))[: tuned.IMPROVED_STATES]]
-    improve = _advantages if world.is_discrete else _newton_step
-    targets = improve(world, actor, critic, some, gamma)
-    return fit_regression(actor, some, targets, tuned.ACTOR_STEPS, rng, tuned.ACTOR)[0], critic
+
+def _side_by_side(steps: Singles) -> Singles:
+    return steps.transpose(1, 0, 2).reshape(steps.shape[1], -1)
 
 
 def _bounded(critic: Network, world: World, gamma: float) -> Network:
     """Within the returns that the learned rewards allow."""
-    lasting = np.r_[world.unknown_reward, world.reward.low, world.reward.high].clip(
-        -1e20, 1e20
-    ) / max(1 - gamma, 1e-4)
+    running = np.r_[world.unknown_reward, world.reward.low, world.reward.high]
+    lasting = running.clip(-1e20, 1e20) / max(1 - gamma, 1e-4)
     if world.can_end:
         lasting = np.r_[lasting, world.last_reward.low, world.last_reward.high]
     low, high = np.array([[lasting.min()], [lasting.max()]], np.float32)
     return critic._replace(low=low, high=high)
 
 
-def _lambda_returns(rollout: Rollout, critic: Network, gamma: float) -> Singles:
-    values = critic(np.hstack(tuple(rollout.states[1:]))).reshape(rollout.rewards.shape)
+def _returns_and_slopes(
+    world: World, actor: Tape, critic: Network, rollout: Rollout, gamma: float
+) -> tuple[Singles, Singles]:
+    """Each step's λ-return, and its slope in the actor's outputs at that step."""
+    (steps, starts), sensors = rollout.rewards.shape, len(world.low)
+    inputs = np.vstack([actor.inputs, _side_by_side(rollout.controls)])
+    after, goes_on = _side_by_side(rollout.states[1:]), rollout.goes_on.reshape(1, -1)
+    value, change = Tape.at(critic, after), Tape.at(world.change, inputs)
+
+    values = value.outputs.reshape(steps, starts)
     returns, later = np.empty_like(values), values[-1]
-    for step in reversed(range(len(values))):
+    for step in reversed(range(steps)):
         later = values[step] + tuned.TRACE * (later - values[step])
         returns[step] = later = rollout.rewards[step] + gamma * rollout.goes_on[step] * later
-    return returns
+
+    # The slopes that do not pass through later steps are found for all steps at once.
+    on_inputs = Tape.at(world.reward, inputs).pull_back(goes_on)
+    value_share = np.where(np.arange(steps * starts) < (steps - 1) * starts, 1 - tuned.TRACE, 1)
+    on_after = value.pull_back((gamma * value_share * goes_on).astype(np.float32))
+    if world.can_end:
+        gains = (1 - goes_on) * (world.last_reward(inputs) - returns.reshape(1, -1))
+        on_after += Tape.at(world.ending, after).pull_back(gains)
+    is_inside = (after > world.low[:, None]) & (after < world.high[:, None])
+
+    slopes, on_state = np.empty_like(actor.outputs), np.zeros((sensors, starts), np.float32)
+    sizes = (world.high - world.low)[:, None]
+    for step in reversed(range(steps)):
+        part = slice(step * starts, (step + 1) * starts)
+        on_next = (
+            on_after[:, part]
+            + gamma * tuned.TRACE * goes_on[:, part] * is_inside[:, part] * on_state
+        )
+        on_both = on_inputs[:, part] + change.pull_back(on_next, part)
+        slopes[:, part], passed = _through_choice(world, actor.outputs[:, part], on_both[sensors:])
+        on_state = on_next + on_both[:sensors] + actor.pull_back(passed, part)
+        # Near an unstable point a few slopes grow without bound, and would be all that counts.
+        norms = np.abs(on_state * sizes).sum(axis=0) + np.float32(1e-30)
+        on_state *= np.minimum(tuned.STEEPEST * norms.mean() / norms, 1)
+    return returns, slopes
 
 
-def action_values(
-    world: World, critic: Network, states: Singles, outputs: Singles, gamma: float
-) -> Singles:
-    """Of one step with these outputs of an actor, and the critic's value after it."""
-    values, count = np.empty(states.shape[1], np.float32), len(outputs)
-    idle = new_law(np.zeros((count, len(states))), np.zeros(count))
-    for start in range(0, len(values), COLUMNS):
-        part = slice(start, start + COLUMNS)
-        offsets = np.ascontiguousarray(outputs[None, :, part], np.float32)
-        step = imagine(world, idle, states[:, part], 1, offsets=offsets)
-        values[part] = step.rewards[0] + gamma * step.goes_on[0] * critic(step.states[1])[0]
-    return values
-
-
-def _advantages(
-    world: World, actor: Network, critic: Network, states: Singles, gamma: float
-) -> Singles:
-    """Each discrete action's, squashed so that close choices count as well as clear ones."""
-    choices = np.eye(len(actor.readout))[:, :, None] + np.zeros(states.shape[1])
-    values = np.array([action_values(world, critic, states, one, gamma) for one in choices])
-    values -= values.mean(axis=0)
-    return (actor(states) + np.tanh(values / (values.std() + 1e-30))) / 2
-
-
-def _newton_step(
-    world: World, actor: Network, critic: Network, states: Singles, gamma: float
-) -> Singles:
-    """Better controls, from the slope and curvature of their value at 2m + 1 sigma points."""
-    outputs = actor(states)
-    middle = outputs.clip(tuned.SIGMA - 1, 1 - tuned.SIGMA)
-    shifts = tuned.SIGMA * np.eye(len(outputs), dtype=np.float32)[:, :, None]
-    center = action_values(world, critic, states, middle, gamma)
-    above, below = (
-        np.array([action_values(world, critic, states, middle + s, gamma) for s in side])
-        for side in (shifts, -shifts)
-    )
-    curvature = np.maximum(2 * center - above - below, 0) / tuned.SIGMA**2
-    slope = (above - below) / (2 * tuned.SIGMA) - curvature * (outputs.clip(-1, 1) - middle)
-    is_free = (np.abs(outputs) < 1) | (slope * outputs < 0)
-    damping = np.abs(slope * is_free).mean() / tuned.TRUST + 1e-30
-    step = (slope / (curvature + damping)).clip(-2 * tuned.TRUST, 2 * tuned.TRUST)
-    return (outputs + step).clip(-tuned.SATURATION, tuned.SATURATION)
+def _through_choice(
+    world: World, outputs: Singles, on_controls: Singles
+) -> tuple[Singles, Singles]:
+    """The slopes in an actor's outputs: those to climb, and those that reach its inputs."""
+    if world.is_discrete:
+        chances = scipy.special.softmax(outputs, axis=0)
+        advantages = on_controls - (chances * on_controls).sum(axis=0)
+        is_open = (chances > tuned.LEAST_CHANCE) | (advantages > 0)
+        return (advantages * is_open) * (chances + tuned.LEAST_CHANCE), advantages * chances
+    is_open = (np.abs(outputs) < tuned.SATURATION) | (outputs * on_controls < 0)
+    return on_controls * is_open, on_controls * (np.abs(outputs) < 1)

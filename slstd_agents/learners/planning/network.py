@@ -34,7 +34,7 @@ class Network(NamedTuple):
     readout_bias: Singles
     low: Singles  # each output is held from here to `high`
     high: Singles
-    training_head: Singles  # outputs × (units + 1), through which the units were trained
+    training_head: Singles  # outputs × (inputs + units + 1), through which the units were trained
 
     def snapshot(self) -> Snapshot:
         return self._asdict()
@@ -70,7 +70,7 @@ def new_network(
         "readout_bias": np.zeros(outputs),
         "low": np.full(outputs, -1e30),
         "high": np.full(outputs, 1e30),
-        "training_head": np.zeros((outputs, units + 1)),
+        "training_head": np.zeros((outputs, inputs + units + 1)),
     }
     singles = {name: array.astype(np.float32) for name, array in arrays.items()}
     return Network(pairs=np.ascontiguousarray(pairs, np.int64), **singles)
@@ -94,7 +94,7 @@ def new_law(gains: Floats, bias: Floats) -> Network:
         readout_bias=bias.astype(np.float32),
         low=-bounds,
         high=bounds,
-        training_head=np.zeros((outputs, 1), np.float32),
+        training_head=np.zeros((outputs, inputs + 1), np.float32),
     )
 
 
@@ -208,9 +208,9 @@ def features_of(network: Network, inputs: Singles) -> Floats:
     for start in range(0, out.shape[1], COLUMNS):
         part = inputs[:, start : start + COLUMNS]
         scratch.inputs[:, : part.shape[1]] = part
-        features_kernel(network, scratch.inputs, scratch)
+        _find_features(network, scratch.inputs, scratch)
         out[:-1, start : start + COLUMNS] = scratch.features[:, : part.shape[1]]
     return out
 
 
-features_kernel = Kernel(find_features)
+_find_features = Kernel(find_features)

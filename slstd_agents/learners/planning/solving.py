@@ -7,7 +7,8 @@ import scipy.spatial
 
 from slstd_agents.arrays import Floats
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.fitting import fit_regression
+from slstd_agents.learners.planning.fitting import fit_regression, restandardized
+from slstd_agents.learners.planning.gradients import with_head
 from slstd_agents.learners.planning.iteration import iterate
 from slstd_agents.learners.planning.network import Network, Singles, new_law, new_network
 from slstd_agents.learners.planning.regulator import regulators
@@ -83,8 +84,10 @@ def solve(
 
     starts = _starts(data, rng)
     latest, by_actor = actor, trials.run(actor)
-    for done in range(1, iterations + 1):
-        latest, critic = iterate(solved.searched_world, latest, critic, starts, gamma, rng)
+    rounds = iterate(
+        solved.searched_world, actor, critic, starts, iterations=iterations, gamma=gamma, rng=rng
+    )
+    for done, (latest, critic) in enumerate(rounds, 1):
         if done % tuned.PROOF == 0 or done == iterations:
             trial = trials.run(latest)
             if novelty is not None or trial.value >= by_actor.value or not tuned.KEEP:
@@ -127,11 +130,11 @@ def _fit_novelty(last: Network, data: Experience, steps: int, rng: np.random.Gen
 def _imitating(
     actor: Network, law: Network, states: Singles, is_discrete: bool, rng: np.random.Generator
 ) -> Network:
-    states = states[:, rng.permutation(states.shape[1])[: tuned.IMPROVED_STATES]]
-    outputs = law(states)
-    if is_discrete:
-        outputs = (outputs - outputs.mean(axis=0)) / (outputs.std() + 1e-30)
-    return fit_regression(actor, states, outputs, 0, rng, tuned.DYNAMICS)[0]
+    actor = restandardized(actor, states)
+    gains, head = law.readout * law.gain, np.zeros_like(actor.training_head)
+    head[:, : len(states)] = gains / np.where(actor.gain, actor.gain, np.inf)
+    head[:, -1] = law.readout_bias + gains @ actor.center
+    return with_head(actor, head * (3 / (law(states).std() + 1e-30) if is_discrete else 1))
 
 
 class _Trial(NamedTuple):

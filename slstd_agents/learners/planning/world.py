@@ -10,11 +10,13 @@ from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.learners.planning.fitting import fit_logit, fit_regression
 from slstd_agents.learners.planning.network import (
+    COLUMNS,
     Network,
     Scratch,
     Singles,
     copy_rows,
     evaluate,
+    new_law,
     new_network,
     new_scratch,
 )
@@ -228,3 +230,17 @@ def _score_step(
 
 
 _roll_out = Kernel(roll_out)
+
+
+def action_values(
+    world: World, critic: Network, states: Singles, outputs: Singles, gamma: float
+) -> Singles:
+    """Of one step with these outputs of an actor, and the critic's value after it."""
+    values, count = np.empty(states.shape[1], np.float32), len(outputs)
+    idle = new_law(np.zeros((count, len(states))), np.zeros(count))
+    for start in range(0, len(values), COLUMNS):
+        part = slice(start, start + COLUMNS)
+        offsets = np.ascontiguousarray(outputs[None, :, part], np.float32)
+        step = imagine(world, idle, states[:, part], 1, offsets=offsets)
+        values[part] = step.rewards[0] + gamma * step.goes_on[0] * critic(step.states[1])[0]
+    return values
