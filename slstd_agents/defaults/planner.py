@@ -17,15 +17,16 @@ class FitStyle(NamedTuple):
     rate: float  # Adam's
     huber: float  # deviations from which an error counts as its size, and not its square
     ridges: tuple[tuple[float, float], ...]  # on products and on hidden units, for the read-out
+    reweigh: float = 0.0
 
 
 _SMOOTH = (1e6, 1e6), (1e-10, 1e6), (1e-3, 1e-3), (1e-2, 1e-2)
 _FINE = *_SMOOTH[:2], (1e-6, 1e-6), (1e-4, 1e-4), (1e-2, 1e-2), (1e6, 1e-4)
-DYNAMICS = FitStyle(6e-3, 1.0, _FINE)  # contacts give heavy tails
+DYNAMICS = FitStyle(6e-3, 0.2, _FINE, 4.0)  # contacts give heavy tails
 REWARD = FitStyle(6e-3, math.inf, _FINE)
 # Policy iteration feeds on its own errors, so its fits are kept smooth.
 CRITIC = FitStyle(3e-3, math.inf, _SMOOTH)
-PROOF, KEEP = 4, True
+PROOF, KEEP = 4, False
 READOUT_ROWS = 20_000
 DYNAMICS_PRODUCTS, REWARD_PRODUCTS = 12, 24  # most inputs for which every product is a feature
 MODEL_STEPS, MOST_MODEL_STEPS = 400, 2500  # of Adam in a fit, with one more for each new row
@@ -35,7 +36,8 @@ STATE_MARGIN = 0.15  # of a sensor's range: how far outside it an imagined state
 STARTS, HORIZON, TRACE = 64, 16, 0.95  # of the rollouts for one step of the actor
 JITTER, IMAGINED_NOISE = 0.1, 0.1
 ITERATIONS, ROWS_PER_ITERATION, MOST_ITERATIONS = 8, 40, 40
-ACTOR_STEPS, ACTOR_RATE, CRITIC_STEPS, CRITIC_SHARE = 6, 4e-3, 48, 0.5
+ACTOR_STEPS, ACTOR_RATE, CRITIC_STEPS, CRITIC_SHARE = 6, 1e-2, 48, 0.5
+GOES_ON = 0.6
 STEEPEST, LEAST_CHANCE = 5.0, 0.02
 SATURATION = 1.3  # an actor's output may go this far, so that it can rest at a bound
 

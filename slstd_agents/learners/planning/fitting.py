@@ -53,7 +53,7 @@ def fit_regression(
         some = np.sort(rng.choice(len(judges), tuned.READOUT_ROWS, replace=False))
         inputs, targets, judges = inputs[:, some], targets[:, some], judges[some]
     return _read_out(
-        network, features_of(network, inputs), targets.astype(np.float64), judges, style.ridges
+        network, features_of(network, inputs), targets.astype(np.float64), judges, style
     )
 
 
@@ -115,14 +115,21 @@ def _read_out(
     features: Floats,
     targets: Floats,
     judges: Flags,
-    choices: Sequence[tuple[float, float]],
+    style: tuned.FitStyle,
 ) -> tuple[Network, Floats]:
     """Ridge regression. For each output, the held-out points choose among the ridges."""
+    counts = len(network.center), len(network.pairs), len(network.first), 1
+    roots = np.ones(len(judges))
+    if style.reweigh:
+        ridge = len(judges) * np.repeat([1e-9, 1e-4, 1e-4, 1e-12], counts)
+        errors = np.square(_solve(features @ features.T, features @ targets.T, ridge).T @ features - targets)
+        sizes = (errors / (errors.mean(axis=1, keepdims=True) + 1e-10 * np.square(targets).mean(axis=1, keepdims=True) + 1e-60)).mean(axis=0)
+        roots = (1 + sizes / (style.reweigh * np.median(sizes) + 1e-3)) ** -0.5
+        features, targets = features * roots, targets * roots
     gram, right = features @ features.T, features @ targets.T
     tests, answers = features[:, judges], targets[:, judges]
     apart = gram - tests @ tests.T, right - tests @ answers.T
-    counts = len(network.center), len(network.pairs), len(network.first), 1
-    ridges = [len(judges) * np.repeat([1e-9, *pair, 1e-12], counts) for pair in choices]
+    ridges = [len(judges) * np.repeat([1e-9, *pair, 1e-12], counts) for pair in style.ridges]
     errors = np.array([_solve(*apart, ridge).T @ tests - answers for ridge in ridges])
     # Of equally good fits, the first and simplest wins.
     floor = 1e-12 * np.square(answers).sum(axis=1)
@@ -132,7 +139,7 @@ def _read_out(
         weights[:, chosen == index] = _solve(gram, right[:, chosen == index], ridges[index])
     readout = np.ascontiguousarray(weights[:-1].T, np.float32)
     network = network._replace(readout=readout, readout_bias=weights[-1].astype(np.float32))
-    return network, errors[chosen, np.arange(len(chosen))]
+    return network, errors[chosen, np.arange(len(chosen))] / roots[judges]
 
 
 def _solve(gram: Floats, right: Floats, ridge: Floats) -> Floats:

@@ -31,13 +31,15 @@ def iterate(
     steps = iterations * tuned.ACTOR_STEPS
     adam = Adam(restandardized(actor, states), columns, tuned.ACTOR_RATE, steps)
     spread = tuned.JITTER * states.std(axis=1, keepdims=True)
+    ends, goes_on = states[:, :1], np.zeros(tuned.STARTS, np.bool_)
     for _ in range(iterations):
         visited, targets = [], []
         for _ in range(tuned.ACTOR_STEPS):
             # Noise spreads the states, so that the critic also has slopes across the actor's paths.
             starts = states[:, rng.integers(states.shape[1], size=tuned.STARTS)]
             starts = starts + spread * rng.standard_normal(starts.shape)
-            starts = starts.clip(world.low[:, None], world.high[:, None])
+            # Some rollouts go on, so that the critic is fitted where its values are used.
+            starts = np.where(goes_on, ends, starts.clip(world.low[:, None], world.high[:, None]))
             shape = tuned.HORIZON, len(actor.readout), tuned.STARTS
             noise = (
                 rng.gumbel(size=shape)
@@ -52,6 +54,8 @@ def iterate(
             returns, slopes = _returns_and_slopes(world, adam.tape, critic, rollout, gamma)
             # States beyond the end of an episode count as seldom as they are reached.
             reached = np.cumprod(np.vstack([np.ones(tuned.STARTS), rollout.goes_on[:-1]]), axis=0)
+            ends, lives = rollout.states[-1], reached[-1] * rollout.goes_on[-1]
+            goes_on = rng.random(tuned.STARTS) < tuned.GOES_ON * lives
             slopes *= reached.ravel()
             adam.descend(slopes / -(np.abs(slopes).mean() + np.float32(1e-30)))
             kept = rng.random(columns) < (reached.ravel() + 0.02) * tuned.CRITIC_SHARE

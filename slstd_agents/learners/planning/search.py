@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     world: World
     critic: Network
     gamma: float
+    margin: float = 0.0  # by which a candidate must beat the actor
 
 
 def search_offsets(controls: int, is_discrete: bool, rng: np.random.Generator) -> Singles:
@@ -94,6 +95,7 @@ def _search(plan: Plan, rollout: Rollout, sums: Floats, obs: Floats, out: Floats
             returns[k] += discounts[k] * rollout.rewards[step, k]
             discounts[k] *= plan.gamma * rollout.goes_on[step, k]
         returns[k] += discounts[k] * rollout.scratch.outputs[0, k]
+        returns[k] += 0.0 if k else plan.margin
         best = k if returns[k] > returns[best] else best
     for j in range(len(out)):
         out[j] = rollout.controls[0, j, best]
