@@ -36,7 +36,7 @@ STATE_MARGIN = 0.15  # of a sensor's range: how far outside it an imagined state
 STARTS, HORIZON, TRACE = 64, 16, 0.95  # of the rollouts for one step of the actor
 JITTER, IMAGINED_NOISE = 0.1, 0.1
 ITERATIONS, ROWS_PER_ITERATION, MOST_ITERATIONS = 8, 40, 40
-ACTOR_STEPS, ACTOR_RATE, CRITIC_STEPS, CRITIC_SHARE = 6, 1e-2, 48, 0.5
+ACTOR_STEPS, ACTOR_RATE, CRITIC_STEPS, CRITIC_SHARE = 6, 7e-3, 48, 0.5
 GOES_ON = 0.6
 STEEPEST, LEAST_CHANCE = 5.0, 0.02
 SATURATION = 1.3  # an actor's output may go this far, so that it can rest at a bound
@@ -45,5 +45,6 @@ TRIAL_STARTS, TRIAL_STEPS = 64, 200  # of the imagined episodes in which policie
 LAW_TOLERANCE = 0.03  # of the actor's shortfall, within which a simple law is preferred
 SETTLED = 0.1  # of the first steps' shortfall, which a law's last steps must be under
 
-CANDIDATES, SEARCH_STEPS = 32, 10
+CANDIDATES, SEARCH_STEPS = 16, 16
+MARGIN, M2 = 0.02, 0.03
 NOISE, NOISE_MEMORY, EPSILON = 0.2, 0.7, 0.08

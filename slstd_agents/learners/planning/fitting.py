@@ -39,7 +39,8 @@ def fit_regression(
         line = np.vstack([(inputs.T - network.center).T * network.gain[:, None], judges * 0 + 1])
         gram = line @ line.T + 1e-6 * len(judges) * np.eye(len(line))
         rest = targets - np.linalg.solve(gram, line @ targets.T).T @ line
-        rest = (rest / np.maximum(rest.std(axis=1, keepdims=True), 1e-30)).astype(np.float32)
+        sizes = np.sqrt(np.square(rest).mean(axis=1)) + 1e-4 * np.abs(targets).max(axis=1) + 1e-30
+        rest = (rest / sizes[:, None]).astype(np.float32)
         reach = style.huber
         batches = rng.choice(np.flatnonzero(~judges), (steps, tuned.BATCH))
         network = _train(

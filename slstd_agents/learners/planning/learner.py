@@ -116,6 +116,7 @@ class PlanningLearner:
 
     def _adopt(self, units: Units, solved: Solved) -> None:
         self.units, self.solved = units, solved
+        self._some = units.states(self.store.rows.observations[-3000:] if len(self.store) else units.center[None])
         self.plan = greedy = self._plan(solved, solved.uses_law)
         self._explorer = greedy if solved.novelty is None else self._plan(solved, uses_law=False)
         self._controller: Controller | None = None
@@ -125,7 +126,7 @@ class PlanningLearner:
             (solved.law, self.offsets[:0]) if uses_law else (solved.actor, self.offsets)
         )
         units, world = self.units, solved.searched_world
-        return Plan(units.center, units.gain, actor, offsets, world, solved.critic, self.gamma)
+        return Plan(units.center, units.gain, actor, offsets, world, solved.critic, self.gamma, tuned.MARGIN * float(np.abs(solved.critic(self._some)).std()))
 
     def explore(self, obs: Floats) -> Floats:
         """The controls to try, before noise."""

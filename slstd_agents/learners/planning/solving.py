@@ -47,7 +47,7 @@ class Solved(NamedTuple):
             self.world
             if self.novelty is None
             else self.world._replace(
-                reward=self.novelty, unknown_reward=float(self.novelty.high[0])
+                reward=self.novelty
             )
         )
 

@@ -86,7 +86,7 @@ def fit_world(
     change, errors = fit_regression(world.change, inputs, changes, steps, rng, tuned.DYNAMICS)
     change, ends = _within(change, changes, 0.5), data.terminated
     seen = np.hstack([data.states, data.next_states])
-    low, high = _range(seen, tuned.STATE_MARGIN)
+    low, high = _range(seen, tuned.STATE_MARGIN if ends.any() else tuned.M2)
     # The median, since a contact is no reason to shake the states that are in free flight.
     noise = 1.48 * np.median(np.abs(errors), axis=1) if errors.size else 0 * low
     world = world._replace(change=change, low=low, high=high, noise=noise.astype(np.float32))
@@ -214,11 +214,11 @@ def _score_step(
     evaluate(world.reward, scratch.inputs, scratch)
     for k in range(len(rewards)):
         rewards[k], goes_on[k] = output[k], 1.0
-    for i in range(len(after)):
-        row, low, high = after[i], world.low[i], world.high[i]
-        for k in range(len(rewards) if low < high else 0):
-            rewards[k] = rewards[k] if low < row[k] < high else world.unknown_reward
     if world.can_end:
+        for i in range(len(after)):
+            row, low, high = after[i], world.low[i], world.high[i]
+            for k in range(len(rewards) if low < high else 0):
+                rewards[k] = rewards[k] if low < row[k] < high else world.unknown_reward
         evaluate(world.ending, after, scratch)
         for k in range(len(rewards)):
             goes_on[k] = 1 / (1 + bounded_exp(min(output[k], 30.0)))
