@@ -17,6 +17,12 @@ __all__ = [
 gym.register(
     "slstd/InvertedPendulum-v0", "slstd_envs.pendulum:InvertedPendulum", max_episode_steps=3000
 )
+gym.register(
+    "slstd/InvertedPendulumContinuous-v0",
+    "slstd_envs.pendulum:InvertedPendulum",
+    max_episode_steps=3000,
+    kwargs={"continuous": True},
+)
 gym.register("slstd/TsitsiklisChain-v0", "slstd_envs.chains:TsitsiklisChain")
 gym.register("slstd/BoyanChain-v0", "slstd_envs.chains:BoyanChain")
 gym.register("slstd/BairdStar-v0", "slstd_envs.chains:BairdStar")

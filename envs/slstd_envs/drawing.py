@@ -89,6 +89,7 @@ def draw_cart(canvas: Canvas, scene: Scene) -> None:
 
 def draw_force(canvas: Canvas, colour: str, force: float, distance: float, label: str) -> None:
     """An arrow that points at the cart from the side that the force comes from."""
+    force = round(force, 1)  # a regulator at rest pushes with next to nothing
     if force == 0:
         return
     side = -math.copysign(1, force)

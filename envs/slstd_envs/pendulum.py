@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from slstd_envs.checks import checked_action
+from slstd_envs.checks import checked_action, checked_control
 
 if TYPE_CHECKING:
     from slstd_envs.drawing import Window
@@ -25,7 +25,7 @@ class Physics(NamedTuple):
         pole_mass: The mass of the pole.
         cart_mass: The mass of the cart.
         length: The distance from the pivot to the pole's centre of mass.
-        force: The size of the push of actions 0 and 2.
+        force: The size of the push of actions 0 and 2, and the largest continuous push.
         noise: A force uniform in ±noise is added to every action.
         dt: The duration of a step.
         start: The angle and the angular velocity start uniform in ±start.
@@ -42,9 +42,12 @@ class Physics(NamedTuple):
 
 
 def advance(
-    physics: Physics, angle: float, velocity: float, action: int, noise: float
+    physics: Physics, angle: float, velocity: float, action: float, noise: float
 ) -> tuple[float, float]:
-    """The angle and angular velocity after one forward Euler step; `noise` is in newtons."""
+    """The angle and angular velocity after one forward Euler step.
+
+    `action` runs from 0, a full push to the left, to 2. `noise` is in newtons.
+    """
     force = (action - 1) * physics.force + noise
     inverse_mass = 1.0 / (physics.pole_mass + physics.cart_mass)
     lever = inverse_mass * physics.pole_mass * physics.length
@@ -78,6 +81,8 @@ class InvertedPendulum(gym.Env[np.ndarray, Any]):
 
     - Observation: the angle from upright (rad, positive to the right) and its rate (rad/s).
     - Actions: 0, 1, 2 push with −50, 0, +50 N, plus noise uniform in ±10 N, for 0.1 s.
+      With `continuous=True`, the action is one number from −1 to 1, and the push is 50 N times
+      that. A number beyond those bounds gives the full push.
     - Reward: −1 when the pole passes the horizontal, which ends the episode; otherwise 0.
     - Start: both coordinates uniform in ±0.2. `gym.make` adds a limit of 3,000 steps.
 
@@ -85,22 +90,27 @@ class InvertedPendulum(gym.Env[np.ndarray, Any]):
 
     Args:
         render_mode: "human" for a window in real time, "rgb_array" for frames, or None.
+        continuous: Whether the push may take any size, as in `slstd/InvertedPendulumContinuous-v0`.
         **constants: Any field of `Physics`. The attribute `physics` holds them all.
     """
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    def __init__(self, render_mode: str | None = None, **constants: float) -> None:
+    def __init__(
+        self, render_mode: str | None = None, *, continuous: bool = False, **constants: float
+    ) -> None:
         modes = self.metadata["render_modes"]
         if render_mode not in (None, *modes):
             raise ValueError(f"render_mode must be None or one of {modes}, got {render_mode!r}")
-        self.render_mode = render_mode
+        if not isinstance(continuous, bool | np.bool_):
+            raise ValueError(f"continuous must be True or False, got {continuous!r}")
+        self.render_mode, self.continuous = render_mode, continuous
         self.physics = checked_physics(constants)
         self.metadata = {**self.metadata, "render_fps": max(1, round(1 / self.physics.dt))}
         # The last observation of an episode lies past the horizontal, by any amount.
         largest = float(np.finfo(np.float32).max)
         self.observation_space = spaces.Box(-largest, largest, (2,), np.float64)
-        self.action_space = spaces.Discrete(3)
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(3)
         self.state: tuple[float, float] | None = None
         self._window: Window | None = None
         self._clear_episode()
@@ -121,8 +131,8 @@ class InvertedPendulum(gym.Env[np.ndarray, Any]):
             self.render()
         return observation, {}
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        action = checked_action(action, 3)
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        action = 1 + checked_control(action) if self.continuous else checked_action(action, 3)
         if self.state is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         physics = self.physics

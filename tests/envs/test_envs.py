@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from slstd_envs.pendulum import InvertedPendulum, Physics, advance, has_fallen
 
 PENDULUM = "slstd/InvertedPendulum-v0"
+CONTINUOUS = "slstd/InvertedPendulumContinuous-v0"
 CHAINS = ["slstd/TsitsiklisChain-v0", "slstd/BoyanChain-v0", "slstd/BairdStar-v0"]
 
 
@@ -23,7 +24,7 @@ def invisible_windows(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("env_id", [PENDULUM, *CHAINS])
+@pytest.mark.parametrize("env_id", [PENDULUM, CONTINUOUS, *CHAINS])
 def test_gymnasiums_checks_pass_with_no_warning(env_id):
     check_env(gym.make(env_id).unwrapped)
 
@@ -80,6 +81,39 @@ def test_a_balanced_pole_is_cut_off_at_3000_steps():
         assert (reward, terminated, truncated) == (0, False, step == 3000)
 
 
+@pytest.mark.parametrize(
+    ("control", "force", "action"), [(-1, 50, 0), (0, 50, 1), (0.25, 12.5, 2), (-7.0, 50, 0)]
+)
+def test_a_continuous_push_is_the_papers_with_a_force_of_that_size(control, force, action):
+    env, twin = gym.make(CONTINUOUS), gym.make(PENDULUM, force=force)
+    assert env.spec.max_episode_steps == 3000
+    assert_array_equal(env.reset(seed=0)[0], twin.reset(seed=0)[0])
+    for _ in range(12):
+        np.testing.assert_equal(env.step(np.array([control], np.float32)), twin.step(action))
+
+
+@pytest.mark.parametrize("action", [[math.nan], math.inf, "0", None, [0.1, 0.2], []])
+def test_a_bad_continuous_action_is_refused_and_changes_nothing(action):
+    env, twin = InvertedPendulum(continuous=True), InvertedPendulum(continuous=True)
+    env.reset(seed=0)
+    twin.reset(seed=0)
+    with pytest.raises(ValueError, match="one finite number"):
+        env.step(action)
+    assert_array_equal(env.step(0.5)[0], twin.step([0.5])[0])
+
+
+def test_the_arrow_grows_with_a_continuous_push():
+    from slstd_envs.drawing import PUSH
+
+    def arrow_pixels(control):
+        env = InvertedPendulum("rgb_array", continuous=True)
+        env.reset(seed=0)
+        env.step([control])
+        return (np.abs(env.render() - np.array([*bytes.fromhex(PUSH[1:])])) < 4).all(2).sum()
+
+    assert 0 == arrow_pixels(1e-6) < arrow_pixels(0.2) < arrow_pixels(0.8)
+
+
 def test_a_shove_is_a_force_for_one_step():
     shoved, pushed = InvertedPendulum(), InvertedPendulum()
     shoved.shove(999)  # forgotten at the reset
@@ -104,7 +138,15 @@ def test_a_bad_action_is_refused_and_changes_nothing(env_id, action):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"dt": 0}, {"noise": -1}, {"length": math.inf}, {"force": "5"}, {"start": 2}]
+    "bad",
+    [
+        {"dt": 0},
+        {"noise": -1},
+        {"length": math.inf},
+        {"force": "5"},
+        {"start": 2},
+        {"continuous": "no"},
+    ],
 )
 def test_constants_are_checked(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
