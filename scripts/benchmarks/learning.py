@@ -29,7 +29,7 @@ from shared.options import new_parser
 from shared.results import complete_results, read_results
 
 import slstd_agents
-from slstd_agents.harness.peers import PEERS, Peer
+from slstd_agents.harness.peers import Peer
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ TASKS = {
     "LunarLander-v3": Task(50_000, check_every=5_000, peer_cap=400_000),
 }
 OURS = ("fitted-q", "slstd-q", "ktd-q", "neural-lstd")
+PEERS = ("dqn", "ppo")  # those that take discrete actions
 CHECK_SEEDS = range(10_000, 10_020)
 FRESH_SEEDS = range(20_000, 20_100)
 WARM_UP_STEPS = 2_000

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DQN and PPO, set up as RL Zoo tunes them, to compare our agents with."""
+"""Stable-Baselines3's DQN, PPO and SAC, set up as RL Zoo tunes them, to compare our agents with."""
 
 import importlib.util
 import json
@@ -12,7 +12,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-PEERS = ("dqn", "ppo")
+from slstd_agents.spaces import is_continuous
+from slstd_agents.spaces.parts import ARRAY_SPACES
+
+PEERS = ("dqn", "ppo", "sac")
 
 EnvSource = str | EnvSpec | Callable[[], gym.Env]
 
@@ -25,16 +28,28 @@ def zoo_settings(name: str, env_id: str | None) -> dict[str, Any]:
     return settings[name].get(env_id, {})
 
 
-def require_able(name: str, actions: gym.Space[Any], *, runs_here: bool = True) -> None:
-    """Refuse a peer that cannot take these actions, or that is not installed where it runs."""
+def require_able(name: str, env: gym.Env, *, runs_here: bool = True) -> None:
+    """Refuse a peer that cannot take the env's spaces, or that is not installed where it runs."""
+    observations, actions = env.observation_space, env.action_space
     if name == "dqn" and not isinstance(actions, gym.spaces.Discrete):
         raise ValueError(f"dqn needs Discrete actions, but the env has {actions}. Use ppo.")
+    if name == "sac" and not is_continuous(actions):
+        raise ValueError(f"sac needs a Box of float actions, but the env has {actions}. Use ppo.")
+    is_unbounded = isinstance(actions, gym.spaces.Box) and not actions.is_bounded()
+    if is_unbounded or not isinstance(actions, ARRAY_SPACES):
+        raise ValueError(f"{name} needs actions in one bounded array, but the env has {actions}")
+    parts = observations.values() if isinstance(observations, gym.spaces.Dict) else [observations]
+    if not all(isinstance(part, ARRAY_SPACES) for part in parts):
+        raise ValueError(
+            f"{name} cannot take observations in {observations}. "
+            "Wrap the env in gymnasium.wrappers.FlattenObservation."
+        )
     if runs_here and importlib.util.find_spec("stable_baselines3") is None:
         raise ImportError(f"{name} needs Stable-Baselines3: install slstd's 'sb3' extra")
 
 
 class Peer:
-    """SB3's `dqn` or `ppo` on an env, given as an id, an `EnvSpec` or a function that makes one.
+    """SB3's `dqn`, `ppo` or `sac` on an env: an id, an `EnvSpec` or a function that makes one.
 
     Attributes:
         model: The SB3 algorithm.
@@ -45,9 +60,9 @@ class Peer:
         make_env = env if callable(env) else partial(gym.make, env)
         with make_env() as probe:
             settings = zoo_settings(name, probe.spec.id if probe.spec else None)
-            require_able(name, probe.action_space)
+            require_able(name, probe)
             has_dict_observations = isinstance(probe.observation_space, gym.spaces.Dict)
-        from stable_baselines3 import DQN, PPO
+        from stable_baselines3 import DQN, PPO, SAC
         from stable_baselines3.common.env_util import make_vec_env
         from stable_baselines3.common.vec_env import VecNormalize
 
@@ -58,7 +73,7 @@ class Peer:
         if settings.pop("normalize", False):
             self._envs = VecNormalize(self._envs, gamma=settings["gamma"])
         policy = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
-        algorithm = DQN if name == "dqn" else PPO
+        algorithm = {"dqn": DQN, "ppo": PPO, "sac": SAC}[name]
         self.model = algorithm(policy, self._envs, seed=seed, device="cpu", **settings)
 
     def train(self, steps: int, *, every: int, check: Callable[[int], bool | None]) -> int:

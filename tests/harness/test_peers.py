@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import sys
 from pathlib import Path
 
@@ -21,10 +22,10 @@ def benchmark():
     return module
 
 
-@pytest.mark.parametrize("name", peers.PEERS)
-@pytest.mark.parametrize(
-    "env_id", ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3"]
-)
+SHIPPED = json.loads(Path(peers.__file__).with_name("zoo_settings.json").read_text())
+
+
+@pytest.mark.parametrize(("name", "env_id"), [(n, i) for n in peers.PEERS for i in SHIPPED[n]])
 def test_the_settings_are_rl_zoos(name, env_id):
     yaml = pytest.importorskip("yaml")
     zoo = pytest.importorskip("rl_zoo3", minversion="2.9")
@@ -33,9 +34,10 @@ def test_the_settings_are_rl_zoos(name, env_id):
     assert theirs.pop("policy") == "MlpPolicy"
     ours = zoo_settings(name, env_id)
     for key in ours.pop("linear_decay", []):
-        ours[key] = f"lin_{ours[key]}"
-    if "policy_kwargs" in ours:
-        ours["policy_kwargs"] = f"dict(net_arch={ours['policy_kwargs']['net_arch']})"
+        assert theirs[key].startswith("lin_")
+        theirs[key] = float(theirs[key].removeprefix("lin_"))
+    if "policy_kwargs" in theirs:
+        theirs["policy_kwargs"] = eval(theirs["policy_kwargs"])  # as RL Zoo does
     assert ours == theirs
 
 
@@ -54,6 +56,16 @@ def test_other_envs_get_the_defaults_and_a_check_can_stop_the_run():
     assert peer.train(1_000, every=10, check=lambda steps: steps < 30) == 30
 
 
+@pytest.mark.parametrize(
+    ("env_id", "rate"), [("Pendulum-v1", 1e-3), ("MountainCarContinuous-v0", 3e-4)]
+)
+def test_sac_runs_with_its_tuned_settings(env_id, rate):
+    peer = Peer("sac", env_id, seed=0)
+    assert peer.train(20, every=20, check=lambda _: None) == 20
+    assert (type(peer.model).__name__, peer.model.learning_rate) == ("SAC", rate)
+    assert peer.predict(peer.model.observation_space.sample())[0] in peer.model.action_space
+
+
 def test_predict_takes_raw_observations():
     peer = Peer("ppo", "MountainCar-v0", seed=0)
     peer.train(512, every=512, check=lambda _: None)
@@ -66,8 +78,14 @@ def test_predict_takes_raw_observations():
 
 
 def test_refusals(monkeypatch):
-    with pytest.raises(ValueError, match="choose one of dqn, ppo"):
+    with pytest.raises(ValueError, match="choose one of dqn, ppo, sac"):
+        Peer("td3", "CartPole-v1")
+    with pytest.raises(ValueError, match="sac needs a Box of float actions"):
         Peer("sac", "CartPole-v1")
+    with pytest.raises(ValueError, match="ppo cannot take observations in Tuple"):
+        Peer("ppo", "Blackjack-v1")
+    with pytest.raises(ValueError, match="sac needs actions in one bounded array"):
+        Peer("sac", lambda: gym.wrappers.ClipAction(gym.make("Pendulum-v1")))
     with pytest.raises(ValueError, match="dqn needs Discrete actions"):
         Peer("dqn", "Pendulum-v1")
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)

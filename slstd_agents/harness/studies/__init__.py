@@ -69,7 +69,7 @@ def compare(
                 if uses_shared_learner(factory(env.observation_space, env.action_space, seed=0)):
                     shared.append(label)
                 continue
-            require_able(record, env.action_space, runs_here=scheduler is None)
+            require_able(record, env, runs_here=scheduler is None)
             if not zoo_settings(record, task.spec.id):
                 notes.append(f"{label} ran with Stable-Baselines3's defaults, not tuned settings.")
     study, replaced = _open_study(out, task.notes() | schedule, entrants, shared, overwrite)
