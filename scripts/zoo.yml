@@ -8,7 +8,9 @@ LunarLander-v3:
   policy: MlpPolicy
   n_timesteps: 50000
 
-slstd/InvertedPendulum-v0:
+slstd/InvertedPendulum-v0: &pendulum
   policy: MlpPolicy
   n_timesteps: 10000
   gamma: 0.95
+
+slstd/InvertedPendulumContinuous-v0: *pendulum

@@ -1,6 +1,7 @@
 """Ask for something past each stated limit, under a memory cap, and time the refusal (Linux)."""
 
 import resource
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,14 +11,18 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.agents import Q_AGENTS
+
 from slstd_agents import AGENTS, prediction
 from slstd_agents.models import MLP, Custom, Fourier, Linear, RandomFeatures, Table, TileCoding
 
 SPARE_BYTES = 100 * 2**20
 SMALL, WIDE, TWO = Box(-1, 1, (2,)), Box(-1, 1, (1000,)), Discrete(2)
+FRAME, FORCE = Box(0, 255, (210, 160, 3), np.uint8), Box(-1, 1, (1,))
 # What is asked for: the limit that the error must state, the spaces, and a maker of the model.
 TOO_LARGE: dict[str, tuple[str, Any, Any, Callable[[], Any]]] = {
-    "an Atari frame": ("1,000", Box(0, 255, (210, 160, 3), np.uint8), TWO, lambda: None),
+    "an Atari frame": ("1,000", FRAME, TWO, lambda: None),
     "a billion states": ("10,000", Discrete(10**9), TWO, lambda: None),
     "states numbered from 2^60": ("1,000,000,000,000", Discrete(2, start=2**60), TWO, lambda: None),
     "a billion actions": ("256", SMALL, Discrete(10**9), lambda: None),
@@ -39,8 +44,15 @@ def requests() -> Iterator[tuple[str, str, Callable[[], Any]]]:
         return agent_type(observations, actions, model=model())
 
     for what, (limit, *arguments) in TOO_LARGE.items():
-        for name, agent_type in AGENTS.items():
+        for name, agent_type in Q_AGENTS.items():
             yield f"{name}: {what}", limit, partial(make, agent_type, *arguments)
+    for name in ("planner", "actor-critic"):
+        yield (
+            f"{name}: 17 continuous actions",
+            "12",
+            partial(AGENTS[name], SMALL, Box(-1, 1, (17,))),
+        )
+        yield f"{name}: an Atari frame", "1,000", partial(AGENTS[name], FRAME, FORCE)
     many = Linear(RandomFeatures(19_000))
     for name in ("slstd-q", "neural-lstd", "ktd-q", "fitted-q", "lspi"):
         yield f"{name}: 38,000² matrices", "5,000", partial(AGENTS[name], SMALL, TWO, model=many)
@@ -56,7 +68,7 @@ def requests() -> Iterator[tuple[str, str, Callable[[], Any]]]:
 
 def main() -> None:
     for agent_type in AGENTS.values():  # load the libraries before the cap
-        agent_type(SMALL, TWO)
+        agent_type(SMALL, FORCE)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + SPARE_BYTES, used + SPARE_BYTES))
     seconds, failures = {}, []

@@ -1,4 +1,4 @@
-"""Train every agent for a million steps on two tasks, and see that nothing decays.
+"""Train every Q agent for a million steps on two tasks, and see that nothing decays.
 
     python scripts/benchmarks/soak.py --out soak [--seconds 500]
 
@@ -16,10 +16,11 @@ import gymnasium as gym
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared.agents import Q_AGENTS
 from shared.markdown import print_header, print_row
 from shared.options import new_parser
 
-from slstd_agents import AGENTS, evaluate, load
+from slstd_agents import evaluate, load
 
 GOOD_RETURN = {"CartPole-v1": 475, "Acrobot-v1": -110}
 PIECES = 20
@@ -32,7 +33,7 @@ def resident_bytes() -> int:
 
 def soak(name: str, env_id: str, path: Path, steps: int, seed: int, deadline: float) -> Any:
     env = gym.make(env_id)
-    new = AGENTS[name](env.observation_space, env.action_space, seed=seed)
+    new = Q_AGENTS[name](env.observation_space, env.action_space, seed=seed)
     agent = load(path) if path.exists() else new
     probes = np.array([env.reset(seed=probe)[0] for probe in range(100)])
     pieces, started = agent.notes.setdefault("pieces", []), time.time()
@@ -75,7 +76,7 @@ def faults(agent: Any, env_id: str) -> list[str]:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="folder for the saved agents")
-    parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
+    parser.add_argument("--agents", nargs="+", choices=Q_AGENTS, default=list(Q_AGENTS))
     parser.add_argument("--tasks", nargs="+", choices=GOOD_RETURN, default=list(GOOD_RETURN))
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=100)

@@ -15,6 +15,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from literal import Algorithm1, pendulum_features, pendulum_q
+from shared.agents import Q_AGENTS
 from shared.loop import play
 from shared.markdown import print_header, print_row
 from shared.options import run_sections
@@ -29,7 +30,7 @@ from shared.timing import (
 )
 from shared.workloads import paper_agent, start_seconds
 
-from slstd_agents import AGENTS, SLSTDQ, models, presets
+from slstd_agents import SLSTDQ, models, presets
 from slstd_agents.harness import balancing
 
 PROTOCOL_TRIALS = 2
@@ -75,7 +76,7 @@ def act():
     step = step_microseconds(env)
     print(f"CartPole: `env.step` {duration(step)}; SB3 DQN `predict` {duration(dqn)}.\n")
     print_header("Defaults", "Parameters", "`act`", "DQN ÷ ours", "With `observe`", "÷ `env.step`")
-    for name, agent_type in AGENTS.items():
+    for name, agent_type in Q_AGENTS.items():
         agents = [agent_type(env.observation_space, env.action_space, seed=s) for s in range(4)]
         loop(agents.pop())
         both = np.median([100 * cpu_seconds(partial(loop, agent)) for agent in agents]) - step
@@ -119,7 +120,7 @@ def protocol():
 
 def start():
     print_header("A new process", "First run: learn and evaluate", "Later: to the first action")
-    for name, agent_type in AGENTS.items():
+    for name, agent_type in Q_AGENTS.items():
         with tempfile.TemporaryDirectory() as cache:
             seconds = [start_seconds(agent_type, cache, learns=learns) for learns in (True, False)]
         print_row(f"`{name}`", *(duration(1e6 * time) for time in seconds))

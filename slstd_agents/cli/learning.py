@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Exit, Option
 
 from slstd_agents.cli import options
-from slstd_agents.cli.options import AGENT_NAMES, default_folder, folder, keywords, number, option
+from slstd_agents.cli.options import AGENT_NAMES, folder, keywords, number, option
 from slstd_agents.cli.output import command, say
 from slstd_agents.harness import folders
 from slstd_agents.harness.assignments import parse_assignments
+from slstd_agents.harness.folders import default_folder
 
 _ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight")
 _NO_COLUMN = ("none", "False")  # the log reader's messages say False
@@ -21,7 +22,7 @@ _MANY = ("observations", "next_observations", "action", "next_mask")
 def train(
     context: Context,
     env_id: options.EnvId,
-    agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "fitted-q")] = None,
+    agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "by the spaces")] = None,
     steps: Annotated[int | None, number("Steps in all, any before --resume too.", "20000")] = None,
     seed: Annotated[int | None, number("Seeds the agent and the env.", "0", min=0)] = None,
     settings: options.Settings = None,
@@ -34,27 +35,32 @@ def train(
 ) -> None:
     """Train an agent on an environment.
 
-    Leaves agent.npz, best_policy.npz, settings.json, and the learning curve as curve.csv,
-    episodes.csv and curve.png. Ctrl-C keeps the work.
+    Without --agent, it takes planner for continuous actions and observations, and otherwise
+    fitted-q. Leaves agent.npz, best_policy.npz, settings.json, and the learning curve as
+    curve.csv, episodes.csv and curve.png. Ctrl-C keeps the work.
 
     \b
       slstd train Acrobot-v1 --steps 10000
       slstd train my_envs:Tank-v0 --env-arg inflow=0.3 --agent slstd-q --set gamma=0.95
       slstd train CartPole-v1 --agent my_agents:Traces --set lam=0.9
     """
-    from slstd_agents.harness import catalogue, training
+    from slstd_agents.harness import training
 
-    kind = catalogue.agent_class(agent or catalogue.DEFAULT_AGENT).kind
-    out = out or default_folder(env_id.rpartition(":")[2], kind, seed or 0)
+    def on_start(run: training.Run) -> None:
+        nonlocal out
+        out = run.folder
+        if agent is None and not resume:
+            say(f"Training {run.agent.kind}. Choose another with --agent.", err=True)
+
     try:
-        run = training.train(**keywords(context, out=out))
+        run = training.train(**keywords(context, out=out, on_start=on_start))
     except KeyboardInterrupt:
-        if (out / folders.AGENT).expanduser().exists():
+        if out and (out / folders.AGENT).expanduser().exists():
             again = command("train", env_id, "--out", out, "--resume", agent=agent)
             say(f"Stopped. The work so far is in {out}. To go on:\n{again}", err=True)
         raise
     say(f"{run}\nSaved in {out}. Next:")
-    to_use = out if run.file_to_use.name == folders.AGENT else run.file_to_use
+    to_use = run.folder if run.file_to_use.name == folders.AGENT else run.file_to_use
     for verb in ["evaluate", "play"] if run.task.can_draw("human") else ["evaluate"]:
         say(command(verb, to_use, env=env_id, agent=agent))
 
@@ -123,7 +129,7 @@ def compare(
     context: Context,
     env_id: options.EnvId,
     agents: Annotated[
-        list[str], Argument(metavar="AGENT...", help=f"{AGENT_NAMES}; or SB3's dqn or ppo.")
+        list[str], Argument(metavar="AGENT...", help=f"{AGENT_NAMES}; or SB3's dqn, ppo or sac.")
     ],
     seeds: Annotated[int, number("Runs of each agent.", max=100_000)] = 5,
     steps: Annotated[int, number("Steps in a run.")] = 20_000,
@@ -144,6 +150,7 @@ def compare(
 
     \b
       slstd compare CartPole-v1 fitted-q slstd-q ppo --seeds 10 --steps 10000
+      slstd compare Pendulum-v1 planner sac --steps 5000
       slstd compare Acrobot-v1 slstd-q 'slstd-q(model=Fourier(order=1), gamma=0.98)'
     """
     from slstd_agents.harness import studies
@@ -165,16 +172,17 @@ def compare(
 
 def settings(
     name: Annotated[str | None, Argument(help="An agent, module:Class or a model.")] = None,
-    env: Annotated[str, option("ENV_ID", "Defaults may depend on its spaces.")] = "CartPole-v1",
+    env: Annotated[
+        str | None,
+        option("ENV_ID", "Defaults may depend on its spaces.", "CartPole-v1, or Pendulum-v1"),
+    ] = None,
     env_args: options.EnvArgs = None,
 ) -> None:
     """List the agents and models, or the settings of one."""
     from slstd_agents.harness import catalogue
-    from slstd_agents.harness.tasks import Task
 
     if name is None:
         say(catalogue.describe_choices())
         say("\nChoose with --agent and --set model=NAME. `slstd settings NAME` lists its settings.")
     else:
-        with Task(env, parse_assignments(env_args or ())).make() as made:
-            say(catalogue.describe_settings(name, made))
+        say(catalogue.describe_settings(name, env, parse_assignments(env_args or ())))

@@ -9,9 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Context, Option
 
 from slstd_agents.harness.assignments import parse_assignments
-from slstd_agents.harness.folders import safe_name
 
-AGENT_NAMES = "fitted-q, lspi, slstd-q, neural-lstd, ktd-q, q-learning, or module:Class"
+AGENT_NAMES = (
+    "planner, actor-critic, fitted-q, lspi, slstd-q, neural-lstd, ktd-q, q-learning, "
+    "or module:Class"
+)
 _WHOLE = re.compile(r"-?(\d{1,3}([,_]\d{3})+|\d+(\.\d+)?([eE]\d\d?)?)")
 
 
@@ -34,10 +36,6 @@ def number(help: str, default: str = "", *, min: int = 1, max: int = 2**63) -> A
 
 
 folder = partial(option, "DIR", "The folder for the results.")
-
-
-def default_folder(*words: object) -> Path:
-    return Path("runs", "_".join(map(safe_name, words)))
 
 
 def keywords(context: Context, **changes: Any) -> dict[str, Any]:

@@ -33,6 +33,6 @@ def reproduce(
     asked = {"trials": trials, "seed": seed, "jobs": jobs, "scheduler": scheduler}
     given = {key: value for key, value in asked.items() if value is not None}
     require_known(given, inspect.signature(run).parameters, f"{name} has no option")
-    out = (out or options.default_folder(name)).expanduser()
+    out = (out or folders.default_folder(name)).expanduser()
     folders.claim(out, ("*.csv", "*.png", "*.gif"), overwrite=overwrite)
     say(f"{run(out, **given)}\nSaved in {out}.")

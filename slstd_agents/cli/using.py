@@ -89,7 +89,8 @@ def plot(
     """Draw what a saved agent has learned.
 
     Shows the value, the greedy action and its uncertainty over two dimensions of the observation:
-    the first two, or those of --x and --y. With --x alone, it draws curves.
+    the first two, or those of --x and --y. With --x alone, it draws curves. Continuous
+    actions have a panel for each actuator.
     """
     from slstd_agents.harness import saved_agents
     from slstd_agents.harness.picture import draw_values

@@ -3,21 +3,24 @@
 import dataclasses
 import inspect
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 
-from slstd_agents import exploration, models
-from slstd_agents.agents import AGENTS, Agent
+from slstd_agents import exploration, limits, models
+from slstd_agents.agents import AGENTS, Agent, QAgent
 from slstd_agents.harness.assignments import Call, known_name, require_known
 from slstd_agents.harness.tables import aligned
+from slstd_agents.harness.tasks import Task
 from slstd_agents.harness.user_code import split_reference
 from slstd_agents.learners.tabular.learner import TableLearner
 from slstd_agents.models.bases import Basis
 from slstd_agents.settings import Component, is_ours
+from slstd_agents.spaces import ObservationCodec, is_continuous
 
-DEFAULT_AGENT = "fitted-q"
+DEFAULT_AGENT, CONTINUOUS_AGENT = "fitted-q", "planner"
 AgentChoice = str | type[Agent]  # a built-in agent's name, `module:Class`, or the class itself
 SHARED_LEARNER = "the tabular learner, which all least-squares agents share on a Table"
 
@@ -43,6 +46,20 @@ def agent_class(agent: AgentChoice) -> type[Agent]:
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise TypeError(f"{agent!r} is not a subclass of slstd_agents.Agent")
     return found
+
+
+def best_agent(
+    observation_space: gym.Space[Any], action_space: gym.Space[Any], settings: Mapping[str, Any]
+) -> str:
+    """The agent for a user who names none. A setting that only `DEFAULT_AGENT` has asks for it."""
+    usual, continuous = (_meanings(AGENTS[name]) for name in (DEFAULT_AGENT, CONTINUOUS_AGENT))
+    suits = (
+        is_continuous(action_space)
+        and math.prod(action_space.shape or ()) <= limits.ACTUATORS
+        and ObservationCodec(observation_space).states is None
+        and (usual.keys() - continuous.keys()).isdisjoint(settings)
+    )
+    return CONTINUOUS_AGENT if suits else DEFAULT_AGENT
 
 
 def build_agent(
@@ -89,7 +106,9 @@ def _meanings(kind: Any) -> dict[str, str]:
     """The meaning of each setting of an agent's or a model's class."""
     meanings = {}
     if issubclass(kind, Agent):
-        meanings = {"gamma": "the discount", "model": "the model of the values"}
+        meanings = {"gamma": "the discount"}
+        if issubclass(kind, QAgent):
+            meanings["model"] = "the model of the values"
         kind = kind.settings_type
     for field in dataclasses.fields(kind):
         meanings[field.name] = field.metadata.get("doc") or _UNRANGED.get(field.name, "")
@@ -100,8 +119,9 @@ def _meanings(kind: Any) -> dict[str, str]:
 
 def settings_of(agent: Agent) -> dict[str, Any]:
     """Every setting in use, defaults included, as JSON values. An object becomes its `repr`."""
-    settings = {"gamma": agent.gamma, "model": getattr(agent, "model", None)}
-    return json.loads(json.dumps(settings | agent.settings.as_dict(), default=repr))
+    model = {"model": agent.model} if isinstance(agent, QAgent) else {}
+    settings = {"gamma": agent.gamma, **model, **agent.settings.as_dict()}
+    return json.loads(json.dumps(settings, default=repr))
 
 
 def describe_choices() -> str:
@@ -111,16 +131,20 @@ def describe_choices() -> str:
     )
 
 
-def describe_settings(name: str, env: gym.Env) -> str:
-    """The settings of an agent or a model, with their meanings and their defaults on `env`."""
+def describe_settings(name: str, env_id: str | None, env_args: Mapping[str, Any]) -> str:
+    """The settings of an agent or a model, with their meanings and their defaults on an env."""
     if ":" not in name:
         name = known_name(name, AGENTS | _LISTED, "there is no agent or model")
     if kind := _LISTED.get(name):
         defaults, footer = vars(kind()), ""
     else:
         kind = agent_class(name)
-        defaults = settings_of(build_agent(kind, env.observation_space, env.action_space, {}, 0))
-        footer = f"\n\nmodel={defaults.pop('model')}"  # too long for a column
+        example = "CartPole-v1" if issubclass(kind, QAgent) else "Pendulum-v1"
+        with Task(env_id or example, env_args).make() as env:
+            agent = build_agent(kind, env.observation_space, env.action_space, {}, 0)
+        defaults = settings_of(agent)
+        model = defaults.pop("model", None)  # too long for a column
+        footer = f"\n\nmodel={model}" if model else ""
     shown = {key: f"{x:g}" if isinstance(x, float) else x for key, x in defaults.items()}
     rows = [(key, shown[key], doc) for key, doc in _meanings(kind).items() if key in shown]
     return f"{_summary(kind)}\n\n{aligned([('Setting', 'Default', 'Meaning'), *rows])}{footer}"

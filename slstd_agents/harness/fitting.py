@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from slstd_agents.agents import QAgent
+from slstd_agents.agents import ActorCritic, Agent, QAgent
 from slstd_agents.experience.intake import read_transitions
 from slstd_agents.experience.trajectories import first_rows
 from slstd_agents.harness import folders
@@ -22,9 +22,11 @@ from slstd_agents.harness.saved_agents import saveable_class, write_settings
 from slstd_agents.harness.tables import aligned, rounded
 from slstd_agents.harness.tasks import Task
 from slstd_agents.logs import LoggedTask, Transitions
-from slstd_agents.logs.task import States
-from slstd_agents.models.labels import action_labels
+from slstd_agents.logs.task import MAX_ACTION_CODES, MAX_ACTION_LEVELS, States
+from slstd_agents.models.acting import Acting
+from slstd_agents.models.labels import action_codec_of, action_labels, actuator_labels
 from slstd_agents.rollout.evaluation import evaluate
+from slstd_agents.spaces import is_continuous
 
 JUDGED_ROWS = 20_000
 SHOWN_ACTIONS = 25
@@ -46,7 +48,7 @@ def fit_log(
     overwrite: bool = False,
     report: Callable[[str], object] = print,
     **reading: Any,
-) -> QAgent:
+) -> Agent:
     """Fit an agent to a CSV log, and save it in the folder `out`.
 
     Args:
@@ -64,7 +66,7 @@ def fit_log(
     task = None if env_id is None else Task(env_id, env_args)
     log = Transitions.from_csv(path, **reading)
     if task is None:
-        logged = log.infer_task(states)
+        logged = log.infer_task(states, max_actions=_max_actions(kind))
     elif log.action_labels:
         raise ValueError("the log's actions are names. Log the env's own, or leave out --env.")
     else:
@@ -72,8 +74,8 @@ def fit_log(
             spaces = env.observation_space, env.action_space
         logged = LoggedTask(log.arranged_for(*spaces), *spaces, None, {})
     fitted = build_agent(kind, logged.observation_space, logged.action_space, settings or {}, seed)
-    if not isinstance(fitted, QAgent):
-        raise TypeError(f"the report needs action values, which {kind.__name__} does not have")
+    if not isinstance(fitted, Acting):
+        raise TypeError(f"the report needs predict, which {kind.__name__} does not have")
     fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
     if logged.action_levels is not None:
         fitted.notes["action_levels"] = list(logged.action_levels)
@@ -85,15 +87,19 @@ def fit_log(
     folders.remove(earlier, but=out / folders.AGENT)
     write_settings(out, fitted, reading={k: v for k, v in reading.items() if v is not None})
 
-    values = _judged_values(fitted, logged.transitions)
-    report(f"\n{_describe_actions(fitted, logged, values)}\n")
-    lines = [("fit", _CONVERGENCE[fitted.diagnostics.get("converged")])]
+    values, actions = _judge(fitted, logged.transitions)
+    has_grid = isinstance(fitted, QAgent) or not is_continuous(fitted.action_space)
+    describe = _describe_actions if has_grid else _describe_actuators
+    report(f"\n{describe(fitted, logged.transitions, actions)}\n")
+    lines = []
+    if isinstance(fitted, QAgent):
+        lines.append(("fit", _CONVERGENCE[fitted.diagnostics.get("converged")]))
     if uses_shared_learner(fitted):
         lines.append(("learner", SHARED_LEARNER))
     if len(values):
-        estimate = f"{rounded(values.max(axis=1).mean())} over the logged states"
+        estimate = f"{rounded(values.mean())} over the logged states"
         if (starts := _episode_starts(fitted, logged.transitions)) is not None:
-            at_starts = fitted._values(starts).max(axis=1).mean()
+            at_starts = _judge(fitted, starts)[0].mean()
             estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
         lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
         lines.append(("", "This is the agent's own guess, and can be far too high or too low."))
@@ -106,34 +112,56 @@ def fit_log(
     return fitted
 
 
-def _judged_values(agent: QAgent, log: Transitions) -> np.ndarray:
-    """Action values at a sample of the logged states, with -inf where a mask forbids one."""
+def _max_actions(kind: type[Agent]) -> int:
+    """Past so many, an agent that can takes a log's numbers as continuous, even whole ones."""
+    if issubclass(kind, QAgent):
+        return MAX_ACTION_CODES
+    return 0 if issubclass(kind, ActorCritic) else MAX_ACTION_LEVELS
+
+
+def _judge(agent: Acting, log: Transitions) -> tuple[np.ndarray, np.ndarray]:
+    """The greedy policy's values and its actions, at a sample of the logged states."""
     if log.next_masks is not None:  # only the next state has its mask in the row
         log = log[~log.terminated]
     if len(log) > JUDGED_ROWS:
         log = log[np.random.default_rng(0).choice(len(log), JUDGED_ROWS, replace=False)]
     if not len(log):
-        return np.zeros((0, agent.action_codec.n))
-    if log.next_masks is None:
-        return agent.q_values(log.observations)
-    return np.where(log.next_masks, agent.q_values(log.next_observations), -np.inf)
+        return np.zeros(0), np.zeros(0)
+    masks = log.next_masks
+    seen = log.observations if masks is None else log.next_observations
+    if not isinstance(agent, QAgent):
+        values = agent.value(seen) if hasattr(agent, "value") else np.zeros(0)
+        return values, agent.predict(seen, action_masks=masks)[0]
+    values = agent.q_values(seen)
+    values = values if masks is None else np.where(masks, values, -np.inf)
+    return values.max(axis=1), agent.actions[values.argmax(axis=1)]
 
 
-def _episode_starts(agent: QAgent, log: Transitions) -> np.ndarray | None:
-    """The first states; None if masks hide their values, or the log does not show its episodes."""
+def _episode_starts(agent: Acting, log: Transitions) -> Transitions | None:
+    """The first steps; None if masks hide their values, or the log does not show its episodes."""
     codec = agent.observation_codec
     if log.next_masks is not None or (log.steps is None and codec.states is not None):
         return None
-    rows = read_transitions(log, codec, None)
-    starts = rows.observations[first_rows(rows)]
-    return starts[:JUDGED_ROWS] if 0 < len(starts) <= len(log) / 2 else None
+    starts = log[first_rows(read_transitions(log, codec, None))]
+    return starts if 0 < len(starts) <= len(log) / 2 else None
 
 
-def _describe_actions(agent: QAgent, logged: LoggedTask, values: np.ndarray) -> str:
-    count = agent.action_codec.n
-    taken = agent.action_codec.indices(logged.transitions.actions, "actions")
+def _describe_actuators(agent: Acting, log: Transitions, chosen: np.ndarray) -> str:
+    def summaries(actions: np.ndarray) -> list[str]:
+        columns = actions.reshape(len(actions), -1).T
+        return [
+            f"{rounded(c.min())} to {rounded(c.max())}, mean {rounded(c.mean())}" for c in columns
+        ]
+
+    table = zip(actuator_labels(agent), summaries(log.actions), summaries(chosen), strict=True)
+    return aligned([("actuator", "in the log", "the policy, in the logged states"), *table])
+
+
+def _describe_actions(agent: Acting, log: Transitions, chosen: np.ndarray) -> str:
+    codec = action_codec_of(agent)
+    count, taken = codec.n, codec.indices(log.actions, "actions")
     rows = np.bincount(taken, minlength=count)
-    shares = np.bincount(values.argmax(axis=1), minlength=count) / max(len(values), 1)
+    shares = np.bincount(codec.indices(chosen, "actions"), minlength=count) / max(len(chosen), 1)
     few = rows < max(FEW_ROWS, SMALL_SHARE * len(taken) / count)
     remarks = np.where(rows == 0, "no data", np.where(few, "little data", ""))
     table = [

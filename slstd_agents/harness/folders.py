@@ -21,6 +21,10 @@ def safe_name(word: object) -> str:
     return re.sub(r"[^\w.-]+", "-", str(word)).strip("-.")[:80]
 
 
+def default_folder(*words: object) -> Path:
+    return Path("runs", "_".join(map(safe_name, words)))
+
+
 def claim(
     folder: Path, patterns: Iterable[str], *, overwrite: bool, resumable: bool = False
 ) -> list[Path]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -10,24 +10,39 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from slstd_agents.agents import QAgent
+from slstd_agents.agents import Agent, QAgent
 from slstd_agents.arrays import Floats
 from slstd_agents.harness.assignments import require_known
 from slstd_agents.harness.figures import PLAIN_TEXT, drawing
 from slstd_agents.harness.folders import PathLike
+from slstd_agents.models.acting import Acting
 from slstd_agents.models.action_values import ActionValued
-from slstd_agents.models.labels import action_labels, column_labels
+from slstd_agents.models.labels import (
+    action_codec_of,
+    action_labels,
+    actuator_labels,
+    column_labels,
+)
 from slstd_agents.models.moments import summarize
 from slstd_agents.settings import checked
+from slstd_agents.spaces import is_continuous, value_range
 from slstd_agents.spaces.numbers import as_floats
 
 _MOST_POINTS = 1_000_000
 _MOST_ACTION_LABELS = 12
+_PANELS_ACROSS = 4
 _GREEDY = "Greedy action"
 
 
+class _Panel(NamedTuple):
+    title: str
+    shown: np.ndarray  # a number for each point
+    style: dict[str, Any]  # of its image
+    actions: list[str] | None = None  # what the numbers stand for, if they are indices
+
+
 def draw_values(
-    source: ActionValued,
+    source: Acting,
     path: PathLike | None = None,
     *,
     dimensions: Sequence[int | str] | None = None,
@@ -38,6 +53,9 @@ def draw_values(
     resolution: int = 64,
 ) -> Figure:
     """Draw an agent or a policy over one or two numbers of its observation.
+
+    It shows the value, the greedy action and the uncertainty, as far as the source has them.
+    A continuous policy has a panel for each actuator.
 
     Args:
         path: Where to write the figure, in the format that the suffix names.
@@ -76,15 +94,19 @@ def draw_values(
     rows = np.tile(held, (grids[0].size, 1))
     rows[:, columns] = np.stack([grid.ravel() for grid in grids], axis=1)
 
-    panels = _panels(source, rows)
+    if isinstance(source, ActionValued):
+        panels = _action_value_panels(source, rows)
+    else:
+        panels = _policy_panels(source, rows)
+    across, down = min(len(panels), _PANELS_ACROSS), -(-len(panels) // _PANELS_ACROSS)
     others = [f"{labels[k]} = {held[k]:.3g}" for k in range(codec.size) if k not in columns]
     slice_text = ", ".join(others[:6] + ["…"] * (len(others) > 6))
     heading = [str(source.notes.get("env_id", "")), f"at {slice_text}" if others else ""]
-    with drawing(path, (4.4 * len(panels), 3.9), PLAIN_TEXT) as figure:
+    with drawing(path, (4.4 * across, 3.9 * down), PLAIN_TEXT) as figure:
         figure.suptitle(" ".join(heading).strip(), fontsize="medium")
-        for axes, title in zip(figure.subplots(1, len(panels)), panels, strict=True):
-            actions = action_labels(source) if title == _GREEDY else None
-            _draw_panel(axes, ticks, panels[title].reshape(grids[0].shape), title, actions)
+        for place, panel in enumerate(panels, 1):
+            axes = figure.add_subplot(down, across, place)
+            _draw_panel(axes, ticks, panel)
             for axis, column in zip((axes.xaxis, axes.yaxis), columns, strict=False):
                 axis.set_label_text(labels[column])
                 locator = MaxNLocator(6, integer=codec.discrete[column], min_n_ticks=1)
@@ -106,18 +128,27 @@ def _columns(dimensions: Sequence[int | str] | None, labels: list[str]) -> list[
     return columns
 
 
-def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Floats]:
+def _extent(source: Acting, observations: Any) -> tuple[Floats, Floats, Floats]:
     """The lowest, a typical and the highest value of each number of an observation."""
-    codec, scaler = source.observation_codec, source.solution().function.scaler
-    typical, _, lowest, highest = summarize(scaler.moments)
+    codec = source.observation_codec
+    if isinstance(source, Agent) and not isinstance(source, ActionValued):
+        source = source.greedy_policy()  # type: ignore[assignment]
+    if isinstance(source, ActionValued):
+        scaler = source.solution().function.scaler
+        (low, high), has_data = scaler.bounds, bool(scaler.moments.any())
+        typical, _, lowest, highest = summarize(scaler.moments)
+    else:
+        low, high = codec.low, codec.high
+        usual = getattr(source, "reading_range", (low, high))
+        lowest, highest = np.where(np.isfinite(usual).all(axis=0), usual, 0)
+        typical, has_data = (lowest + highest) / 2, bool((highest > lowest).any())
     if observations is not None:
         rows = codec.read(observations, "observations")[0]
         lowest, typical, highest = np.quantile(rows, [0, 0.5, 1], axis=0, method="lower")
-    low, high = scaler.bounds
     # With no bound and no data, two units from the other bound, or around the one value seen.
     low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, typical - 1))
     high = np.where(np.isfinite(high) & (high > low), high, low + 2)
-    if observations is None and not scaler.moments.any():
+    if observations is None and not has_data:
         typical = (low + high) / 2
     seen = highest > lowest
     low = np.where(codec.discrete, codec.low, np.where(seen, lowest, low))
@@ -126,31 +157,55 @@ def _extent(source: ActionValued, observations: Any) -> tuple[Floats, Floats, Fl
     return low, typical, high
 
 
-def _panels(source: ActionValued, rows: Floats) -> dict[str, np.ndarray]:
+def _action_value_panels(source: ActionValued, rows: Floats) -> list[_Panel]:
     values = source._values(rows)
     best = values.argmax(axis=1)
-    panels = {"Value": values.max(axis=1), _GREEDY: best}
+    panels = [_value_panel(values.max(axis=1)), _choice_panel(source, best)]
     if isinstance(source, QAgent):
         with suppress(NotImplementedError):  # not every method keeps a covariance
-            panels["Uncertainty"] = source.learner.deviations(rows)[np.arange(len(rows)), best]
+            deviations = source.learner.deviations(rows)[np.arange(len(rows)), best]
+            panels.append(_Panel("Uncertainty", deviations, {"cmap": "magma"}))
     return panels
 
 
-def _draw_panel(
-    axes: Axes, ticks: list[Floats], shown: np.ndarray, title: str, actions: list[str] | None
-) -> None:
+def _policy_panels(source: Acting, rows: Floats) -> list[_Panel]:
+    batch = list(map(source.observation_codec.decode, rows))
+    actions = source.predict(batch)[0]
+    panels = [_value_panel(source.value(batch))] if hasattr(source, "value") else []
+    if not is_continuous(source.action_space):
+        return [*panels, _choice_panel(source, action_codec_of(source).indices(actions, "actions"))]
+    columns = actions.reshape(len(rows), -1).T
+    actuators = zip(
+        actuator_labels(source), columns, *value_range(source.action_space), strict=True
+    )
+    for label, column, low, high in actuators:
+        title = _GREEDY if len(columns) == 1 else f"{_GREEDY}: {label}"
+        panels.append(_Panel(title, column, {"cmap": "coolwarm", "clim": (low, high)}))
+    return panels
+
+
+def _value_panel(values: Floats) -> _Panel:
+    return _Panel("Value", values, {"cmap": "viridis"})
+
+
+def _choice_panel(source: Acting, indices: np.ndarray) -> _Panel:
+    actions = action_labels(source)
+    colours = mpl.colormaps["coolwarm" if len(actions) <= 3 else "turbo"]
+    style = {"cmap": colours.resampled(len(actions)), "clim": (-0.5, len(actions) - 0.5)}
+    return _Panel(_GREEDY, indices, style, actions)
+
+
+def _draw_panel(axes: Axes, ticks: list[Floats], panel: _Panel) -> None:
+    title, shown, style, actions = panel
     axes.set_title(title)
     if len(ticks) == 1:
         axes.plot(ticks[0], shown, "." if actions else ".-", markersize=4)
         scale = axes.yaxis
     else:
-        style: dict[str, Any] = {"cmap": "viridis" if title == "Value" else "magma"}
-        if actions:
-            colours = mpl.colormaps["coolwarm" if len(actions) <= 3 else "turbo"]
-            style = {"cmap": colours.resampled(len(actions)), "clim": (-0.5, len(actions) - 0.5)}
         x, y = ticks
         dx, dy = (np.ptp(t) / (len(t) - 1) / 2 if len(t) > 1 else 0.5 for t in ticks)  # half a cell
-        style["extent"] = x[0] - dx, x[-1] + dx, y[0] - dy, y[-1] + dy
+        style = style | {"extent": (x[0] - dx, x[-1] + dx, y[0] - dy, y[-1] + dy)}
+        shown = shown.reshape(len(y), len(x))
         image = axes.imshow(shown, origin="lower", aspect="auto", interpolation="nearest", **style)
         scale = axes.figure.colorbar(image, ax=axes).ax.yaxis
     if actions:

@@ -13,7 +13,7 @@ from slstd_agents.agents import Agent
 from slstd_agents.harness import curves, folders
 from slstd_agents.harness.catalogue import AgentChoice, agent_class, settings_of
 from slstd_agents.harness.tasks import Task
-from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.acting import Acting
 from slstd_agents.persistence.descriptions import UnknownKindError
 from slstd_agents.persistence.saving import load
 from slstd_agents.rollout import runner_for
@@ -45,7 +45,7 @@ def saved_file(path: folders.PathLike) -> Path:
     return path / folders.AGENT if path.is_dir() else path
 
 
-def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> ActionValued:
+def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acting:
     """A saved agent or policy. A file imports nothing, so `agent` names a user's own class."""
     kind = None if agent is None else agent_class(agent).kind
     try:
@@ -53,7 +53,7 @@ def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acti
     except UnknownKindError as error:
         advice = "If it holds an agent of your own, name its class with --agent module:Class."
         raise ValueError(f"{error}\n{advice}") from error
-    if not isinstance(saved, ActionValued):
+    if not isinstance(saved, Acting):
         raise ValueError(f"{path} holds a value estimator, which chooses no actions")
     if isinstance(saved, Agent) and kind not in (None, saved.kind):
         raise ValueError(f"{path} holds the agent {saved.kind!r}, not {kind!r}. Leave out --agent.")
@@ -62,7 +62,7 @@ def open_saved(path: folders.PathLike, agent: AgentChoice | None = None) -> Acti
 
 def open_to_use(
     path: folders.PathLike, agent: AgentChoice | None, report: Callable[[str], object]
-) -> ActionValued:
+) -> Acting:
     """As `open_saved`, but a run's folder gives its best policy if that tested clearly better."""
     saved, folder = open_saved(path, agent), Path(path).expanduser()
     if not folder.is_dir():
@@ -82,7 +82,7 @@ def open_to_use(
     return saved
 
 
-def warn_of_action_codes(saved: ActionValued) -> None:
+def warn_of_action_codes(saved: Acting) -> None:
     """If a log's actions were names or levels, say what the policy returns in their place."""
     if isinstance(levels := saved.notes.get("action_levels"), list):
         meanings = ", ".join(f"{code} = {level}" for code, level in enumerate(levels))
@@ -91,7 +91,7 @@ def warn_of_action_codes(saved: ActionValued) -> None:
 
 @contextmanager
 def env_for(
-    saved: ActionValued,
+    saved: Acting,
     env_id: str | None,
     arguments: Mapping[str, Any],
     render_mode: str | None = None,

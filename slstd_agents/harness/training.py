@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ import numpy as np
 from slstd_agents.agents import Agent
 from slstd_agents.harness import curves, figures, folders
 from slstd_agents.harness.catalogue import (
+    CONTINUOUS_AGENT,
     DEFAULT_AGENT,
     SHARED_LEARNER,
     AgentChoice,
+    best_agent,
     build_agent,
     settings_of,
     uses_shared_learner,
@@ -138,7 +140,7 @@ def train(
     env_id: str,
     agent: AgentChoice | None = None,
     *,
-    out: folders.PathLike,
+    out: folders.PathLike | None = None,
     steps: int | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -148,45 +150,65 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
+    on_start: Callable[[Run], object] | None = None,
 ) -> Run:
     """Train until the agent has seen `steps` steps in all, and keep the run in the folder `out`.
 
     The run is saved every half minute and when it stops, for whatever reason. Options left as
-    None come from the saved run when resuming; otherwise the agent is fitted-q, the seed is 0,
+    None come from the saved run when resuming; otherwise the seed is 0,
     and there are 20,000 steps with 20 evaluations (more past 200,000 steps) of 10 episodes.
     With `eval_episodes=0` there are none, and the env is made only once. With `overwrite`, an
     error in the first half minute leaves the earlier run in place.
 
     Args:
         env_id: A Gymnasium id, `module:Env-v0` or `module:EnvClass`.
-        agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`.
+        agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`. The default
+            is "planner" for continuous observations and up to 12 continuous actions, unless
+            `settings` has one that only `FittedQ` takes. Otherwise it is "fitted-q".
+        out: By default `runs/ENV_AGENT_SEED`.
         settings: The agent's, `gamma` and `model` included.
         env_args: Keywords of `gym.make`.
+        on_start: Called with the run, once its agent and folder are settled.
     """
-    out, kind = Path(out).expanduser(), saveable_class(agent or DEFAULT_AGENT)
+    kind, settings = None if agent is None else saveable_class(agent), settings or {}
     asked = ("steps", steps, 1), ("eval_every", eval_every, 1), ("eval_episodes", eval_episodes, 0)
     given = {key: checked(key, n, int, least) for key, n, least in asked if n is not None}
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
-    if resume and _has_only_records(out):
-        resume, overwrite = False, True
+
+    def folder_for(name: str) -> Path:
+        usual = folders.default_folder(env_id.rpartition(":")[2], name, seed or 0)
+        return usual if out is None else Path(out).expanduser()
+
+    if resume:
+        folder = folder_for(kind.kind if kind else _agent_to_resume(folder_for, settings))
+    restarts = resume and _has_only_records(folder)
+    resume = resume and not restarts
     replaced: list[Path] = []
     if resume:
-        learner, task = _reopen(out, agent, env_id, env_args or {}, seed, settings or {})
+        learner, task = _reopen(folder, agent, env_id, env_args or {}, seed, settings)
         plan = learner.notes | given
         if plan["steps"] < learner.steps:
-            raise ValueError(f"{out} is already at {learner.steps:,} steps. --steps is the total.")
+            raise ValueError(
+                f"{folder} is already at {learner.steps:,} steps. --steps is the total."
+            )
     else:
-        replaced = folders.claim(out, folders.RUN_FILES, overwrite=overwrite, resumable=True)
         task = Task(env_id, env_args)
         plan = task.notes() | DEFAULT_PLAN | given
 
     with task.make() as env, task.make() if plan["eval_episodes"] else nullcontext() as eval_env:
         if not resume:
             spaces = env.observation_space, env.action_space
-            learner = build_agent(kind, *spaces, settings or {}, seed or 0)
+            learner = build_agent(
+                kind or best_agent(*spaces, settings), *spaces, settings, seed or 0
+            )
+            folder = folder_for(learner.kind)
+            overwrite = overwrite or (restarts and _has_only_records(folder))
+            replaced = folders.claim(folder, folders.RUN_FILES, overwrite=overwrite, resumable=True)
         learner.notes = plan
-        run = Run(out, learner, task, replaced)
+        run = Run(folder, learner, task, replaced)
+        if on_start:
+            on_start(run)
         has_failed = False
         try:
             if learner.steps < plan["steps"]:
@@ -208,6 +230,17 @@ def train(
                 with folders.warning_if_unwritable():
                     run.draw()
     return run
+
+
+def _agent_to_resume(folder_for: Callable[[str], Path], settings: Mapping[str, Any]) -> str:
+    """Of the two agents that `train` chooses between, the one whose run is meant."""
+    usual, continuous = folder_for(DEFAULT_AGENT), folder_for(CONTINUOUS_AGENT)
+    if usual == continuous or not (usual / folders.AGENT).exists():
+        return CONTINUOUS_AGENT if continuous.exists() else DEFAULT_AGENT
+    if not (continuous / folders.AGENT).exists():
+        return DEFAULT_AGENT
+    saved = open_saved(usual)
+    return best_agent(saved.observation_space, saved.action_space, settings)
 
 
 def _has_only_records(folder: Path) -> bool:

@@ -35,23 +35,24 @@ def infer_observation_space(seen: NestedArrays, states: States) -> spaces.Space:
 
 
 def infer_actions(
-    taken: np.ndarray, labels: tuple[str, ...] | None, masked: int
+    taken: np.ndarray, labels: tuple[str, ...] | None, masked: int, max_actions: int
 ) -> tuple[spaces.Space, tuple[Any, ...] | None, np.ndarray]:
     """The action space, what each action stands for, and `taken` as members of that space.
 
-    `masked` is the number of actions in the log's masks, or 0 if it has none.
+    `masked` is the number of actions in the log's masks, or 0 if it has none. Numbers that would
+    make more than `max_actions` actions are continuous.
     """
     rows = taken.reshape(len(taken), -1)
     if labels:
         return spaces.Discrete(len(labels)), labels, taken
     if rows.shape[1] == 1 and np.isin(rows, range(masked)).all():
         return spaces.Discrete(masked), None, taken
-    if is_whole(rows) and math.prod(spans := _spans(rows)) <= MAX_ACTION_CODES:
+    if is_whole(rows) and math.prod(spans := _spans(rows)) <= max_actions:
         filled = np.array([len(np.unique(column)) for column in rows.T])
         if (2 * filled >= spans).all() or spans == [masked]:
             return _spanning_space(taken), None, taken
     distinct, codes = _distinct_rows(rows)
-    if len(distinct) <= min(MAX_ACTION_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL):
+    if len(distinct) <= min(max_actions, MAX_ACTION_LEVELS, len(rows) / MIN_ROWS_PER_LEVEL):
         levels = tuple(row[0] if len(row) == 1 else tuple(row) for row in distinct.tolist())
         return spaces.Discrete(len(levels)), levels, codes
     low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)

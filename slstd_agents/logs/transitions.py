@@ -19,7 +19,7 @@ from slstd_agents.logs.csvfile import read_csv, write_csv
 from slstd_agents.logs.episodes import join_episodes, run_env
 from slstd_agents.logs.flattening import log_columns
 from slstd_agents.logs.nested import NestedArrays, arrange, as_matrix, map_arrays, row_shapes
-from slstd_agents.logs.task import States, infer_actions, infer_observation_space
+from slstd_agents.logs.task import MAX_ACTION_CODES, States, infer_actions, infer_observation_space
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -187,12 +187,16 @@ class Transitions:
 
         return pd.DataFrame(self._columns())
 
-    def infer_task(self, states: States = "auto") -> LoggedTask:
+    def infer_task(
+        self, states: States = "auto", *, max_actions: int = MAX_ACTION_CODES
+    ) -> LoggedTask:
         """Spaces that suit this log, and a summary of it.
 
         Args:
             states: Whether observations are "discrete" codes of states or "continuous" readings.
                 "auto" takes whole numbers as codes if they fit a small table and recur.
+            max_actions: Numbers that would make more discrete actions than this are taken as
+                continuous, in a `Box`. With 0 they always are.
         """
         if not len(self):
             raise ValueError("There are no transitions to infer spaces from.")
@@ -203,7 +207,7 @@ class Transitions:
         if self.next_actions is not None:  # a terminal state's next action means nothing
             taken = np.concatenate([taken, self.next_actions[~self.terminated]])
         masked = 0 if self.next_masks is None else self.next_masks.shape[1]
-        action_space, levels, coded = infer_actions(taken, self.action_labels, masked)
+        action_space, levels, coded = infer_actions(taken, self.action_labels, masked, max_actions)
         if masked and (self.action_labels or getattr(action_space, "n", 0) != masked):
             raise ValueError(f"To match the masks, number the actions from 0 to {masked - 1}.")
         changes = {"actions": coded[: len(self)]}

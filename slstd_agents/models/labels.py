@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from slstd_agents.models.acting import Acting
 from slstd_agents.models.action_values import ActionValued
+from slstd_agents.spaces import ActionCodec
 
 
-def column_labels(source: ActionValued) -> list[str]:
+def column_labels(source: Acting) -> list[str]:
     """`notes["observation_names"]`, or else how each number is reached, as obs['goal'][1]."""
     paths = [
         part.label("obs") + "".join(f"[{i}]" for i in index)
@@ -17,9 +19,24 @@ def column_labels(source: ActionValued) -> list[str]:
     return _noted(source.notes.get("observation_names"), paths)
 
 
-def action_labels(source: ActionValued) -> list[str]:
+def actuator_labels(source: Acting) -> list[str]:
+    """`notes["action_names"]`, or else how each number of an action is reached, as action[1]."""
+    places = np.ndindex(source.action_space.shape or ())
+    paths = ["action" + "".join(f"[{i}]" for i in index) for index in places]
+    return _noted(source.notes.get("action_names"), paths)
+
+
+def action_codec_of(source: Acting) -> ActionCodec:
+    """The numbering of a finite set of actions."""
+    if isinstance(source, ActionValued):
+        return source.action_codec
+    return ActionCodec(source.action_space)
+
+
+def action_labels(source: Acting) -> list[str]:
     """`notes["action_labels"]`, or else each action's numbers."""
-    rows = source.actions.reshape(source.action_codec.n, -1).tolist()
+    codec = action_codec_of(source)
+    rows = codec.table.reshape(codec.n, -1).tolist()
     numbers = [", ".join(f"{x:g}" if isinstance(x, float) else f"{x:d}" for x in r) for r in rows]
     return _noted(source.notes.get("action_labels"), numbers)
 

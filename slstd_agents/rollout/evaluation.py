@@ -8,12 +8,13 @@ import gymnasium as gym
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats, Integers
+from slstd_agents.models.acting import Acting
 from slstd_agents.rollout.claims import apart_from_training
 from slstd_agents.rollout.policies import as_function, own_seed
 from slstd_agents.rollout.runners import Chooser, Runner, episode_cap
 from slstd_agents.rollout.vectors import runner_for
 from slstd_agents.settings import checked
-from slstd_agents.spaces import ActionCodec, value_range
+from slstd_agents.spaces import value_range
 
 _EVALUATION = 2  # the purpose for `own_seed`
 
@@ -131,12 +132,11 @@ def _play(
 
 
 def _require_possible_actions(policy: object, space: gym.Space[Any]) -> None:
-    codec = getattr(policy, "action_codec", None)
-    if not isinstance(codec, ActionCodec) or codec.space == space:
+    if not isinstance(policy, Acting) or (own := policy.action_space) == space:
         return
     # A policy that was learned from a log may know only some of the env's actions.
-    if codec.space.shape == space.shape:
-        (low, high), actions = value_range(space), codec.table.reshape(codec.n, -1)
-        if np.allclose(actions, actions.clip(low, high)):
+    if own.shape == space.shape:
+        ends = np.array(value_range(own))
+        if np.allclose(ends, ends.clip(*value_range(space))):
             return
-    raise ValueError(f"the policy's actions are in {codec.space}, but the env takes {space}")
+    raise ValueError(f"the policy's actions are in {own}, but the env takes {space}")

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from slstd_agents.models.acting import Acting
 from slstd_agents.rollout.runners import Chooser
 from slstd_agents.spaces import ActionCodec, value_range
 from slstd_agents.spaces.masks import MaskForms
@@ -28,7 +29,7 @@ def as_function(policy: object, action_space: gym.Space[Any], seed: int | None =
         raise TypeError(f"policy is the class {policy.__name__}; pass an object made from it")
     is_predict = getattr(policy, "__name__", None) == "predict"
     owner = getattr(policy, "__self__", None)
-    if is_predict and (hasattr(owner, "greedy_policy") or hasattr(owner, "action_codec")):
+    if is_predict and (hasattr(owner, "greedy_policy") or isinstance(owner, Acting)):
         policy = owner  # ours, which takes a mask in the env's own form
     if hasattr(policy, "greedy_policy"):
         policy = policy.greedy_policy()

@@ -48,6 +48,18 @@ class LSPI(Algorithm):
     agent_type = agents.LSPI
 
 
+class Planner(Algorithm):
+    """`slstd_agents.Planner` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
+    agent_type = agents.Planner
+
+
+class ActorCritic(Algorithm):
+    """`slstd_agents.ActorCritic` as an SB3 algorithm. `Algorithm` lists the arguments."""
+
+    agent_type = agents.ActorCritic
+
+
 # By command-line name, as RL Zoo's `ALGOS` wants them.
 ALGORITHMS = {cls.agent_type.kind: cls for cls in Algorithm.__subclasses__()}
 
@@ -56,8 +68,10 @@ __all__ = [
     "KTDQ",
     "LSPI",
     "SLSTDQ",
+    "ActorCritic",
     "Algorithm",
     "FittedQ",
     "NeuralLSTD",
+    "Planner",
     "QLearning",
 ]

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import get_system_info
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage, unwrap_vec_normalize
 
-from slstd_agents.agents import Policy, QAgent
+from slstd_agents.agents import Agent
 from slstd_agents.rollout import VecEnvRunner, training_in
 from slstd_agents.rollout.old_api import explaining_reset
 from slstd_agents.rollout.trainer import Trainer
@@ -23,7 +24,7 @@ _POLICIES = ("MlpPolicy", "MultiInputPolicy")
 
 
 class Algorithm(BaseAlgorithm):
-    """An agent as a Stable-Baselines3 algorithm, which stands where `DQN` would.
+    """An agent as a Stable-Baselines3 algorithm, which stands where `DQN` or `SAC` would.
 
     To use an agent class of your own, name it in a subclass:
 
@@ -33,7 +34,7 @@ class Algorithm(BaseAlgorithm):
     Args:
         policy: "MlpPolicy" or "MultiInputPolicy". Both stand for the agent's default model.
         env: An Env, its id or a VecEnv.
-        policy_kwargs: `dict(net_arch=[16])` stands for `model=MLP((16,))`.
+        policy_kwargs: `dict(net_arch=[16])` stands for `model=MLP((16,))`, in a `QAgent`.
         stats_window_size: How many recent episodes the logged means cover.
         tensorboard_log: A folder for TensorBoard's files.
         verbose: 0 prints nothing, and 1 prints the logger's tables.
@@ -43,11 +44,11 @@ class Algorithm(BaseAlgorithm):
 
     Attributes:
         agent_type: The class of the agent.
-        agent: The agent itself, with `q_values`, `q_std`, `history` and `fit`.
+        agent: The agent itself, with `history`, `fit`, and `q_values` or `value`.
         policy: The agent too, for code that calls `model.policy.predict`.
     """
 
-    agent_type: ClassVar[type[QAgent]]
+    agent_type: ClassVar[type[Agent]]
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Algorithm(BaseAlgorithm):
         verbose: int = 0,
         seed: int | None = None,
         device: Any = "cpu",
-        _agent: QAgent | None = None,
+        _agent: Agent | None = None,
         **settings: Any,
     ) -> None:
         if not hasattr(self, "agent_type"):
@@ -79,7 +80,7 @@ class Algorithm(BaseAlgorithm):
             support_multi_env=True,
             seed=None if seed is None else checked("seed", seed, int),
         )
-        arguments = agent_arguments(policy_kwargs, settings)
+        arguments = agent_arguments(self.agent_type, policy_kwargs, settings)
         if _agent is None:
             spaces = self.observation_space, self.action_space
             _agent = self.agent_type(*spaces, seed=seed, **arguments)
@@ -97,7 +98,7 @@ class Algorithm(BaseAlgorithm):
     def gamma(self, value: float) -> None:
         self.agent.gamma = value
 
-    def _adopt(self, agent: QAgent, env: VecEnv | None) -> None:
+    def _adopt(self, agent: Agent, env: VecEnv | None) -> None:
         self._trainer = None if env is None else Trainer(agent, VecEnvRunner(env))
         self.agent = agent
         self.policy = agent  # type: ignore[assignment]
@@ -220,7 +221,7 @@ class Algorithm(BaseAlgorithm):
             observation, state, episode_start, deterministic, action_masks=action_masks
         )
 
-    def greedy_policy(self) -> Policy:
+    def greedy_policy(self) -> Callable[..., Any]:
         """The agent's present greedy policy, which later learning does not change."""
         return self.agent.greedy_policy()
 

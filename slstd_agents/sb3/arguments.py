@@ -3,15 +3,19 @@
 from contextlib import suppress
 from typing import Any
 
-from slstd_agents.agents import QAgent
+from slstd_agents.agents import Agent, QAgent
 from slstd_agents.models import MLP
 from slstd_agents.settings import suggest
 
 
-def agent_arguments(policy_kwargs: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
+def agent_arguments(
+    kind: type[Agent], policy_kwargs: dict[str, Any] | None, given: dict[str, Any]
+) -> dict[str, Any]:
     arguments = {name: _plain(name, value) for name, value in given.items()}
     if not policy_kwargs:
         return arguments
+    if not issubclass(kind, QAgent):
+        raise ValueError(f"{kind.__name__} has no network, so leave out policy_kwargs")
     if set(policy_kwargs) != {"net_arch"} or "model" in arguments:
         raise ValueError(
             "policy_kwargs takes only net_arch, in place of model=MLP(hidden), since there is no "
@@ -20,9 +24,10 @@ def agent_arguments(policy_kwargs: dict[str, Any] | None, given: dict[str, Any])
     return arguments | {"model": MLP(policy_kwargs["net_arch"])}
 
 
-def require_unchanged(agent: QAgent, arguments: dict[str, Any]) -> None:
+def require_unchanged(agent: Agent, arguments: dict[str, Any]) -> None:
     """RL Zoo repeats the settings when it loads. What was learned depends on them."""
-    saved = {"gamma": agent.gamma, "model": agent.model, **agent.settings.as_dict()}
+    model = {"model": agent.model} if isinstance(agent, QAgent) else {}
+    saved = {"gamma": agent.gamma, **model, **agent.settings.as_dict()}
     for name, value in arguments.items():
         if name not in saved:
             raise TypeError(f"load has no argument {name!r}. {suggest(name, saved)}")

@@ -4,13 +4,13 @@ import io
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from slstd_agents.agents import QAgent
+from slstd_agents.agents import Agent
 from slstd_agents.persistence.saving import load
 
 Location = str | Path | io.BufferedIOBase
 
 
-def write(target: Location, agent: QAgent) -> None:
+def write(target: Location, agent: Agent) -> None:
     if isinstance(target, io.IOBase):
         with TemporaryDirectory() as folder:
             agent.save(path := Path(folder, "buffer"))
@@ -19,7 +19,7 @@ def write(target: Location, agent: QAgent) -> None:
         agent.save(target if Path(target).suffix else f"{target}.zip")
 
 
-def read(source: Location, agent_type: type[QAgent], model: object) -> QAgent:
+def read(source: Location, agent_type: type[Agent], model: object) -> Agent:
     if isinstance(source, io.IOBase):
         with TemporaryDirectory() as folder:
             source.seek(0)

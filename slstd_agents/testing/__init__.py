@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from slstd_agents.spaces import is_continuous
 from slstd_agents.testing.case import Case
 from slstd_agents.testing.checks import CHECKS
 
 __all__ = ["check_agent"]
 
 _BOX = spaces.Box(-np.inf, np.inf, (3,))
+_MIXED = spaces.Dict(place=_BOX, mode=spaces.Discrete(2))
 _SPACES: list[tuple[spaces.Space[Any], spaces.Space[Any]]] = [
     (_BOX, spaces.Discrete(3)),
     (spaces.Discrete(5, start=-1), spaces.Discrete(3, start=-1)),
-    (spaces.Dict(place=_BOX, mode=spaces.Discrete(2)), spaces.MultiDiscrete([1, 3])),
+    (_MIXED, spaces.MultiDiscrete([1, 3])),
+]
+_CONTINUOUS_SPACES: list[tuple[spaces.Space[Any], spaces.Space[Any]]] = [
+    (_BOX, spaces.Box(-2, 2, (1,))),
+    (_MIXED, spaces.Box(np.array([0.0, -30.0]), np.array([1.0, 10.0]), dtype=np.float64)),
 ]
 
 
@@ -27,10 +33,12 @@ def check_agent(
 ) -> list[str]:
     """Check that an agent keeps the contract that the built-in agents keep.
 
-    The agent needs `act`, `observe`, `greedy_policy` and `q_values`. Its discount must be at
-    least 0.5, and it must learn a two-state bandit in 900 steps. `q_std`, `predict`, `fit`,
-    `learn` and `save` are checked if it has them. With no spaces given, `Box`, `Discrete` and
-    `Dict` observations are tried, and those for which the factory raises are left out.
+    The agent needs `act`, `observe`, `greedy_policy`, and either `q_values` or
+    `value(obs, action=None)`. Its discount must be at least 0.5, and it must learn a two-state
+    bandit in 900 steps. `q_std`, `predict`, `fit`, `learn` and `save` are checked if it has them.
+    With no spaces given, `Box`, `Discrete` and `Dict` observations are tried with discrete actions,
+    and with continuous ones too for an agent that has no `q_values`. Those for which the factory
+    raises are left out.
 
     Args:
         factory: An agent's class, or any function of `(observation_space, action_space, seed=...)`
@@ -44,8 +52,9 @@ def check_agent(
     Raises:
         AssertionError: If any check fails. Its message lists each failure and its cause.
     """
-    cases = [Case(factory, *pair) for pair in _SPACES]
-    if observation_space is not None or action_space is not None:
+    cases = [Case(factory, *pair) for pair in _SPACES + _CONTINUOUS_SPACES]
+    are_given = observation_space is not None or action_space is not None
+    if are_given:
         observations = _BOX if observation_space is None else observation_space
         actions = spaces.Discrete(3) if action_space is None else action_space
         cases = [Case(factory, observations, actions)]
@@ -56,6 +65,8 @@ def check_agent(
         except Exception as error:
             refusals.append(error)
             continue
+        if not are_given and case.has_q_values and is_continuous(case.action_space):
+            continue
         for check, method in CHECKS.items():
             if method is None or hasattr(agent, method):
                 title = f"{check.__name__} on {case.observation_space}, {case.action_space}"
@@ -64,7 +75,7 @@ def check_agent(
                     passed.append(title)
                 except Exception as error:
                     failed.append(f"{title}\n    {check.__doc__}\n{_cause(error)}")
-    if len(refusals) == len(cases):
+    if refusals and not (passed or failed):
         raise AssertionError(f"the factory made no agent: {refusals[0]!r}") from refusals[0]
     if failed:
         raise AssertionError("\n".join(["the agent fails these checks:", *failed]))

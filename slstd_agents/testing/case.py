@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from slstd_agents.rollout import snapshot
-from slstd_agents.spaces import ActionCodec
+from slstd_agents.spaces import ActionCodec, ControlCodec, is_continuous
 
 STEPS = 900  # well past any default warm-up
 
@@ -49,12 +49,30 @@ class Case:
         return agent
 
     @cached_property
+    def has_q_values(self) -> bool:
+        """An agent that has none values a given action, with `value`."""
+        return hasattr(self.agent(), "q_values")
+
+    @cached_property
+    def controls(self) -> ControlCodec | None:
+        """None unless the agent's actions are continuous."""
+        is_finite = self.has_q_values or not is_continuous(self.action_space)
+        return None if is_finite else ControlCodec(self.action_space)
+
+    @cached_property
     def actions(self) -> list[Any]:
-        """In the order of `q_values`."""
+        """In the order of `q_values`. Of continuous ones, five from the lowest to the highest."""
+        if codec := self.controls:
+            return [codec.actions(np.full(codec.size, level)) for level in np.linspace(-1, 1, 5)]
         table = getattr(self.agent(), "actions", None)
         table = table if isinstance(table, np.ndarray) else ActionCodec(self.action_space).table
         is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
         return table.tolist() if is_discrete else list(map(np.array, table))
+
+    def random_actions(self, rng: np.random.Generator) -> list[Any]:
+        if codec := self.controls:
+            return list(map(codec.actions, rng.uniform(-1, 1, (STEPS, codec.size))))
+        return [self.actions[i] for i in rng.integers(len(self.actions), size=STEPS)]
 
     @cached_property
     def observations(self) -> list[Any]:
@@ -65,7 +83,7 @@ class Case:
         """Episodes of random observations, actions and rewards."""
         rng = np.random.default_rng(0)
         seen = sample(self.observation_space, STEPS + 1, 1)
-        actions = [self.actions[i] for i in rng.integers(len(self.actions), size=STEPS)]
+        actions = self.random_actions(rng)
         rewards = rng.normal(size=STEPS).tolist()
         terminated, truncated = (rng.random((2, STEPS)) < 0.05).tolist()
         return list(map(ObservedStep, seen, actions, rewards, seen[1:], terminated, truncated))
@@ -74,6 +92,15 @@ class Case:
         out: Any = create_empty_array(self.observation_space, len(observations))
         return concatenate(self.observation_space, observations, out)
 
+    def values(self, agent: Any, obs: Any) -> Any:
+        """The value of each of `actions`."""
+        if self.has_q_values:
+            return agent.q_values(obs)
+        return np.array([agent.value(obs, action) for action in self.actions])
+
+    def greedy_value(self, agent: Any, obs: Any) -> float:
+        return float(np.max(agent.q_values(obs)) if self.has_q_values else agent.value(obs))
+
     def behaviour(self, agent: Any, steps: Iterable[ObservedStep] = ()) -> np.ndarray:
         """The agent's actions as it observes `steps` and after, and then its values."""
         outputs = []
@@ -81,19 +108,28 @@ class Case:
             outputs.append(agent.act(step.obs))
             agent.observe(*map(snapshot, step))
         outputs += map(agent.act, self.observations)
-        outputs += map(agent.q_values, self.observations)
+        outputs += [self.values(agent, obs) for obs in self.observations]
         return np.concatenate([np.ravel(part) for part in outputs])
 
 
 class Bandit(gym.Env[Any, Any]):
-    """One step in one of two states. The last action pays 5 in one and the first in the other."""
+    """One step in one of two states. The last action pays 5 in one and the first in the other.
+
+    Of continuous actions, those halfway to each bound pay 5, and others less with their distance.
+    """
 
     def __init__(self, case: Case) -> None:
         self.observation_space, self.action_space = case.observation_space, case.action_space
         first, *others = case.observations
         self.states = [first, *[obs for obs in others if repr(obs) != repr(first)][:1]]
-        self.best = [case.actions[-1], case.actions[0]]
-        self._actions, self._state = case.actions, 0
+        inset = 1 if case.controls else 0
+        self.best = [case.actions[-1 - inset], case.actions[inset]]
+        self.case, self._state = case, 0
+
+    def pay(self, action: Any, best: Any) -> float:
+        if codec := self.case.controls:
+            return float(5 - 10 * np.mean((codec.controls(action) - codec.controls(best)) ** 2))
+        return 5.0 if np.array_equal(action, best) else -5.0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -101,14 +137,14 @@ class Bandit(gym.Env[Any, Any]):
         return copy.deepcopy(self.states[self._state]), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        reward = 5.0 if np.array_equal(action, self.best[self._state]) else -5.0
+        reward = self.pay(action, self.best[self._state])
         return copy.deepcopy(self.states[self._state]), reward, True, False, {}
 
     def random_play(self) -> list[ObservedStep]:
         self.reset(seed=0)
         steps = []
-        for index in self.np_random.integers(len(self._actions), size=STEPS):
-            obs, action = self.reset()[0], self._actions[index]
+        for action in self.case.random_actions(self.np_random):
+            obs = self.reset()[0]
             next_obs, reward, terminated, truncated, _ = self.step(action)
             steps.append(ObservedStep(obs, action, reward, next_obs, terminated, truncated))
         return steps

@@ -40,9 +40,9 @@ def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **opti
 def require_solved(bandit: Bandit, agent: Any) -> None:
     policy = agent.greedy_policy()
     for obs, best in zip(bandit.states, bandit.best, strict=False):
-        values = np.asarray(agent.q_values(obs))
-        require_same(policy(obs), best, f"chose {policy(obs)}; {best} pays most")
-        require(abs(values.max() - 5) < 2, f"the best action is worth 5; got values {values}")
+        require(bandit.pay(policy(obs), best) > 4, f"chose {policy(obs)}; {best} pays most")
+        value = bandit.case.greedy_value(agent, obs)
+        require(abs(value - 5) < 2, f"the best action is worth 5; got {value:.3g}")
 
 
 def _check(method: str | None = None) -> Callable[[Check], Check]:
@@ -68,14 +68,17 @@ def actions_in_space(case: Case) -> None:
 def ties_broken_at_random(case: Case) -> None:
     """While all values are equal, `act` has no favourite."""
     agent, obs = case.agent(), case.observations[0]
-    if len(case.actions) > 1 and np.ptp(agent.q_values(obs)) == 0:
+    if len(case.actions) > 1 and np.ptp(case.values(agent, obs)) == 0:
         counts = np.unique([agent.act(obs) for _ in range(300)], axis=0, return_counts=True)[1]
         require(counts.max() < 240, f"one action was taken {counts.max()} times in 300")
 
 
 @_check()
 def masks_in_acting(case: Case) -> None:
-    """`act` keeps to its mask, and refuses one that allows nothing."""
+    """`act` keeps to its mask, and refuses one that allows nothing or cannot apply."""
+    if case.controls:
+        require_refused("a mask", case.agent().act, case.observations[0], mask=np.ones(3, np.int8))
+        return
     agent = case.agent(case.steps)
     for action, mask in zip(case.actions, np.eye(len(case.actions), dtype=np.int8), strict=True):
         for obs in case.observations * 4:
@@ -86,7 +89,11 @@ def masks_in_acting(case: Case) -> None:
 @_check()
 def masks_in_learning(case: Case) -> None:
     """Only actions that `next_mask` allows count in the value of the next state."""
-    if len(case.actions) < 3:
+    if case.controls:
+        require_refused(
+            "a mask", case.agent().observe, *case.steps[0], next_mask=np.ones(3, np.int8)
+        )
+    if case.controls or len(case.actions) < 3:
         return
     agent, obs = case.agent(), case.observations[0]
     only_the_loser = (np.arange(len(case.actions)) == 1).astype(np.int8)
@@ -94,7 +101,7 @@ def masks_in_learning(case: Case) -> None:
         agent.observe(obs, case.actions[0], 1.0, obs, True)
         agent.observe(obs, case.actions[1], -1.0, obs, True)
         agent.observe(obs, case.actions[2], 0.0, obs, False, True, next_mask=only_the_loser)
-    value = agent.q_values(obs)[2]
+    value = case.values(agent, obs)[2]
     require(value < 0, f"a step after which only a reward of -1 is allowed is worth {value:.3g}")
 
 
@@ -111,7 +118,7 @@ def time_limits(case: Case) -> None:
     obs = case.observations[0]
     for flags in ((True, False), (True, True), (False, True)):
         agent = case.agent(ObservedStep(obs, step.action, 1.0, obs, *flags) for step in case.steps)
-        value = np.max(agent.q_values(obs))
+        value = case.greedy_value(agent, obs)
         message = f"with reward 1 and (terminated, truncated) = {flags}, Q is {value:.3g}"
         require(abs(value - 1) < 0.4 if flags[0] else value > 1.5, message)
 
@@ -121,8 +128,10 @@ def frozen_policy(case: Case) -> None:
     """The policy is greedy, deterministic and picklable, and later learning does not change it."""
     agent = case.agent(case.steps)
     policy = agent.greedy_policy()
-    greedy = [case.actions[np.argmax(agent.q_values(obs))] for obs in case.observations]
-    require_same(list(map(policy, case.observations * 5)), greedy * 5, "it is not greedy")
+    greedy = list(map(policy, case.observations))
+    if case.has_q_values:
+        greedy = [case.actions[np.argmax(agent.q_values(obs))] for obs in case.observations]
+    require_same(list(map(policy, case.observations * 5)), greedy * 5, "it is not always greedy")
     # Ours pickles if the user's own feature function does.
     twin = copy.deepcopy(policy) if type(policy) is Policy else pickle.loads(pickle.dumps(policy))
     require_same(list(map(twin, case.observations)), greedy, "its copy acts differently")
@@ -133,13 +142,17 @@ def frozen_policy(case: Case) -> None:
 
 @_check()
 def batches_of_values(case: Case) -> None:
-    """`q_values` gives one finite number for each action, for an observation or a batch."""
-    agent = case.agent(case.steps)
-    each = np.array([agent.q_values(obs) for obs in case.observations])
-    require(each.shape[1:] == (len(case.actions),), f"got shape {each.shape[1:]}")
-    require(np.isfinite(each).all(), "some are not finite")
-    together = np.asarray(agent.q_values(case.batch(case.observations)))
-    require(together.shape == each.shape and np.allclose(together, each), "a batch differs")
+    """`q_values` or `value` gives a finite number for an action, for an observation or a batch."""
+    agent, seen = case.agent(case.steps), case.observations
+    taken = [step.action for step in case.steps[: len(seen)]]
+    value = agent.q_values if case.has_q_values else agent.value
+    shape = (len(case.actions),) if case.has_q_values else ()
+    for actions in [()] if case.has_q_values else [(), (taken,)]:
+        each = np.array(list(map(value, seen, *actions)))
+        require(each.shape[1:] == shape, f"got shape {each.shape[1:]}")
+        require(np.isfinite(each).all(), "some are not finite")
+        together = np.asarray(value(case.batch(seen), *map(np.array, actions)))
+        require(together.shape == each.shape and np.allclose(together, each), "a batch differs")
 
 
 @_check()
@@ -148,7 +161,7 @@ def repeatable(case: Case) -> None:
     asked, left_alone = case.agent(), case.agent()
     for steps in (case.steps[:30], case.steps[30:]):
         asked.greedy_policy()(case.observations[0])
-        values = asked.q_values(case.observations[0])
+        values = case.values(asked, case.observations[0])
         if isinstance(values, np.ndarray) and values.flags.writeable:
             values += 1
         found, expected = case.behaviour(asked, steps), case.behaviour(left_alone, steps)
@@ -201,7 +214,7 @@ def uncertainty(case: Case) -> None:
     except NotImplementedError:
         return
     require(before.shape == (len(case.actions),), f"got shape {before.shape}")
-    reward = float(np.clip(agent.q_values(obs)[0], -1, 1))
+    reward = float(np.clip(case.values(agent, obs)[0], -1, 1))
     for _ in range(STEPS):
         agent.observe(obs, case.actions[0], reward, obs, True)
     after = agent.q_std(obs)[0]

@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import ACTION_SPACES, MODELS, OBSERVATION_SPACES, as_log, random_steps, state, taught
+from samples import (
+    ACTION_SPACES,
+    MODELS,
+    OBSERVATION_SPACES,
+    Q_AGENTS,
+    as_log,
+    random_steps,
+    state,
+    taught,
+)
 
 from slstd_agents import AGENTS, load, models
 
@@ -28,7 +37,7 @@ ALL_MODELS = MODELS | {
 }
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 @pytest.mark.parametrize("model", ALL_MODELS)
 def test_every_model_learns(name, model):
     """Two steps: the sign of the observation says which action pays."""
@@ -46,7 +55,7 @@ def test_every_model_learns(name, model):
 PAIRS = list(zip(OBSERVATION_SPACES, itertools.cycle(ACTION_SPACES), itertools.cycle(MODELS)))
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 @pytest.mark.parametrize(("observations", "actions", "model"), PAIRS)
 @pytest.mark.parametrize("default", [True, False])
 @pytest.mark.filterwarnings("ignore:the transitions have no data")

@@ -8,15 +8,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
+from samples import CONTINUOUS_AGENTS, Q_AGENTS
 
 from slstd_agents import AGENTS
 from slstd_agents.testing import check_agent
 from slstd_agents.testing.checks import CHECKS
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 def test_our_agents_keep_the_contract(name):
     assert len(check_agent(AGENTS[name])) == 3 * len(CHECKS)
+
+
+@pytest.mark.parametrize("name", CONTINUOUS_AGENTS)
+def test_our_continuous_agents_keep_the_contract(name):
+    assert len(check_agent(AGENTS[name])) == 2 * (len(CHECKS) - 1)  # they have no q_std
 
 
 class Greedy:
@@ -159,6 +165,78 @@ def test_an_agent_that_keeps_the_envs_array_fails():
             lambda _, actions, seed: KeepsArrays(spaces.Discrete(2), actions, seed=seed),
             spaces.Box(-1, 1, (1,)),
         )
+
+
+class Aimed:
+    def __init__(self, actions):
+        self.actions = actions
+
+    def __call__(self, obs):
+        return self.actions[obs].copy()
+
+
+class Parabolic:
+    """A user's agent for one continuous action: in each state, the value is a parabola in it."""
+
+    def __init__(self, observation_space, action_space, *, seed):
+        self.states, self.moves = observation_space, action_space
+        self.weights = np.zeros((observation_space.n, 3))
+        self.grams = np.tile(0.1 * np.eye(3), (observation_space.n, 1, 1))
+        self.rng = np.random.default_rng(seed)
+
+    def best(self, obs):
+        _, slope, curve = self.weights[obs]
+        return np.clip([-slope / min(2 * curve, -1e-9)], -1, 1).astype(np.float32)
+
+    def act(self, obs, *, mask=None):
+        if mask is not None or obs not in self.states:
+            raise ValueError("bad input")
+        return np.clip(self.best(obs) + self.rng.normal(0, 0.3), -1, 1).astype(np.float32)
+
+    def observe(self, obs, action, reward, next_obs, terminated, truncated=False, next_mask=None):
+        is_inside = obs in self.states and next_obs in self.states and abs(action) <= 1
+        if next_mask is not None or not (is_inside and math.isfinite(reward)):
+            raise ValueError("bad input")
+        error = reward + 0.9 * (not terminated) * self.value(next_obs) - self.value(obs, action)
+        powers = action ** np.arange(3)
+        self.grams[obs] += np.outer(powers, powers)
+        self.weights[obs] += error * np.linalg.solve(self.grams[obs], powers)
+
+    def value(self, obs, action=None):
+        if np.ndim(obs):
+            actions = itertools.repeat(None) if action is None else action
+            return np.array(list(map(self.value, obs, actions)))
+        return self.weights[obs] @ (self.best(obs) if action is None else action) ** np.arange(3)
+
+    def greedy_policy(self):
+        return Aimed([self.best(obs) for obs in range(self.states.n)])
+
+
+PARABOLIC = spaces.Discrete(3), spaces.Box(-1, 1, (1,))
+
+
+def test_a_users_own_continuous_agent_passes():
+    assert len(check_agent(Parabolic, *PARABOLIC)) == len(CHECKS) - 5  # it has no optional method
+
+
+def ignores_a_batchs_actions(self, obs, action=None):
+    return Parabolic.value(self, obs, None if np.ndim(obs) else action)
+
+
+@pytest.mark.parametrize(
+    ("check", "member", "broken"),
+    [
+        ("actions_in_space", "act", lambda *a, **k: 3 * Parabolic.act(*a, **k)),
+        ("ties_broken_at_random", "act", lambda self, obs, mask=None: self.best(obs)),
+        ("masks_in_acting", "act", lambda self, obs, mask=None: Parabolic.act(self, obs)),
+        ("masks_in_learning", "observe", lambda *a, next_mask=None: Parabolic.observe(*a)),
+        ("learning", "best", lambda self, obs: np.sign(Parabolic.best(self, obs))),
+        ("batches_of_values", "value", ignores_a_batchs_actions),
+    ],
+)
+def test_a_broken_continuous_agent_fails_the_check_for_its_fault(check, member, broken):
+    with pytest.raises(AssertionError, match=f"\n{check} on "):
+        check_agent(type("Broken", (Parabolic,), {member: broken}), *PARABOLIC)
 
 
 def test_every_check_has_been_seen_to_fail():

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import MODELS, state
+from samples import MODELS, Q_AGENTS, state
 from scripted import follow, log_of, trajectory
 
 from slstd_agents import AGENTS, KTDQ, SLSTDQ, Agent, QLearning, evaluate, load, models, setting
@@ -19,7 +19,7 @@ from slstd_agents.testing import check_agent
 
 BOX, THREE = spaces.Box(-2, 2, (2,)), spaces.Discrete(3)
 GUIDE = Path(__file__).parents[2] / "docs" / "extending.md"
-every_agent = pytest.mark.parametrize("kind", AGENTS.values(), ids=AGENTS)
+every_agent = pytest.mark.parametrize("kind", Q_AGENTS.values(), ids=Q_AGENTS)
 
 
 @pytest.fixture(scope="module")

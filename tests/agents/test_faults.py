@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from numba.core import event
-from samples import MIXED, MODELS, as_log, random_steps, state, taught
+from samples import MIXED, MODELS, Q_AGENTS, as_log, random_steps, state, taught
 
 from slstd_agents import AGENTS, Transitions, models
 
 BOX, TWO = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
 SECOND_ORDER = ["slstd-q", "neural-lstd", "ktd-q"]
-every_agent = pytest.mark.parametrize("name", AGENTS)
+every_agent = pytest.mark.parametrize("name", Q_AGENTS)
 either_way = pytest.mark.parametrize("way", ["observe", "fit"])
 
 

@@ -6,14 +6,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from samples import Q_AGENTS
 
 from slstd_agents import AGENTS, SLSTDQ, Transitions, evaluate, models, prediction
 
 GAMMA = 0.8
 # A network's hidden weights are held back at first.
-STEPS = dict.fromkeys(AGENTS, 3_000) | {"neural-lstd": 12_000}
+STEPS = dict.fromkeys(Q_AGENTS, 3_000) | {"neural-lstd": 12_000}
 ONE_PASS = ["slstd-q", "neural-lstd", "ktd-q", "q-learning"]
-every_agent = pytest.mark.parametrize("name", AGENTS)
+every_agent = pytest.mark.parametrize("name", Q_AGENTS)
 random_tasks = pytest.mark.parametrize("seed", range(2))
 
 

@@ -6,10 +6,11 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import Q_AGENTS
 
-from slstd_agents import AGENTS, FittedQ, QLearning, Transitions, analysis, limits, load, models
+from slstd_agents import FittedQ, QLearning, Transitions, analysis, limits, load, models
 
-COUNTING = [agent for agent in AGENTS.values() if agent is not QLearning]
+COUNTING = [agent for agent in Q_AGENTS.values() if agent is not QLearning]
 
 
 def random_log(seed, states=6, actions=3, rows=300, masks=False):

@@ -4,6 +4,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import gymnasium as gym
@@ -14,7 +15,7 @@ import pandas as pd
 import pytest
 import tank
 
-from slstd_agents import AGENTS, Transitions, evaluate, load, models
+from slstd_agents import AGENTS, QAgent, Transitions, evaluate, load, models
 from slstd_agents.harness import playing, training
 from slstd_agents.harness.video import record
 from slstd_agents.papers import chain
@@ -188,6 +189,10 @@ def test_an_error_in_the_env_shows_its_place_and_keeps_the_work(slstd):
         ("compare Tank-v0 fitted-q fitted-q", 1, "two agents"),
         ("compare Tank-v0 fitted-q(gama=1)", 1, "Did you mean 'gamma'"),
         ("compare Pendulum-v1 dqn", 1, "needs Discrete actions"),
+        ("compare Tank-v0 fitted-q sac", 1, "sac needs a Box of float actions"),
+        ("compare Tank-v0 fitted-q actor-critic", 1, "continuous actions, in a Box"),
+        ("train Tank-v0 --agent actor-critic", 1, "continuous actions, in a Box"),
+        ("train Pendulum-v1 --agent planner --set model=Raw", 1, "Planner has no setting 'model'"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_nothing(slstd, line, status, cause):
@@ -199,7 +204,10 @@ def test_a_mistake_is_named_and_leaves_nothing(slstd, line, status, cause):
 @pytest.mark.parametrize("name", [*AGENTS, "Fourier"])
 def test_settings_are_listed(slstd, name):
     assert name in slstd("settings")
-    assert ("order" if name == "Fourier" else "epsilon") in slstd(f"settings {name}")
+    assert ("order" if name == "Fourier" else "gamma") in (listed := slstd(f"settings {name}"))
+    if name in AGENTS:
+        assert all(f"\n{field.name} " in listed for field in fields(AGENTS[name].settings_type))
+        assert ("\nmodel=" in listed) == issubclass(AGENTS[name], QAgent)
 
 
 def test_a_file_cannot_have_a_module_imported(slstd):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, taught
+from samples import ACTION_SPACES, CONTINUOUS_AGENTS, MIXED, MODELS, OBSERVATION_SPACES, taught
 
 from slstd_agents import SLSTDQ, QLearning, models
 from slstd_agents.harness.picture import draw_values
@@ -28,6 +28,23 @@ def test_each_pixel_shows_the_agent_at_that_observation(agent, tmp_path):
         assert shown["Greedy action"][row, column] == best
         assert shown["Value"][row, column] == pytest.approx(agent.q_values(obs)[best])
         assert shown["Uncertainty"][row, column] == pytest.approx(agent.q_std(obs)[best])
+
+
+@pytest.mark.parametrize("kind", CONTINUOUS_AGENTS.values(), ids=CONTINUOUS_AGENTS)
+def test_each_actuator_has_a_panel_beside_the_value(kind):
+    agent = kind(MIXED, ACTION_SPACES["matrix"], seed=0)
+    assert 0 < np.diff(panels(draw_values(agent, resolution=2))["Value"].get_xlim())[0] < 10
+    taught(agent, 150).notes["action_names"] = ["fan", "valve"]
+    options = {"ranges": [(0, 1), (1, 2)], "at": {"z": [0, 0], "a": 1}, "resolution": 3}
+    shown = {t: a.images[0].get_array() for t, a in panels(draw_values(agent, **options)).items()}
+    policy = agent.greedy_policy()
+    for row, column in np.ndindex(3, 3):
+        obs = {"z": [column / 2, 1 + row / 2], "a": 1}
+        drawn = [shown[f"Greedy action: {name}"][row, column] for name in ("fan", "valve")]
+        assert drawn == pytest.approx(policy(obs).ravel())
+        assert shown["Value"][row, column] == pytest.approx(agent.value(obs))
+    limits = panels(draw_values(policy, resolution=2, dimensions=[0]))["Greedy action: fan"].dataLim
+    assert limits.intervalx == pytest.approx(np.array(policy.reading_range)[:, 0])
 
 
 def test_unbounded_ranges_come_from_the_data(agent):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import rewrite, run_python
+from samples import Q_AGENTS, rewrite, run_python, values_of
 from scripted import assert_as_recorded, continuation
 
-from slstd_agents import AGENTS, load, prediction  # noqa: F401  (importing registers its kinds)
+from slstd_agents import load, prediction  # noqa: F401  (importing registers its kinds)
 from slstd_agents.persistence.saving import FORMAT_VERSION, Saveable
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -27,7 +27,7 @@ def expected_in(folder):
 @every_file
 def test_a_kept_file_gives_its_values_and_goes_on_as_recorded(path):
     loaded, expected = load(path), expected_in(path.parent)[path.stem]
-    value = loaded.q_values if hasattr(loaded, "q_values") else loaded.value
+    value = values_of(loaded)
     seen = list(map(loaded.observation_codec.decode, np.array(expected["rows"])))
     assert loaded.kind == expected["kind"]
     np.testing.assert_allclose(value(seen), expected["values"], rtol=1e-6, atol=1e-9)
@@ -49,7 +49,7 @@ def test_a_kept_file_keeps_its_settings(path):
 def test_later_defaults_never_reach_a_kept_file(path, monkeypatch):
     expected = getattr(load(path), "settings", None)
     tuned = {"avoid_unlogged": not getattr(expected, "avoid_unlogged", 0), "epsilon": 0.77}
-    for kind in AGENTS.values():
+    for kind in Q_AGENTS.values():
         monkeypatch.setattr(kind, "default_settings", lambda *_: tuned)
         monkeypatch.setattr(kind, "table_settings", tuned)
     assert getattr(load(path), "settings", None) == expected

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import MIXED, MODELS, rewrite, run_python, state, taught
+from samples import MIXED, MODELS, Q_AGENTS, rewrite, run_python, state, taught
 
 import slstd_agents
 from slstd_agents import AGENTS, SLSTDQ, QLearning, load, models
@@ -32,10 +32,14 @@ def play(agent, env, obs, steps):
     return obs, actions
 
 
-def go_on(folder, steps):
+def spans_for(agent):
+    return (1011, 289) if agent.kind in Q_AGENTS else (131, 49)
+
+
+def go_on(folder, part):
     for path in Path(folder).glob("*.npz"):
         agent, (env, obs, actions) = load(path), pickle.loads(path.with_suffix(".env").read_bytes())
-        obs, more = play(agent, env, obs, steps)
+        obs, more = play(agent, env, obs, spans_for(agent)[part])
         agent.save(path)
         path.with_suffix(".env").write_bytes(pickle.dumps((env, obs, actions + more)))
 
@@ -43,18 +47,19 @@ def go_on(folder, steps):
 def test_a_run_goes_on_in_a_new_process_twice_over(tmp_path):
     unbroken = {}
     for name, agent_type in AGENTS.items():
-        for env_id in ("CartPole-v1", "FrozenLake-v1"):
+        for env_id in ("CartPole-v1", "FrozenLake-v1") if name in Q_AGENTS else ["Pendulum-v1"]:
             env, path = gym.make(env_id), tmp_path / f"{name}-{env_id}.npz"
             agent = agent_type(env.observation_space, env.action_space, seed=1)
             obs, actions = play(agent, env, env.reset(seed=1)[0], 57)
             agent.save(path)
             path.with_suffix(".env").write_bytes(pickle.dumps((env, obs, actions)))
-            unbroken[path] = agent, actions + play(agent, env, obs, 1011 + 289)[1]
-    for steps in (1011, 289):
-        done = run_python(f"import test_saving; test_saving.go_on(sys.argv[1], {steps})", tmp_path)
+            unbroken[path] = agent, actions + play(agent, env, obs, sum(spans_for(agent)))[1]
+    for part in (0, 1):
+        done = run_python(f"import test_saving; test_saving.go_on(sys.argv[1], {part})", tmp_path)
         assert done.returncode == 0, done.stderr
     for path, (agent, actions) in unbroken.items():
-        assert pickle.loads(path.with_suffix(".env").read_bytes())[2] == actions, path.name
+        taken = pickle.loads(path.with_suffix(".env").read_bytes())[2]
+        assert np.array_equal(taken, actions), path.name
         assert state(load(path)) == state(agent), path.name
 
 
@@ -190,7 +195,7 @@ def test_a_missing_file_is_named(tmp_path):
         load(tmp_path / "nothing")
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 def test_a_truly_large_model_loads(name, tmp_path):
     agent = AGENTS[name](BOX, TWO, model=models.MLP((210,)), seed=0)
     agent.save(tmp_path / "large")
@@ -205,7 +210,7 @@ def plane(theta, obs):
     return theta @ features(obs)
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 @pytest.mark.parametrize(
     ("function", "model"),
     [(features, models.Linear(features)), (plane, models.Custom(plane, np.zeros((2, 3))))],

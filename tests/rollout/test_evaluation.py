@@ -7,7 +7,7 @@ import pytest
 from stable_baselines3.common.vec_env import DummyVecEnv
 from training_tasks import MODES, WAYS_IN, Corridor, OneState, assert_same_state, vectorised
 
-from slstd_agents import SLSTDQ, evaluate
+from slstd_agents import SLSTDQ, ActorCritic, evaluate
 
 
 def lean(obs):
@@ -112,3 +112,14 @@ def test_bad_input_is_named():
     }.items():
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+def test_a_continuous_policy_must_keep_within_the_envs_actions():
+    env = gym.make("Pendulum-v1", max_episode_steps=3)
+
+    def policy(bound):
+        return ActorCritic(env.observation_space, gym.spaces.Box(-bound, bound)).greedy_policy()
+
+    assert evaluate(policy(1.5), env, episodes=1).lengths.tolist() == [3]
+    with pytest.raises(ValueError, match="the policy's actions are in Box"):
+        evaluate(policy(3), env)

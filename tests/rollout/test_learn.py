@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import Q_AGENTS
 from training_tasks import (
     MODES,
     WAYS_IN,
@@ -15,6 +16,7 @@ from training_tasks import (
     OneState,
     assert_same_state,
     assert_true_corridor_steps,
+    tasks_for,
     vectorised,
     watch,
 )
@@ -22,6 +24,7 @@ from training_tasks import (
 from slstd_agents import AGENTS, SLSTDQ, evaluate, load
 
 every_agent = pytest.mark.parametrize("kind", AGENTS.values(), ids=AGENTS)
+every_q_agent = pytest.mark.parametrize("kind", Q_AGENTS.values(), ids=Q_AGENTS)
 
 
 def made_for(env, kind=SLSTDQ, seed=0, **settings):
@@ -30,28 +33,32 @@ def made_for(env, kind=SLSTDQ, seed=0, **settings):
 
 @every_agent
 def test_learn_is_the_plain_loop(kind):
-    env = gym.make("CartPole-v1")
-    plain, returns = made_for(env, kind), [0]
+    env = gym.make(tasks_for(kind)[0], max_episode_steps=50)
+    plain, returns, lengths = made_for(env, kind), [0], [0]
+    steps = 600 if kind in Q_AGENTS.values() else 120
     obs, _ = env.reset(seed=5)
-    for _ in range(600):
+    for _ in range(steps):
         action = plain.act(obs)
         next_obs, reward, terminated, truncated, _ = env.step(action)
         plain.observe(obs, action, reward, next_obs, terminated, truncated)
         returns[-1] += reward
+        lengths[-1] += 1
         returns += [0] * (terminated or truncated)
+        lengths += [0] * (terminated or truncated)
         obs = env.reset()[0] if terminated or truncated else next_obs
-    agent = made_for(env, kind).learn(env, 600, seed=5)
+    agent = made_for(env, kind).learn(env, steps, seed=5)
     assert_same_state(agent, plain)
-    assert agent.history.returns == agent.history.lengths == returns[:-1]
-    assert agent.history.steps == np.cumsum(returns[:-1]).tolist()
+    assert (agent.history.returns, agent.history.lengths) == (returns[:-1], lengths[:-1])
+    assert agent.history.steps == np.cumsum(lengths[:-1]).tolist()
 
 
 @every_agent
 def test_every_way_in_teaches_the_same_whether_or_not_arrays_are_reused(kind):
-    expected = made_for(Corridor, kind).learn(Corridor(), 60)
+    corridor = tasks_for(kind)[1]
+    expected = made_for(corridor, kind).learn(corridor(), 60)
     for way in WAYS_IN:
-        env = vectorised(way, [partial(Corridor, reuse=True)])
-        assert_same_state(made_for(Corridor, kind).learn(env, 60), expected)
+        env = vectorised(way, [partial(corridor, reuse=True)])
+        assert_same_state(made_for(corridor, kind).learn(env, 60), expected)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -94,7 +101,7 @@ def test_losing_every_step_is_an_error_and_no_hang():
     env.close()
 
 
-@every_agent
+@every_q_agent
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_a_time_limit_is_not_a_terminal_state(kind, way):
     env = vectorised(way, [lambda: gym.wrappers.TimeLimit(OneState(), 5)] * 2)
@@ -200,7 +207,7 @@ def test_the_progress_bar_shows_the_latest_return(capsys):
     assert "30/30" in printed.err and "return 6, greedy 6" in printed.err and not printed.out
 
 
-@every_agent
+@every_q_agent
 def test_ctrl_c_within_an_update_leaves_a_whole_agent(kind, tmp_path):
     handler, agent = signal.getsignal(signal.SIGINT), made_for(Corridor, kind)
     learn = agent.learner.learn

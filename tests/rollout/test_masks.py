@@ -7,12 +7,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from samples import Q_AGENTS
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from training_tasks import MODES, WAYS_IN, vectorised, watch
 
-from slstd_agents import AGENTS, SLSTDQ, Transitions, evaluate, load, sb3
+from slstd_agents import SLSTDQ, Transitions, evaluate, load, sb3
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 REMOTE = [*(f"async {mode}" for mode in MODES), "SubprocVecEnv"]
@@ -118,7 +119,7 @@ def test_learning_and_evaluating_keep_to_the_mask(kind, ends, way):
         assert evaluate(policy, env, episodes=4, seed=0).lengths.tolist() == [5] * 4
 
 
-@pytest.mark.parametrize("agent_type", AGENTS.values(), ids=AGENTS)
+@pytest.mark.parametrize("agent_type", Q_AGENTS.values(), ids=Q_AGENTS)
 def test_every_agent_keeps_to_the_method_of_a_wrapped_env(agent_type):
     env = gym.wrappers.TimeLimit(Switches(*KINDS[1]), 4)
     assert set(made_for(env, agent_type).learn(env, 40).history.lengths) == {4}

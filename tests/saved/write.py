@@ -13,7 +13,17 @@ from gymnasium import spaces
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
-from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, exercise, taught
+from samples import (
+    ACTION_SPACES,
+    CONTINUOUS_AGENTS,
+    MIXED,
+    MODELS,
+    OBSERVATION_SPACES,
+    Q_AGENTS,
+    exercise,
+    taught,
+    values_of,
+)
 from scripted import continuation, follow, log_of, trajectory
 
 from slstd_agents import AGENTS, load, models, prediction
@@ -26,7 +36,7 @@ STATES = OBSERVATION_SPACES["discrete"]
 
 def subjects():
     """Each with the number of steps to teach it."""
-    for name, agent_type in AGENTS.items():
+    for name, agent_type in Q_AGENTS.items():
         model = MODELS["mlp" if name == "neural-lstd" else "gaussian"]
         yield name, agent_type(MIXED, TWO, model=model, seed=0, warmup=30), 45
     for name in ("fitted-q", "lspi"):
@@ -53,6 +63,11 @@ def subjects():
         pair = OBSERVATION_SPACES[observations], ACTION_SPACES[actions]
         agent = taught(AGENTS["q-learning"](*pair, model=model, seed=0), 45)
         yield f"policy-{observations}", agent.greedy_policy(), 0
+    for name, agent_type in CONTINUOUS_AGENTS.items():
+        agent = agent_type(MIXED, ACTION_SPACES["matrix"], seed=0)
+        follow(agent, trajectory(agent, 100, 9))
+        yield f"{name}-policy", agent.greedy_policy(), 0
+        yield name, agent, 5
     yield from unfinished_subjects()
 
 
@@ -93,7 +108,7 @@ def main(folder):
         exercise(subject, steps)
         subject.save(folder / f"{name}.npz")
         codec, seen = subject.observation_codec, sample(subject.observation_space, 3)
-        value = subject.q_values if hasattr(subject, "q_values") else subject.value
+        value = values_of(subject)
         rows = codec.read(seen, "obs")[0]
         expected[name] = {
             "kind": subject.kind,

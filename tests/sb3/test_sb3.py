@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from samples import Q_AGENTS
 from stable_baselines3 import DQN
 from stable_baselines3.common import callbacks
 from stable_baselines3.common.env_util import make_vec_env
@@ -17,13 +18,25 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor, load_results
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from training_tasks import Corridor, OneState, assert_same_state, assert_true_corridor_steps, watch
+from training_tasks import (
+    Corridor,
+    OneState,
+    assert_same_state,
+    assert_true_corridor_steps,
+    tasks_for,
+    watch,
+)
 
 from slstd_agents import AGENTS, SLSTDQ, evaluate, load, models, sb3
 from slstd_agents.harness.balancing import balance
 from slstd_agents.harness.peers import Peer
 
 every_class = pytest.mark.parametrize("kind", sb3.ALGORITHMS.values(), ids=sb3.ALGORITHMS)
+
+
+def budget(kind, steps):
+    """A continuous agent's steps cost more, and it has no long warm-up to get past."""
+    return steps if kind.agent_type.kind in Q_AGENTS else steps // 5
 
 
 def test_each_agent_has_its_class():
@@ -33,28 +46,31 @@ def test_each_agent_has_its_class():
 
 @every_class
 def test_it_learns_what_the_agent_learns(kind):
-    model = kind("MlpPolicy", "CartPole-v1", seed=0, gamma=0.9).learn(600)
+    env_id, steps = tasks_for(kind.agent_type)[0], budget(kind, 600)
+    model = kind("MlpPolicy", env_id, seed=0, gamma=0.9).learn(steps)
     agent = kind.agent_type(model.observation_space, model.action_space, seed=0, gamma=0.9)
-    assert_same_state(model.agent, agent.learn("CartPole-v1", 600))
-    assert model.num_timesteps == 600
+    assert_same_state(model.agent, agent.learn(env_id, steps))
+    assert model.num_timesteps == steps
 
-    theirs, _ = evaluate_policy(model, make_vec_env("CartPole-v1", seed=1), 3, True, False, None)
+    theirs, _ = evaluate_policy(model, make_vec_env(env_id, seed=1), 3, True, False, None)
     for each in (agent, agent.greedy_policy()):
-        assert evaluate_policy(each, make_vec_env("CartPole-v1", seed=1), 3)[0] == theirs
-    assert evaluate(model, "CartPole-v1", episodes=3, seed=1).mean == theirs
+        assert evaluate_policy(each, make_vec_env(env_id, seed=1), 3)[0] == theirs
+    assert evaluate(model, env_id, episodes=3, seed=1).mean == pytest.approx(theirs)
 
 
 @every_class
 def test_masks_reused_arrays_and_episode_ends(kind):
-    model = kind("MlpPolicy", DummyVecEnv([partial(Corridor, i, True) for i in range(3)]), seed=0)
+    corridor = tasks_for(kind.agent_type)[1]
+    model = kind("MlpPolicy", DummyVecEnv([partial(corridor, i, True) for i in range(3)]), seed=0)
     seen = watch(model.agent)
     model.learn(59)
     assert len(seen) == model.num_timesteps == 60
-    assert_true_corridor_steps(seen)
+    assert_true_corridor_steps(seen, masked=corridor is Corridor)
 
 
-@every_class
-def test_a_time_limit_is_not_a_terminal_state(kind):
+@pytest.mark.parametrize("name", Q_AGENTS)
+def test_a_time_limit_is_not_a_terminal_state(name):
+    kind = sb3.ALGORITHMS[name]
     env = make_vec_env(lambda: gym.wrappers.TimeLimit(OneState(), 5), 2)
     model = kind("MlpPolicy", env, gamma=0.9, seed=0).learn(1_500)
     assert model.agent.q_values([0.0]) == pytest.approx([10], abs=0.5)
@@ -62,7 +78,8 @@ def test_a_time_limit_is_not_a_terminal_state(kind):
 
 @every_class
 def test_a_loaded_model_goes_on_as_the_original(kind, tmp_path):
-    model = kind("MlpPolicy", "CartPole-v1", seed=0).learn(100)
+    env_id, steps = tasks_for(kind.agent_type)[0], budget(kind, 500)
+    model = kind("MlpPolicy", env_id, seed=0).learn(100)
     model.save(tmp_path / "model")
     assert all(name.endswith(".npy") for name in zipfile.ZipFile(tmp_path / "model.zip").namelist())
     assert_same_state(load(tmp_path / "model.zip"), model.agent)
@@ -71,10 +88,15 @@ def test_a_loaded_model_goes_on_as_the_original(kind, tmp_path):
     with pytest.raises(ValueError, match="call set_env"):
         loaded.learn(1)
     for each in (model, loaded):
-        each.set_env(make_vec_env("CartPole-v1", 2))
-        each.learn(500, reset_num_timesteps=False)
+        each.set_env(make_vec_env(env_id, 2))
+        each.learn(steps, reset_num_timesteps=False)
     assert_same_state(loaded.agent, model.agent)
-    assert loaded.num_timesteps == 600
+    assert loaded.num_timesteps == 100 + steps
+
+
+def test_an_agent_with_no_network_refuses_its_shape():
+    with pytest.raises(ValueError, match="Planner has no network"):
+        sb3.Planner("MlpPolicy", "Pendulum-v1", policy_kwargs={"net_arch": [8]})
 
 
 def test_a_users_agent_becomes_an_algorithm_by_naming_it(tmp_path):

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from samples import CONTINUOUS_AGENTS, Q_AGENTS
 
 from slstd_agents import AGENTS, load
 
@@ -23,7 +24,7 @@ def zoo(tmp_path, monkeypatch):
         rl_zoo3.ALGOS.pop(name, None)
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 def test_zoo_trains_and_enjoys_each_agent(zoo, name, capsys):
     task = f"--algo {name} --env CartPole-v1"
     zoo(f"train {task} -n 300 --eval-freq 300 --eval-episodes 1 -params epsilon:0.25")
@@ -32,6 +33,19 @@ def test_zoo_trains_and_enjoys_each_agent(zoo, name, capsys):
     zoo(f"enjoy {task} -n 500 --no-render --load-best")
     means = dict(re.findall(r"Mean (reward|episode length): ([\d.]+)", capsys.readouterr().out))
     assert means["reward"] == means["episode length"]  # CartPole pays 1 a step
+
+
+@pytest.mark.parametrize("name", CONTINUOUS_AGENTS)
+def test_zoo_trains_enjoys_and_goes_on_with_continuous_actions(zoo, name, capsys):
+    task = f"--algo {name} --env slstd/InvertedPendulumContinuous-v0"
+    saved = "logs/{}/slstd-InvertedPendulumContinuous-v0_{}/slstd-InvertedPendulumContinuous-v0.zip"
+    zoo(f"train {task} -n 40 --eval-freq 40 --eval-episodes 1")
+    capsys.readouterr()
+    zoo(f"enjoy {task} -n 50 --no-render --load-best")
+    assert "best_model.zip" in capsys.readouterr().out
+    zoo(f"train {task} -n 20 -i {saved.format(name, 1)}")
+    agent = load(saved.format(name, 2))
+    assert (agent.kind, agent.steps, agent.gamma) == (name, 60, 0.95)
 
 
 def test_zoo_goes_on_from_a_file_on_our_pendulum(zoo):

@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import MODELS, random_steps, state
+from samples import MODELS, Q_AGENTS, random_steps, state
 
 from slstd_agents import AGENTS, QLearning, load, models
 from slstd_agents.spaces import ActionCodec, ObservationCodec, describe_space, rebuild_space
@@ -100,7 +100,7 @@ def test_actions_are_distinct_in_the_space_and_nearest(space, grid):
 
 @settings(seeded, max_examples=60)
 @given(
-    name=st.sampled_from(list(AGENTS)),
+    name=st.sampled_from(list(Q_AGENTS)),
     observations=observation_spaces,
     actions=action_spaces,
     model=st.sampled_from([None, "random", "matern", "raw", "mlp"]),
@@ -133,7 +133,7 @@ def test_saving_anywhere_changes_nothing(
 
 @settings(seeded, max_examples=30)
 @given(
-    name=st.sampled_from(list(AGENTS)),
+    name=st.sampled_from(list(Q_AGENTS)),
     model=st.sampled_from(["random", "gaussian", "mlp", "fourier"]),
     powers=st.tuples(*[st.integers(-30, 30)] * 3),
 )
@@ -167,7 +167,7 @@ def test_a_users_function_gets_whole_numbers_from_a_box_of_them():
     ],
 )
 def test_an_unsupported_space_is_refused_with_what_to_do(observations, actions, message):
-    for agent_type in AGENTS.values():
+    for agent_type in Q_AGENTS.values():
         with pytest.raises((TypeError, ValueError), match=message):
             agent_type(observations, actions)
 

@@ -10,9 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents import Agent, Policy, Transitions, models
+from slstd_agents import AGENTS, Agent, QAgent, Transitions, models
+from slstd_agents.models.acting import Acting
 from slstd_agents.testing.case import sample
 
+Q_AGENTS = {name: kind for name, kind in AGENTS.items() if issubclass(kind, QAgent)}
+CONTINUOUS_AGENTS = {name: kind for name, kind in AGENTS.items() if name not in Q_AGENTS}
 MIXED = spaces.Dict([("z", spaces.Box(-np.inf, np.inf, (2,))), ("a", spaces.Discrete(3, start=-1))])
 OBSERVATION_SPACES = {
     "box": spaces.Box(-1, 1, (2,)),
@@ -95,6 +98,14 @@ def run_python(code, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
 
+def values_of(subject):
+    """The function that best shows what it has learned. A continuous policy has only actions."""
+    for name in ("q_values", "value"):
+        if hasattr(subject, name):
+            return getattr(subject, name)
+    return lambda obs: subject.predict(obs)[0]
+
+
 def exercise(subject, count, seed=0, like=None):
     """Teach an agent or estimator `count` random steps, and return its values at the first few."""
     like, has_actions = like or subject, hasattr(subject, "action_space")
@@ -102,14 +113,14 @@ def exercise(subject, count, seed=0, like=None):
     pair = SimpleNamespace(observation_space=like.observation_space, action_space=actions)
     steps = random_steps(pair, max(count, 5), seed)
     for obs, action, *rest in steps[:count]:
-        if isinstance(subject, Policy):
-            subject(obs)
-        elif isinstance(subject, Agent):
+        if isinstance(subject, Agent):
             subject.act(obs)
             subject.observe(obs, action, *rest)
+        elif isinstance(subject, Acting):
+            subject(obs)
         elif has_actions:
             subject.observe(obs, action, *rest, next_action=action)
         else:
             subject.observe(obs, *rest)
-    value = subject.q_values if has_actions else subject.value
+    value = values_of(subject)
     return np.array([value(step[0]) for step in steps[:5]])

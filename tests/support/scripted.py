@@ -1,8 +1,11 @@
 """Steps that depend on nothing but a seed, for tests that hold recorded numbers."""
 
 import numpy as np
+from samples import values_of
 
-from slstd_agents import Agent, Policy, Transitions, prediction
+from slstd_agents import Agent, Transitions, prediction
+from slstd_agents.models.acting import Acting
+from slstd_agents.spaces import ActionCodec
 
 
 def trajectory(subject, count, seed, *, time_limits=False):
@@ -10,6 +13,8 @@ def trajectory(subject, count, seed, *, time_limits=False):
     codec, rng = subject.observation_codec, np.random.default_rng(seed)
     low, high = np.nan_to_num(codec.low, neginf=-2), np.nan_to_num(codec.high, posinf=2)
     actions = getattr(subject, "actions", np.zeros(1, int))
+    if isinstance(subject, Acting) and not hasattr(subject, "actions"):
+        actions = ActionCodec(subject.action_space).table
 
     def observation(place):
         row = low + (high - low) * (0.5 + 0.5 * np.sin(place))
@@ -35,11 +40,11 @@ def follow(subject, steps):
     """Teach any agent or estimator the steps. Returns the actions that it would have taken."""
     taken = []
     for obs, action, *rest in steps:
-        if isinstance(subject, Policy):
-            taken.append(subject(obs))
-        elif isinstance(subject, Agent):
+        if isinstance(subject, Agent):
             taken.append(subject.act(obs))
             subject.observe(obs, action, *rest)
+        elif isinstance(subject, Acting):
+            taken.append(subject(obs))
         elif isinstance(subject, prediction.QFunction):
             subject.observe(obs, action, *rest, next_action=action)
         else:
@@ -50,7 +55,7 @@ def follow(subject, steps):
 def outcome(subject, steps):
     """What the subject does along the steps, and then its values at a few of them."""
     taken = follow(subject, steps)
-    value = subject.q_values if hasattr(subject, "q_values") else subject.value
+    value = values_of(subject)
     return {
         "actions": np.ravel(taken[::10]).tolist(),
         "values": np.ravel([value(step[0]) for step in steps[:4]]).tolist(),
@@ -63,6 +68,7 @@ def continuation(loaded):
 
 
 def assert_as_recorded(found, recorded):
-    assert found["actions"] == recorded["actions"]
+    # Continuous actions may differ in their last bits on another machine.
+    np.testing.assert_allclose(found["actions"], recorded["actions"], rtol=0, atol=1e-5)
     scale = np.abs(recorded["values"]).max()
     np.testing.assert_allclose(found["values"], recorded["values"], rtol=0, atol=1e-6 * scale)

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
+from slstd_agents import QAgent
+
 MODES = [mode.name for mode in AutoresetMode]
 WAYS_IN = ["env", *MODES, "VecEnv"]
 
@@ -39,6 +41,26 @@ class Corridor(gym.Env):
         self.state[2] += 1
         obs, info = self.show()
         return obs, float(obs[2]), *ending_at(obs), info
+
+
+class OpenCorridor(Corridor):
+    """The same with a continuous action, and so no mask."""
+
+    action_space = spaces.Box(-2, 3, (1,))
+
+    def show(self):
+        return self.state if self.reuse else self.state.copy(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.mask[:] = 1
+        return super().step(0)
+
+
+def tasks_for(kind):
+    """A Gymnasium id and a corridor that suit an agent's class."""
+    is_finite = issubclass(kind, QAgent)
+    return ("CartPole-v1", Corridor) if is_finite else ("Pendulum-v1", OpenCorridor)
 
 
 def mask_at(obs):
@@ -87,11 +109,11 @@ def watch(agent):
     return seen
 
 
-def assert_true_corridor_steps(seen):
+def assert_true_corridor_steps(seen, *, masked=True):
     for obs, _, reward, next_obs, terminated, truncated, next_mask in seen:
         assert (next_obs - obs).tolist() == [0, 0, 1]
         assert (reward, terminated, truncated) == (next_obs[2], *ending_at(next_obs))
-        assert next_mask.tolist() == mask_at(next_obs)
+        assert next_mask.tolist() == mask_at(next_obs) if masked else next_mask is None
 
 
 def assert_same_state(first, second):
