@@ -53,11 +53,18 @@ class Policy(ActionValued, kind="policy"):
     def solution(self) -> Solution:
         return self._solution
 
-    def export(self, path: str | os.PathLike[str], *, name: str | None = None) -> None:
-        """Write a controller that needs nothing of ours: a C99 header (.h) or Python (.py)."""
+    def export(
+        self, path: str | os.PathLike[str], *, name: str | None = None, precision: str = "double"
+    ) -> None:
+        """Write a controller that needs nothing of ours: a C99 header (.h) or Python (.py).
+
+        Args:
+            name: Starts every identifier in a header. By default it is made from the file's name.
+            precision: "double", or "single" for a header that computes in `float` alone.
+        """
         from slstd_agents.export import export_policy
 
-        export_policy(self, path, name=name)
+        export_policy(self, path, name=name, precision=precision)
 
     def _adopt(self, solution: Solution) -> None:
         self._solution, self._choose = solution, solution.function.chooser(solution.theta)

@@ -13,19 +13,29 @@ from slstd_agents.export.python_file import python_file
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.persistence.files import replacing
 
-_WRITERS = {".h": c_header, ".py": python_file}
-
 
 def export_policy(
-    policy: ActionValued, path: str | os.PathLike[str], *, name: str | None = None
+    policy: ActionValued,
+    path: str | os.PathLike[str],
+    *,
+    name: str | None = None,
+    precision: str = "double",
 ) -> None:
     """Write a C99 header (.h) or a Python file (.py) that takes the policy's greedy actions.
 
-    `name` starts every identifier in the header. By default it is made from the file's name.
+    Args:
+        name: Starts every identifier in a header. By default it is made from the file's name.
+        precision: "double", or "single" for a header that computes in `float` alone.
     """
     file = Path(path)
-    if file.suffix.lower() not in _WRITERS:
+    suffix = file.suffix.lower()
+    if suffix not in (".h", ".py"):
         raise ValueError(f"cannot export to {path}: end its name in .h for C, or .py for Python")
+    if precision not in ("double", "single"):
+        raise ValueError(f'precision must be "double" or "single"; got {precision!r}')
+    single = precision == "single"
+    if single and suffix == ".py":
+        raise ValueError("Python computes in double precision: export to a .h file for single")
     if name is None:
         name = "_".join(re.findall("[A-Za-z0-9]+", file.stem))
         name = name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
@@ -33,6 +43,6 @@ def export_policy(
         raise ValueError(
             f"name must be an ASCII letter followed by letters, digits or _; got {name!r}"
         )
-    text = _WRITERS[file.suffix.lower()](policy, name)
+    text = c_header(policy, name, single) if suffix == ".h" else python_file(policy, name)
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="ascii", newline="\n")

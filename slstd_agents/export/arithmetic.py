@@ -1,21 +1,18 @@
 """What an exported controller computes for each kind of model, written once for both languages."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 
-from slstd_agents import limits
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults.fitted_q import UNLOGGED_MARGIN
+from slstd_agents.export import readings
 from slstd_agents.export.program import Program
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape
 from slstd_agents.models.compiled_network import CompiledNetwork
-from slstd_agents.models.scaling import InputMap
 from slstd_agents.models.table import CompiledTable
 from slstd_agents.models.units import UNBOUNDED
-from slstd_agents.rollout import normalization
 from slstd_agents.spaces import ObservationCodec
 
 
@@ -27,10 +24,10 @@ def function_bodies(program: Program, policy: ActionValued) -> dict[str, str]:
     solution = policy.solution()
     function, theta = solution.function, solution.theta
     compiled, actions = function.compiled, function.actions
-    _check(program, function.observations)
+    readings.check(program, function.observations)
     program.for_each(actions, "values[i] = 0.0")
     if isinstance(compiled, CompiledLinear | CompiledNetwork):
-        _scale_inputs(program, compiled.scaling, _normalize(program, policy))
+        readings.scale(program, compiled.scaling, readings.normalize(program, policy))
     if isinstance(compiled, CompiledLinear) and function.callback is None:
         _linear(program, compiled, theta.reshape(actions, -1).T)
     elif isinstance(compiled, CompiledNetwork):
@@ -76,66 +73,12 @@ def observed_flags(program: Program, policy: ActionValued) -> list[str]:
     return [f"obs[{columns}[i * {width} + {k}]] != 0" for k in range(width)]
 
 
-def _normalize(program: Program, policy: ActionValued) -> str:
-    """Does what the training env's frozen normaliser did, if any. Returns the array to use."""
-    record: dict[str, Any] | None = policy.notes.get(normalization.NOTE)
-    if record is None:
-        return "obs"
-    by_key = {part["key"]: part for part in record["parts"]}
-    if not record["is_last"] or len(by_key) < len(record["parts"]):
-        raise ValueError(
-            "cannot export this policy for raw readings: its observations were normalised in "
-            "another process, in several ways, or before another wrapper changed them. Train "
-            "without the normalising wrapper, since the agents scale observations themselves."
-        )
-    codec = policy.observation_codec
-    mean, std, limit = (np.full(codec.size, value) for value in (0.0, 1.0, limits.MAGNITUDE))
-    for part in codec.parts:
-        if found := by_key.get(part.path[0] if part.path else None):
-            mean[part.columns], std[part.columns] = found["mean"], found["std"]
-            limit[part.columns] = found["clip"]
-    scaled = f"(obs[i] - {program.constant('MEAN', mean)}[i]) / {program.constant('STD', std)}[i]"
-    bound = f"{program.constant('LIMIT', limit)}[i]"
-    normalized = program.zeros("normalized", codec.size)
-    program.for_each(codec.size, f"{normalized}[i] = {program.clip(scaled, f'-{bound}', bound)}")
-    return normalized
-
-
-def _check(program: Program, codec: ObservationCodec) -> None:
-    largest = np.nextafter(limits.MAGNITUDE, 0)
-    low = program.constant("LOW", np.where(codec.discrete, codec.low, -largest))
-    high = program.constant("HIGH", np.where(codec.discrete, codec.high, largest))
-    is_discrete = program.constant("IS_DISCRETE", codec.discrete)
-    clipped = program.clip("obs[k]", f"{low}[k]", f"{high}[k]")
-    with program.loop("k", codec.size):
-        with program.when(f"obs[k] != {clipped}"):  # which holds for NaN too
-            program.write(program.syntax.refuse)
-        with program.when(f"{is_discrete}[k]"), program.when("floor(obs[k]) < obs[k]"):
-            program.write(program.syntax.refuse)
-
-
 def _table(program: Program, codec: ObservationCodec, table: Floats) -> None:
     levels, first = program.constant("LEVELS", codec.levels), program.constant("FIRST", codec.low)
     place = program.syntax.to_index.format(f"obs[i] - {first}[i]")
     program.declare("long", "state = 0")
     program.for_each(codec.size, f"state = state * {levels}[i] + {place}")
     program.add_row("TABLE", table, "state", "values")
-
-
-def _scale_inputs(program: Program, scaling: InputMap, source: str) -> None:
-    """The observation in the model's units, with an indicator for each discrete value."""
-
-    def kth(name: str, values: np.ndarray) -> str:
-        return f"{program.constant(name, values)}[k]"
-
-    scaled = f"(value - {kth('CENTER', scaling.center)}) * {kth('GAIN', scaling.gain)}"
-    bound = kth("BOUND", scaling.bound)
-    program.zeros("inputs", len(scaling.column))
-    with program.loop("k", len(scaling.column)):
-        program.declare("double", f"value = {source}[{kth('COLUMN', scaling.column)}]")
-        with program.when(kth("IS_INDICATOR", ~np.isnan(scaling.level))):
-            program.write(f"value = value == {kth('LEVEL', np.nan_to_num(scaling.level))}")
-        program.write(f"inputs[k] = {program.clip(scaled, f'-{bound}', bound)}")
 
 
 def _linear(program: Program, compiled: CompiledLinear, weights: Floats) -> None:

@@ -1,10 +1,12 @@
 """A policy as a C99 header."""
 
 import hashlib
+import re
 from string import Template
 
 import numpy as np
 
+from slstd_agents.export import readings
 from slstd_agents.export.arithmetic import function_bodies, observed_flags
 from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
@@ -20,6 +22,7 @@ _C = Syntax(
     zeros="double {name}[{size}] = {{0}}",
     to_index="(long)({})",
     refuse="return -1",
+    no_range="(void)obs;\n    return -1",
 )
 _HEADER = Template("""\
 /* $name: a greedy controller exported by slstd. C99 or C++; link with -lm.
@@ -85,40 +88,64 @@ $convert
     return 0;
 }
 
+/* How many numbers of `obs` lie far outside the training data, or -1 if that is not known. */
+static inline int ${name}_far_readings(const double *obs) {
+$far_readings
+}
+
 #endif
 """)
 
 
-def c_header(policy: ActionValued, name: str) -> str:
+def c_header(policy: ActionValued, name: str, single: bool) -> str:
     actions, upper = policy.actions, name.upper()
     if actions.dtype.kind == "f":
         action_type = "double"
     else:
         actions = actions.astype(np.int64)
         action_type = "int" if np.abs(actions).max() < 2**15 else "long long"
-    program = Program(_C, f"{name}_")
+    program = Program(_C, f"{name}_", single)
     bodies = function_bodies(program, policy)
     bodies["observed"] = " && ".join(observed_flags(program, policy)) or "1"
+    bodies["far_readings"] = readings.far_readings_body(program, policy)
     arrays = [
         _array("double" if array.dtype.kind == "f" else "long", constant, array)
         for constant, array in program.constants.items()
     ]
     arrays.append(_array(action_type, f"{upper}_ACTIONS", actions))
     # Two controllers of one name must clash when compiled, and not hide one another.
-    digest = hashlib.sha256("".join([*arrays, *bodies.values()]).encode()).hexdigest()
-    return _HEADER.substitute(
+    digest = hashlib.sha256("".join([*arrays, *bodies.values(), str(single)]).encode()).hexdigest()
+    code = _HEADER.safe_substitute(
         bodies,
         name=name,
         NAME=upper,
         guard=f"{upper}_{digest[:8].upper()}_H",
-        legend="\n".join(f" * {line}".rstrip() for line in legend(policy)),
-        stack=f"{8 * (program.scratch_size + len(actions)):,}",
+        stack=f"{(4 if single else 8) * (program.scratch_size + len(actions)):,}",
         observation_size=policy.observation_codec.size,
         action_count=len(actions),
         action_size=actions[0].size,
         action_type=action_type,
         arrays="\n".join(arrays),
     )
+    comment = "\n".join(f" * {line}".rstrip() for line in legend(policy))
+    return (_in_single_precision(code) if single else code).replace("$legend", comment)
+
+
+def _in_single_precision(code: str) -> str:
+    """Respells the type, the maths library's functions and the literals. Any one of them left as
+    it was would make C promote the arithmetic around it to double."""
+    code = re.sub(r"\bdouble(?= [*\w])", "float", code)
+    code = re.sub(r"\b(cos|exp|floor|sqrt|tanh)\(", r"\1f(", code)
+    return re.sub(r"(?<![\w.])\d+(\.\d+(e[-+]\d+)?|e[-+]\d+)", _float_literal, code)
+
+
+def _float_literal(double: re.Match[str]) -> str:
+    if float(double[0]) > float(np.finfo(np.float32).max):
+        raise ValueError(
+            "cannot export this policy in single precision: its parameters are too large for a "
+            'float. Use precision="double".'
+        )
+    return f"{float(np.format_float_scientific(np.float32(double[0])))}f"
 
 
 def _array(c_type: str, name: str, values: np.ndarray) -> str:

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slstd_agents import limits
 from slstd_agents.arrays import Floats
+
+_SINGLE_MAGNITUDE = 1e18  # as limits.MAGNITUDE is for doubles: a square stays finite
 
 
 class Syntax(NamedTuple):
@@ -23,13 +26,15 @@ class Syntax(NamedTuple):
     zeros: str
     to_index: str
     refuse: str  # leaves the function, since obs[k] is invalid
+    no_range: str  # the body of `far_readings`, if the training data's range is not known
 
 
 class Program:
     """Collects constant arrays and function bodies. Matrices are flat, row after row."""
 
-    def __init__(self, syntax: Syntax, prefix: str = "") -> None:
-        self.syntax, self._prefix = syntax, prefix
+    def __init__(self, syntax: Syntax, prefix: str = "", single: bool = False) -> None:
+        self.syntax, self._prefix, self.single = syntax, prefix, single
+        self.magnitude = _SINGLE_MAGNITUDE if single else limits.MAGNITUDE
         self.constants: dict[str, np.ndarray] = {}
         self.scratch_size = 0  # numbers in local arrays
         self._lines: list[str] = []
@@ -45,6 +50,10 @@ class Program:
             raise ValueError("cannot export this policy: its parameters are not finite")
         self.constants[name] = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
         return name
+
+    def limit(self, name: str, values: Floats) -> str:
+        """A constant to compare with, in which a huge number stands for no limit."""
+        return self.constant(name, np.clip(values, -self.magnitude, self.magnitude))
 
     def clip(self, value: str, low: object, high: object) -> str:
         return f"{self._prefix}clip({value}, {low}, {high})"

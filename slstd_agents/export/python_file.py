@@ -2,6 +2,7 @@
 
 from string import Template
 
+from slstd_agents.export import readings
 from slstd_agents.export.arithmetic import function_bodies, observed_flags
 from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
@@ -17,6 +18,7 @@ _PYTHON = Syntax(
     zeros="{name} = [0.0] * {size}",
     to_index="int({})",
     refuse='raise ValueError(f"number {k} of obs cannot be {obs[k]}")',
+    no_range='raise ValueError("the range of the training data was not recorded")',
 )
 _FILE = Template('''\
 """$name: a greedy controller exported by slstd. Call `act(obs)`, or `q_values(obs)`.
@@ -31,7 +33,7 @@ from itertools import accumulate, product
 from math import cos, exp, floor, isfinite, sqrt, tanh
 from operator import getitem
 
-__all__ = ["act", "q_values"]
+__all__ = ["act", "far_readings", "q_values"]
 
 
 def act(obs, mask=None):
@@ -56,6 +58,12 @@ def q_values(obs):
     values = model_values(numbers(obs))
 $convert
     return values
+
+
+def far_readings(obs):
+    """How many numbers of `obs` lie far outside the training data."""
+    obs = numbers(obs)
+$far_readings
 
 
 def numbers(obs):
@@ -96,6 +104,7 @@ def python_file(policy: ActionValued, name: str) -> str:
     program = Program(_PYTHON)
     return _FILE.substitute(
         function_bodies(program, policy),
+        far_readings=readings.far_readings_body(program, policy),
         observed=" and ".join(observed_flags(program, policy)) or "True",
         levels=policy.action_codec.mask_forms.levels,
         name=name,

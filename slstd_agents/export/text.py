@@ -5,18 +5,26 @@ import textwrap
 
 import numpy as np
 
+from slstd_agents.export.readings import training_range
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.labels import action_labels, column_labels
 
 
 def legend(policy: ActionValued) -> list[str]:
     """What each number of an observation and each action is. Safe in a comment or docstring."""
-    codec = policy.observation_codec
+    codec, seen = policy.observation_codec, training_range(policy)
     lines = [f"Learned on {policy.notes['env_id']}.", ""] if "env_id" in policy.notes else []
     lines.append("The numbers of an observation:")
     for k, label in enumerate(column_labels(policy)):
         values = f", from {codec.low[k]:.0f} to {codec.high[k]:.0f}" if codec.discrete[k] else ""
+        if seen is not None and not codec.discrete[k]:
+            values = f", from {seen[0][k]:.6g} to {seen[1][k]:.6g} in training"
         lines.append(f"{k:5}  {label}{values}")
+    if seen is None:
+        lines += [
+            "",
+            "The range of the training data was not recorded, so far_readings cannot tell.",
+        ]
     lines += ["", "The actions, in the order of masks and values:"]
     lines += [f"{index:5}  {label}" for index, label in enumerate(action_labels(policy))]
     # Users' text gets here. Nothing is left that can end a comment, a line or a string.

@@ -9,45 +9,36 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from exports import GCC, assert_has_no_doubles, load_python, random_rows, run_header
 from gymnasium import spaces
 from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, taught
 
 from slstd_agents import AGENTS, Policy, models
 from slstd_agents.models.units import ValueUnits
 
-GCC = ["gcc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 # Reads rows of (observation, use the mask?, mask), and writes (index, action, values).
 DRIVER = """
 #include <stdio.h>
 #include "pilot.h"
 #include "pilot.h"
 int main(void) {
-    double in[PILOT_OBSERVATION_SIZE + 1 + PILOT_ACTION_COUNT];
+    REAL in[PILOT_OBSERVATION_SIZE + 1 + PILOT_ACTION_COUNT];
     while (fread(in, sizeof in, 1, stdin)) {
         double out[1 + PILOT_ACTION_SIZE + PILOT_ACTION_COUNT] = {0};
+        REAL values[PILOT_ACTION_COUNT] = {0};
         unsigned char mask[PILOT_ACTION_COUNT];
         ACTION action[PILOT_ACTION_SIZE] = {0};
         for (int i = 0; i < PILOT_ACTION_COUNT; i++) mask[i] = in[PILOT_OBSERVATION_SIZE + 1 + i];
         out[0] = pilot_act(in, in[PILOT_OBSERVATION_SIZE] ? mask : NULL, action);
         for (int i = 0; i < PILOT_ACTION_SIZE; i++) out[1 + i] = action[i];
-        pilot_q_values(in, out + 1 + PILOT_ACTION_SIZE);
+        pilot_q_values(in, values);
+        for (int i = 0; i < PILOT_ACTION_COUNT; i++) out[1 + PILOT_ACTION_SIZE + i] = values[i];
         fwrite(out, sizeof out, 1, stdout);
     }
     return 0;
 }
 """
 HOSTILE = "x*/ oops(); /* \"\"\"\n''' \\\n??/\n#error $name {0} # coding: utf-7 \u202e\0é"
-
-
-def random_rows(policy, count, rng):
-    """Flat observations, some of them far outside their Box."""
-    codec, size = policy.observation_codec, (count, policy.observation_codec.size)
-    low = np.where(np.isfinite(codec.low), codec.low, -2)
-    width = np.where(np.isfinite(codec.high), codec.high, 2) - low
-    rows = low + width * rng.uniform(0, 1, size) * rng.choice([1, 1, 1, -3, 30], (count, 1))
-    return np.where(
-        codec.discrete, low + rng.integers(0, codec.levels + ~codec.discrete, size), rows
-    )
 
 
 def random_policy(model, observation_space=MIXED, action_space=ACTION_SPACES["discrete"]):
@@ -60,23 +51,10 @@ def random_policy(model, observation_space=MIXED, action_space=ACTION_SPACES["di
     return policy
 
 
-def run_c(policy, folder, rows, masked, masks):
-    policy.export(folder / "pilot.h")
-    (folder / "main.c").write_text(DRIVER)
-    action_type = (folder / "pilot.h").read_text().split("*mask, ")[-1].split(" *action")[0]
-    command = [*GCC, "-O1", f"-DACTION={action_type}", "main.c", "-o", "main", "-lm"]
-    subprocess.run(command, cwd=folder, check=True)
-    given = np.column_stack([rows, masked, masks]).tobytes()
-    written = subprocess.run(folder / "main", input=given, capture_output=True, check=True).stdout
-    indices, actions, values = np.split(
-        np.frombuffer(written).reshape(len(rows), -1), [1, -masks.shape[1]], axis=1
-    )
+def run_c(policy, folder, rows, masked, masks, precision="double"):
+    written = run_header(policy, folder, np.column_stack([rows, masked, masks]), precision, DRIVER)
+    indices, actions, values = np.split(written, [1, -masks.shape[1]], axis=1)
     return indices[:, 0].astype(int), actions, values
-
-
-def load_python(policy, folder):
-    policy.export(folder / "pilot.py")
-    return runpy.run_path(str(folder / "pilot.py"))
 
 
 def assert_exports_match(policy, folder, count=10_000):
@@ -115,14 +93,59 @@ DISCRETE_MODELS = {
 }
 
 
-@pytest.mark.parametrize(
+each_model_and_space = pytest.mark.parametrize(
     ("model", "observations", "actions"),
     [(*case, name) for case, name in zip(CASES, itertools.cycle(list(ACTION_SPACES)[:-1]))],
 )
+
+
+@each_model_and_space
 def test_exports_take_the_policys_actions(model, observations, actions, tmp_path):
     model = (MODELS | DISCRETE_MODELS)[model]
     policy = random_policy(model, OBSERVATION_SPACES[observations], ACTION_SPACES[actions])
     assert_exports_match(policy, tmp_path)
+
+
+@each_model_and_space
+def test_single_precision_gives_the_policys_values(model, observations, actions, tmp_path):
+    model = (MODELS | DISCRETE_MODELS)[model]
+    policy = random_policy(model, OBSERVATION_SPACES[observations], ACTION_SPACES[actions])
+    rows = random_rows(policy, 1_000, np.random.default_rng(1)).astype(np.float32).astype(float)
+    values = policy.q_values(list(map(policy.observation_codec.decode, rows)))
+    indices, c_actions, c_values = run_c(
+        policy, tmp_path, rows, np.zeros(len(rows)), np.zeros_like(values), "single"
+    )
+    tolerance = 2e-5 * np.abs(values).max()
+    np.testing.assert_allclose(c_values, values, atol=tolerance)
+    assert (values.max(axis=1) - values[np.arange(len(rows)), indices] <= tolerance).all()
+    np.testing.assert_allclose(c_actions, policy.actions[indices].reshape(len(rows), -1), 1e-7)
+    assert_has_no_doubles(tmp_path / "pilot.h")
+
+
+@pytest.mark.parametrize(
+    ("space", "size", "message"),
+    [
+        (spaces.Box(-1, 1, (1,)), 1e40, "too large for a float"),
+        (spaces.Discrete(2, start=2**24), 1.0, "discrete values past"),
+        (spaces.Box(1e6, 1e6 + 1, (1,), np.float64), 1.0, "number 0 .* can hardly tell apart"),
+    ],
+)
+def test_what_a_float_cannot_hold_is_refused(space, size, message, tmp_path):
+    policy = random_policy(MODELS["random"], space)
+    policy.solution().theta[:] *= size
+    with pytest.raises(ValueError, match=message):
+        policy.export(tmp_path / "a.h", precision="single")
+    assert not list(tmp_path.iterdir())
+    policy.export(tmp_path / "a.h")
+
+
+@pytest.mark.parametrize(
+    ("file", "precision", "message"),
+    [("a.h", "float", '"double" or "single"'), ("a.py", "single", r"\.h file")],
+)
+def test_a_precision_must_suit_the_language(file, precision, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        random_policy(MODELS["raw"]).export(tmp_path / file, precision=precision)
 
 
 @pytest.mark.parametrize("name", AGENTS)
