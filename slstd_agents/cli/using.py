@@ -3,9 +3,9 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
 from slstd_agents.cli import options
 from slstd_agents.cli.options import number, option
@@ -112,6 +112,9 @@ def export(
     path: options.Saved,
     file: Annotated[Path, Argument(metavar="FILE", help="A C99 header (.h) or Python file (.py).")],
     name: Annotated[str | None, option("WORD", "Names the code.", "the file's name")] = None,
+    precision: Annotated[
+        Literal["double", "single"], Option(help="With single, a header computes in float alone.")
+    ] = "double",
     agent: options.OwnAgent = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -121,6 +124,6 @@ def export(
     folders.refuse_existing(file, overwrite=overwrite)
     saved: Any = saved_agents.open_to_use(path, agent, _remark)
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
-    policy.export(file, name=name)
+    policy.export(file, name=name, precision=precision)
     say(f"Wrote {file}. The comment at its top says how to call it.")
     saved_agents.warn_of_action_codes(saved)

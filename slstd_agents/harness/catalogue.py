@@ -51,13 +51,16 @@ def agent_class(agent: AgentChoice) -> type[Agent]:
 def best_agent(
     observation_space: gym.Space[Any], action_space: gym.Space[Any], settings: Mapping[str, Any]
 ) -> str:
-    """The agent for a user who names none. A setting that only `DEFAULT_AGENT` has asks for it."""
+    """The agent for a user who names none."""
     usual, continuous = (_meanings(AGENTS[name]) for name in (DEFAULT_AGENT, CONTINUOUS_AGENT))
+    # A setting that both have may mean something else to each, as `epsilon` does.
+    given = settings.keys() - {"gamma"}
+    is_usual_meant = given & usual.keys() and not given & (continuous.keys() - usual.keys())
     suits = (
         is_continuous(action_space)
         and math.prod(action_space.shape or ()) <= limits.ACTUATORS
         and ObservationCodec(observation_space).states is None
-        and (usual.keys() - continuous.keys()).isdisjoint(settings)
+        and not is_usual_meant
     )
     return CONTINUOUS_AGENT if suits else DEFAULT_AGENT
 

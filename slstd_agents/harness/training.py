@@ -164,7 +164,7 @@ def train(
         env_id: A Gymnasium id, `module:Env-v0` or `module:EnvClass`.
         agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`. The default
             is "planner" for continuous observations and up to 12 continuous actions, unless
-            `settings` has one that only `FittedQ` takes. Otherwise it is "fitted-q".
+            `settings` are `FittedQ`'s, beyond `gamma`. Otherwise it is "fitted-q".
         out: By default `runs/ENV_AGENT_SEED`.
         settings: The agent's, `gamma` and `model` included.
         env_args: Keywords of `gym.make`.

@@ -258,6 +258,16 @@ def test_fit_report_and_exported_controller(slstd):
     assert [act(obs) for obs in starts.tolist()] == agent.predict(starts)[0].tolist()
 
 
+def test_export_takes_a_precision(slstd):
+    slstd(f"{TRAIN} --steps 20")
+    for precision in ("double", "single"):
+        slstd(f"export run/agent.npz {precision}.h --name tank --precision {precision}")
+        policy = load("run/agent.npz").greedy_policy()
+        policy.export("expected.h", name="tank", precision=precision)
+        assert Path(f"{precision}.h").read_text() == Path("expected.h").read_text()
+    assert "export to a .h file" in slstd("export run a.py --precision single", 1)
+
+
 def test_named_actions_are_not_taken_for_an_envs_own(slstd):
     Path("log.csv").write_text("x,next_x,action,reward,terminated\n0,1,up,0,0\n1,0,down,1,0\n")
     assert "actions are names" in slstd("fit log.csv --env FrozenLake-v1", 1)

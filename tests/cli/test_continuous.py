@@ -25,6 +25,8 @@ every_agent = pytest.mark.parametrize("name", CONTINUOUS_AGENTS)
         (MIXED, spaces.Box(-1, 1, (3, 4)), {"gamma": 0.9}, "planner"),
         (BOX, BOX, {"gama": 0.9}, "planner"),
         (BOX, BOX, {"grid": 21}, "fitted-q"),
+        (BOX, BOX, {"epsilon": 0.2}, "fitted-q"),
+        (BOX, BOX, {"warmup": 50, "noise": 0.1}, "planner"),
         (BOX, BOX, {"model": "Fourier"}, "fitted-q"),
         (BOX, spaces.Box(-1, 1, (13,)), {}, "fitted-q"),
         (BOX, spaces.Box(0, 5, (1,), np.int64), {}, "fitted-q"),
