@@ -1,5 +1,7 @@
 """Agents: spaces, exploration and the policy, around a learner and a model."""
 
+from slstd_agents.agents.actor_critic import ActorCritic
+from slstd_agents.agents.actor_policy import ActorPolicy
 from slstd_agents.agents.agent import Agent
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning
 from slstd_agents.agents.policy import Policy
@@ -7,7 +9,7 @@ from slstd_agents.agents.q_agent import QAgent
 from slstd_agents.agents.replay import LSPI, FittedQ
 
 AGENTS: dict[str, type[Agent]] = {
-    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI)
+    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI, ActorCritic)
 }
 
 __all__ = [
@@ -15,6 +17,8 @@ __all__ = [
     "KTDQ",
     "LSPI",
     "SLSTDQ",
+    "ActorCritic",
+    "ActorPolicy",
     "Agent",
     "FittedQ",
     "NeuralLSTD",

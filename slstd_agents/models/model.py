@@ -183,6 +183,22 @@ class ValueFunction:
 
         return choose
 
+    def evaluator(self, theta: Floats, obs: Floats) -> Callable[[], Floats]:
+        """A quick way to the values at `obs`, in a reused array. It follows both in place."""
+        out = np.zeros((1, self.actions))
+        arguments, values = (self.compiled, theta, self.encoded, obs[None], out), out[0]
+        entry = None
+
+        def evaluate() -> Floats:
+            nonlocal entry
+            if entry is None:
+                entry = row_kernels.value_rows.entry(*arguments)
+            entry(*arguments)
+            self.raise_callback_error()
+            return values
+
+        return evaluate
+
     @staticmethod
     def rows_between_returns(operations_per_row: int) -> int:
         return 1 + _OPERATIONS_BETWEEN_RETURNS // (operations_per_row + 1000)

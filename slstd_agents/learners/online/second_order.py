@@ -35,7 +35,8 @@ def upper_root(covariance: Floats) -> Floats:
         return np.ascontiguousarray(np.linalg.cholesky(covariance, upper=True), np.float64)
 
 
-def _blend(matrix: Floats, prior: Floats, share: float) -> Floats:
+def blend(matrix: Floats, prior: Floats, share: float) -> Floats:
+    """Move `matrix`, in place, this share of the way to `prior`."""
     matrix *= 1 - share
     matrix += share * prior
     return matrix
@@ -203,7 +204,7 @@ class SLSTDRule(SecondOrderRule):
         self._next_root[...] = np.sqrt(self.settings.next_prior) * root
 
     def _approach_prior(self, share: float) -> None:
-        _blend(self.M, self.prior, share)
+        blend(self.M, self.prior, share)
 
     def gain_matrix(self) -> tuple[Floats, bool]:
         return self.M, False
@@ -263,11 +264,11 @@ class KTDRule(SecondOrderRule):
 
     def _approach_prior(self, share: float) -> None:
         if self.settings.fixed_point:
-            _blend(self._M, self.prior, share)
+            blend(self._M, self.prior, share)
             return
         with one_blas_thread():
             covariance = self._root.T @ self._root
-        self._root[...] = upper_root(_blend(covariance, self.prior, share))
+        self._root[...] = upper_root(blend(covariance, self.prior, share))
 
     def gain_matrix(self) -> tuple[Floats, bool]:
         return (self._M, False) if self.settings.fixed_point else (self._root, True)

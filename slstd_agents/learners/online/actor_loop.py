@@ -1,0 +1,136 @@
+"""The compiled loop that feeds transitions, once each, to an sLSTD critic and its actor."""
+
+import math
+from typing import NamedTuple
+
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.compiled.arithmetic import dot, fill
+from slstd_agents.compiled.kernels import Kernel, jitable
+from slstd_agents.defaults import actor_critic as tuned
+from slstd_agents.defaults import scaling
+from slstd_agents.estimators.averaging import add_to_average
+from slstd_agents.estimators.guards import guarded
+from slstd_agents.estimators.quadratic_critic import (
+    critic_features,
+    improve_actor,
+    mean_square_slope,
+)
+from slstd_agents.estimators.slstd import SlstdEstimator, compute_gain, correct
+from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.glitches import is_glitch
+from slstd_agents.models.compiled_linear import CompiledLinear
+from slstd_agents.models.moments import record
+
+COUNTS = ("updates", "guarded_updates", "wild_transitions")
+UPDATES, GUARDED, WILD = range(len(COUNTS))
+# The horizon is 1 / (1 − γ) for the discount in use. The slope is that of Q in the controls.
+LEVELS = ("horizon", "mean_square_slope", "largest_reward")
+HORIZON, MEAN_SQUARE_SLOPE, LARGEST_REWARD = range(len(LEVELS))
+
+
+class ActorLoop(NamedTuple):
+    gamma: float
+    horizon_growth: float
+    actor_rate: float
+    damping: float
+    leverage: float
+    average_share: float
+    counts: Integers
+    levels: Floats
+    actor: Floats  # actuators × features
+    average_actor: Floats
+    average_critic: Floats
+    pairs: Integers
+    moments: Floats  # of the observations
+    features: Floats
+    controls: Floats
+    step: Floats
+
+
+@Kernel
+def learn_rows(
+    critic: SlstdEstimator, model: CompiledLinear, loop: ActorLoop, batch: Batch
+) -> None:
+    for row in range(len(batch.rewards)):
+        size, largest = abs(batch.rewards[row]), loop.levels[LARGEST_REWARD]
+        # A reward that dwarfs all others is believed the second time.
+        if 0.0 < scaling.WILD_REWARD * largest < size or is_glitch(loop.moments, batch, row):
+            loop.counts[WILD] += 1
+        elif not len(batch.weights) or batch.weights[row]:
+            _update_critic(critic, model, loop, batch, row)
+            _update_actor(critic.theta, loop)
+        loop.levels[LARGEST_REWARD] = max(largest, size)
+        record(loop.moments, batch.observations[row])
+
+
+@jitable
+def discount(gamma: float, horizon: float) -> float:
+    return min(gamma, 1.0 - 1.0 / horizon)
+
+
+@jitable
+def _follow_actor(actor: Floats, features: Floats, controls: Floats) -> None:
+    for j in range(len(controls)):
+        controls[j] = min(max(dot(actor[j], features), -1.0), 1.0)
+
+
+@jitable
+def _update_critic(
+    critic: SlstdEstimator, model: CompiledLinear, loop: ActorLoop, batch: Batch, row: int
+) -> None:
+    """Algorithm 1. Q is linear in θ, so the slopes A and C are its features (48), exactly."""
+    slope, next_slope, features = critic.value.slope, critic.next_value.slope, loop.features
+    if batch.terminated[row]:
+        fill(next_slope, 0.0)
+    else:
+        model.encode(batch.next_observations[row], features)
+        _follow_actor(loop.actor, features, loop.controls)
+        critic_features(features, model.scaled, loop.pairs, loop.controls, next_slope)
+    model.encode(batch.observations[row], features)
+    critic_features(features, model.scaled, loop.pairs, batch.controls[row], slope)
+
+    gamma = discount(loop.gamma, loop.levels[HORIZON])
+    target = batch.rewards[row] + gamma * dot(critic.theta, next_slope)
+    # Values and their errors grow with the square of the distance from the usual readings.
+    noise = (1.0 + loop.leverage * dot(model.scaled, model.scaled)) ** 2
+    if len(batch.weights):
+        noise /= batch.weights[row]
+    denominator = noise + compute_gain(critic, gamma)
+    safe = guarded(critic.guard, denominator, noise)
+    correct(critic, target - dot(critic.theta, slope), safe)
+    loop.counts[UPDATES] += 1
+    loop.counts[GUARDED] += safe != denominator
+    loop.levels[HORIZON] += loop.horizon_growth
+
+
+@jitable
+def _update_actor(critic: Floats, loop: ActorLoop) -> None:
+    """`loop.features` are those of the state that the critic has just learned from."""
+    levels, updates = loop.levels, loop.counts[UPDATES]
+    _follow_actor(loop.actor, loop.features, loop.controls)
+    square = mean_square_slope(critic, loop.actor, loop.features, loop.controls)
+    window = min(updates, tuned.SLOPE_MEMORY)
+    levels[MEAN_SQUARE_SLOPE] += (square - levels[MEAN_SQUARE_SLOPE]) / window
+    damping = loop.damping * math.sqrt(levels[MEAN_SQUARE_SLOPE])
+    improve_actor(critic, loop.actor, loop.actor_rate, damping, loop.step)
+
+    window = min(1.0 + loop.average_share * updates, tuned.LONGEST_AVERAGE)
+    add_to_average(loop.average_critic, critic, window)
+    for j in range(len(loop.actor)):
+        add_to_average(loop.average_actor[j], loop.actor[j], window)
+
+
+@Kernel
+def value_rows(
+    model: CompiledLinear,
+    loop: ActorLoop,
+    observations: Floats,
+    controls: Floats,
+    terms: Floats,
+    out: Floats,
+) -> None:
+    """Q by the averaged critic. `terms` is scratch space."""
+    for row in range(len(observations)):
+        model.encode(observations[row], loop.features)
+        critic_features(loop.features, model.scaled, loop.pairs, controls[row], terms)
+        out[row] = dot(loop.average_critic, terms)
