@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Callable
 from statistics import fmean
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
 from stable_baselines3.common.callbacks import BaseCallback
@@ -13,6 +13,7 @@ from stable_baselines3.common.utils import get_system_info
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage, unwrap_vec_normalize
 
 from slstd_agents.agents import Agent
+from slstd_agents.models.acting import Acting
 from slstd_agents.rollout import VecEnvRunner, training_in
 from slstd_agents.rollout.old_api import explaining_reset
 from slstd_agents.rollout.trainer import Trainer
@@ -217,7 +218,7 @@ class Algorithm(BaseAlgorithm):
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """The actions and the state, as in SB3. It is greedy unless `deterministic` is False."""
-        return self.agent.predict(
+        return cast(Acting, self.agent).predict(
             observation, state, episode_start, deterministic, action_masks=action_masks
         )
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from slstd_agents.settings import checked
 from slstd_agents.spaces import is_continuous
-from slstd_agents.testing.case import Case
+from slstd_agents.testing.case import STEPS, Case
 from slstd_agents.testing.checks import CHECKS
 
 __all__ = ["check_agent"]
@@ -30,12 +31,14 @@ def check_agent(
     factory: Callable[..., Any],
     observation_space: spaces.Space[Any] | None = None,
     action_space: spaces.Space[Any] | None = None,
+    *,
+    steps: int = STEPS,
 ) -> list[str]:
     """Check that an agent keeps the contract that the built-in agents keep.
 
     The agent needs `act`, `observe`, `greedy_policy`, and either `q_values` or
     `value(obs, action=None)`. Its discount must be at least 0.5, and it must learn a two-state
-    bandit in 900 steps. `q_std`, `predict`, `fit`, `learn` and `save` are checked if it has them.
+    bandit in `steps`. `q_std`, `predict`, `fit`, `learn` and `save` are checked if it has them.
     With no spaces given, `Box`, `Discrete` and `Dict` observations are tried with discrete actions,
     and with continuous ones too for an agent that has no `q_values`. Those for which the factory
     raises are left out.
@@ -45,6 +48,8 @@ def check_agent(
             that makes an agent.
         observation_space: The one space to check. A `Box` if only `action_space` is given.
         action_space: The one space to check. `Discrete(3)` if only `observation_space` is given.
+        steps: How many transitions a check teaches. Fewer are quicker, but they must take the
+            agent past its warm-up.
 
     Returns:
         The name and the spaces of each check that passed.
@@ -52,12 +57,13 @@ def check_agent(
     Raises:
         AssertionError: If any check fails. Its message lists each failure and its cause.
     """
-    cases = [Case(factory, *pair) for pair in _SPACES + _CONTINUOUS_SPACES]
+    steps = checked("steps", steps, int, 100)
+    cases = [Case(factory, *pair, steps) for pair in _SPACES + _CONTINUOUS_SPACES]
     are_given = observation_space is not None or action_space is not None
     if are_given:
         observations = _BOX if observation_space is None else observation_space
         actions = spaces.Discrete(3) if action_space is None else action_space
-        cases = [Case(factory, observations, actions)]
+        cases = [Case(factory, observations, actions, steps)]
     passed, failed, refusals = [], [], []
     for case in cases:
         try:

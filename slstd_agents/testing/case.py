@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from slstd_agents.logs.nested import map_arrays
 from slstd_agents.rollout import snapshot
 from slstd_agents.spaces import ActionCodec, ControlCodec, is_continuous
 
@@ -40,6 +41,7 @@ class Case:
     factory: Callable[..., Any]
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
+    count: int = STEPS  # of the transitions that a check teaches
 
     def agent(self, steps: Iterable[ObservedStep] = ()) -> Any:
         """A new agent that has observed `steps`. All have the same seed."""
@@ -71,8 +73,8 @@ class Case:
 
     def random_actions(self, rng: np.random.Generator) -> list[Any]:
         if codec := self.controls:
-            return list(map(codec.actions, rng.uniform(-1, 1, (STEPS, codec.size))))
-        return [self.actions[i] for i in rng.integers(len(self.actions), size=STEPS)]
+            return list(map(codec.actions, rng.uniform(-1, 1, (self.count, codec.size))))
+        return [self.actions[i] for i in rng.integers(len(self.actions), size=self.count)]
 
     @cached_property
     def observations(self) -> list[Any]:
@@ -82,11 +84,31 @@ class Case:
     def steps(self) -> list[ObservedStep]:
         """Episodes of random observations, actions and rewards."""
         rng = np.random.default_rng(0)
-        seen = sample(self.observation_space, STEPS + 1, 1)
+        seen = sample(self.observation_space, self.count + 1, 1)
         actions = self.random_actions(rng)
-        rewards = rng.normal(size=STEPS).tolist()
-        terminated, truncated = (rng.random((2, STEPS)) < 0.05).tolist()
+        rewards = rng.normal(size=self.count).tolist()
+        terminated, truncated = (rng.random((2, self.count)) < 0.05).tolist()
         return list(map(ObservedStep, seen, actions, rewards, seen[1:], terminated, truncated))
+
+    @cached_property
+    def parts(self) -> list[list[ObservedStep]]:
+        """`steps` in three parts, the first of which ends within any usual warm-up."""
+        late = self.count - self.count // 7
+        return [self.steps[:37], self.steps[37:late], self.steps[late:]]
+
+    @cached_property
+    def _usual_run(self) -> tuple[Any, list[np.ndarray]]:
+        agent = self.agent()
+        return agent, [self.behaviour(agent, part) for part in self.parts]
+
+    @property
+    def taught(self) -> Any:
+        """An agent that has observed `steps`. Checks share it, so they must teach it no more."""
+        return self._usual_run[0]
+
+    def undisturbed(self) -> Iterable[tuple[list[ObservedStep], np.ndarray]]:
+        """Each of `parts`, with the `behaviour` over it of an agent that nothing disturbs."""
+        return zip(self.parts, self._usual_run[1], strict=True)
 
     def batch(self, observations: list[Any]) -> Any:
         out: Any = create_empty_array(self.observation_space, len(observations))
@@ -101,12 +123,16 @@ class Case:
     def greedy_value(self, agent: Any, obs: Any) -> float:
         return float(np.max(agent.q_values(obs)) if self.has_q_values else agent.value(obs))
 
-    def behaviour(self, agent: Any, steps: Iterable[ObservedStep] = ()) -> np.ndarray:
+    def behaviour(
+        self, agent: Any, steps: Iterable[ObservedStep], *, reuses_arrays: bool = False
+    ) -> np.ndarray:
         """The agent's actions as it observes `steps` and after, and then its values."""
         outputs = []
         for step in steps:
             outputs.append(agent.act(step.obs))
-            agent.observe(*map(snapshot, step))
+            agent.observe(*(given := ObservedStep(*map(snapshot, step))))
+            for used in (given.obs, given.action, given.next_obs) if reuses_arrays else ():
+                map_arrays(lambda part: part.fill(0) if type(part) is np.ndarray else None, used)
         outputs += map(agent.act, self.observations)
         outputs += [self.values(agent, obs) for obs in self.observations]
         return np.concatenate([np.ravel(part) for part in outputs])

@@ -14,7 +14,7 @@ from slstd_agents.agents import Policy, QAgent
 from slstd_agents.logs import Transitions
 from slstd_agents.logs.nested import map_arrays
 from slstd_agents.persistence.saving import load
-from slstd_agents.testing.case import STEPS, Bandit, Case, ObservedStep
+from slstd_agents.testing.case import Bandit, Case, ObservedStep
 
 Check = Callable[[Case], None]
 CHECKS: dict[Check, str | None] = {}  # each with the optional method that it is about, if any
@@ -56,7 +56,7 @@ def _check(method: str | None = None) -> Callable[[Check], Check]:
 @_check()
 def actions_in_space(case: Case) -> None:
     """`act` and the policy give actions in the space, and a Python int for Discrete."""
-    for agent in (case.agent(), case.agent(case.steps)):
+    for agent in (case.agent(), case.taught):
         for choose in (agent.act, agent.greedy_policy()):
             for action in map(choose, case.observations):
                 require(case.action_space.contains(action), f"got {action!r}")
@@ -79,7 +79,7 @@ def masks_in_acting(case: Case) -> None:
     if case.controls:
         require_refused("a mask", case.agent().act, case.observations[0], mask=np.ones(3, np.int8))
         return
-    agent = case.agent(case.steps)
+    agent = case.taught
     for action, mask in zip(case.actions, np.eye(len(case.actions), dtype=np.int8), strict=True):
         for obs in case.observations * 4:
             require_same(agent.act(obs, mask=mask), action, f"left the mask {mask}")
@@ -97,7 +97,7 @@ def masks_in_learning(case: Case) -> None:
         return
     agent, obs = case.agent(), case.observations[0]
     only_the_loser = (np.arange(len(case.actions)) == 1).astype(np.int8)
-    for _ in range(STEPS // 3):
+    for _ in range(case.count // 3):
         agent.observe(obs, case.actions[0], 1.0, obs, True)
         agent.observe(obs, case.actions[1], -1.0, obs, True)
         agent.observe(obs, case.actions[2], 0.0, obs, False, True, next_mask=only_the_loser)
@@ -135,7 +135,7 @@ def frozen_policy(case: Case) -> None:
     # Ours pickles if the user's own feature function does.
     twin = copy.deepcopy(policy) if type(policy) is Policy else pickle.loads(pickle.dumps(policy))
     require_same(list(map(twin, case.observations)), greedy, "its copy acts differently")
-    for obs, action in list(zip(case.observations, greedy, strict=True)) * 20:
+    for obs, action in list(zip(case.observations, greedy, strict=True)) * (case.count // 45):
         agent.observe(obs, action, -10.0, obs, True)
     require_same(list(map(policy, case.observations)), greedy, "learning changed it")
 
@@ -143,7 +143,7 @@ def frozen_policy(case: Case) -> None:
 @_check()
 def batches_of_values(case: Case) -> None:
     """`q_values` or `value` gives a finite number for an action, for an observation or a batch."""
-    agent, seen = case.agent(case.steps), case.observations
+    agent, seen = case.taught, case.observations
     taken = [step.action for step in case.steps[: len(seen)]]
     value = agent.q_values if case.has_q_values else agent.value
     shape = (len(case.actions),) if case.has_q_values else ()
@@ -158,27 +158,22 @@ def batches_of_values(case: Case) -> None:
 @_check()
 def repeatable(case: Case) -> None:
     """A seed settles the run, and asking for values or a policy does not disturb it."""
-    asked, left_alone = case.agent(), case.agent()
-    for steps in (case.steps[:30], case.steps[30:]):
+    asked = case.agent()
+    for steps, expected in case.undisturbed():
         asked.greedy_policy()(case.observations[0])
         values = case.values(asked, case.observations[0])
         if isinstance(values, np.ndarray) and values.flags.writeable:
             values += 1
-        found, expected = case.behaviour(asked, steps), case.behaviour(left_alone, steps)
-        require_same(found, expected, "two runs from one seed differ")
+        require_same(case.behaviour(asked, steps), expected, "two runs from one seed differ")
 
 
 @_check()
 def reused_arrays(case: Case) -> None:
     """An env may return the same array at each step, changed in place."""
     agent = case.agent()
-    for step in case.steps:
-        obs, action, reward, next_obs, *flags = copy.deepcopy(step)
-        agent.observe(obs, action, reward, next_obs, *flags)
-        for given in (obs, action, next_obs):
-            map_arrays(lambda part: part.fill(0) if type(part) is np.ndarray else None, given)
-    expected = case.behaviour(case.agent(case.steps))
-    require_same(case.behaviour(agent), expected, "the agent kept an array without copying it")
+    for steps, expected in case.undisturbed():
+        found = case.behaviour(agent, steps, reuses_arrays=True)
+        require_same(found, expected, "the agent kept an array without copying it")
 
 
 @_check()
@@ -196,13 +191,12 @@ def bad_input(case: Case) -> None:
         "an action under the space": (obs, case.actions[0] - np.int64(1), reward, next_obs),
         "an action over the space": (obs, case.actions[-1] + np.int64(1), reward, next_obs),
     }
-    agent, twin = case.agent(), case.agent()
-    for steps in (case.steps[:-100], case.steps[-100:]):
+    agent = case.agent()
+    for steps, expected in case.undisturbed():
         for what, arguments in mistakes.items():
             require_refused(what, agent.observe, *arguments, *flags)
         require_refused("acting on NaN", agent.act, not_finite)
-        found, expected = case.behaviour(agent, steps), case.behaviour(twin, steps)
-        require_same(found, expected, "refused input changed the agent")
+        require_same(case.behaviour(agent, steps), expected, "refused input changed the agent")
 
 
 @_check("q_std")
@@ -215,7 +209,7 @@ def uncertainty(case: Case) -> None:
         return
     require(before.shape == (len(case.actions),), f"got shape {before.shape}")
     reward = float(np.clip(case.values(agent, obs)[0], -1, 1))
-    for _ in range(STEPS):
+    for _ in range(case.count):
         agent.observe(obs, case.actions[0], reward, obs, True)
     after = agent.q_std(obs)[0]
     require(0 <= after < before[0], f"it went from {before[0]:.3g} to {after:.3g}")
@@ -224,7 +218,7 @@ def uncertainty(case: Case) -> None:
 @_check("predict")
 def predicting(case: Case) -> None:
     """`predict` gives the greedy actions and the state, for an observation or a batch."""
-    agent = case.agent(case.steps)
+    agent = case.taught
     greedy = list(map(agent.greedy_policy(), case.observations))
     options = {"state": None, "episode_start": None, "deterministic": True}
     actions, _ = agent.predict(case.batch(case.observations), **options)
@@ -246,18 +240,18 @@ def fitting(case: Case) -> None:
 def training(case: Case) -> None:
     """`learn` learns from an env, and returns the agent."""
     agent, bandit = case.agent(), Bandit(case)
-    require(agent.learn(bandit, 2 * STEPS) is agent, "it did not return the agent")
+    require(agent.learn(bandit, 2 * case.count) is agent, "it did not return the agent")
     require_solved(bandit, agent)
 
 
 @_check("save")
 def saving(case: Case) -> None:
     """`save` writes one file at exactly its path, from which a run goes on bit for bit."""
-    agent, unbroken = case.agent(), case.agent()
+    agent = case.agent()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "agent.saved")
-        for steps in (case.steps[:37], case.steps[37:-123], case.steps[-123:]):
-            found, expected = case.behaviour(agent, steps), case.behaviour(unbroken, steps)
+        for steps, expected in case.undisturbed():
+            found = case.behaviour(agent, steps)
             require_same(found, expected, "the loaded agent goes on differently")
             agent.save(path)
             require(list(Path(folder).iterdir()) == [path], "it wrote other files")

@@ -3,14 +3,15 @@
 import itertools
 import math
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import CONTINUOUS_AGENTS, Q_AGENTS
+from samples import MIXED, Q_AGENTS
 
-from slstd_agents import AGENTS
+from slstd_agents import AGENTS, ActorCritic, Planner
 from slstd_agents.testing import check_agent
 from slstd_agents.testing.checks import CHECKS
 
@@ -20,9 +21,14 @@ def test_our_agents_keep_the_contract(name):
     assert len(check_agent(AGENTS[name])) == 3 * len(CHECKS)
 
 
-@pytest.mark.parametrize("name", CONTINUOUS_AGENTS)
-def test_our_continuous_agents_keep_the_contract(name):
-    assert len(check_agent(AGENTS[name])) == 2 * (len(CHECKS) - 1)  # they have no q_std
+def test_the_actor_critic_keeps_the_contract():
+    assert len(check_agent(ActorCritic)) == 2 * (len(CHECKS) - 1)  # it has no q_std
+
+
+def test_the_planner_keeps_the_contract():
+    """Its fits are costly, so it gets one pair of spaces, and steps enough for two fits."""
+    pair = MIXED, spaces.Box(-2, 1, (2,))
+    assert len(check_agent(partial(Planner, warmup=90), *pair, steps=150)) == len(CHECKS) - 1
 
 
 class Greedy:

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import ACTION_SPACES, CONTINUOUS_AGENTS, MIXED, MODELS, OBSERVATION_SPACES, taught
+from samples import (
+    ACTION_SPACES,
+    CONTINUOUS_AGENTS,
+    MIXED,
+    MODELS,
+    OBSERVATION_SPACES,
+    as_log,
+    random_steps,
+    taught,
+)
 
 from slstd_agents import SLSTDQ, QLearning, models
 from slstd_agents.harness.picture import draw_values
@@ -34,7 +43,7 @@ def test_each_pixel_shows_the_agent_at_that_observation(agent, tmp_path):
 def test_each_actuator_has_a_panel_beside_the_value(kind):
     agent = kind(MIXED, ACTION_SPACES["matrix"], seed=0)
     assert 0 < np.diff(panels(draw_values(agent, resolution=2))["Value"].get_xlim())[0] < 10
-    taught(agent, 150).notes["action_names"] = ["fan", "valve"]
+    agent.fit(as_log(random_steps(agent, 400))).notes["action_names"] = ["fan", "valve"]
     options = {"ranges": [(0, 1), (1, 2)], "at": {"z": [0, 0], "a": 1}, "resolution": 3}
     shown = {t: a.images[0].get_array() for t, a in panels(draw_values(agent, **options)).items()}
     policy = agent.greedy_policy()
