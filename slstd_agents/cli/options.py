@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Context, Option
 from slstd_agents.harness.assignments import parse_assignments
 
 AGENT_NAMES = (
-    "planner, actor-critic, fitted-q, lspi, slstd-q, neural-lstd, ktd-q, q-learning, "
+    "fitted-q, planner, actor-critic, lspi, slstd-q, ktd-q, neural-lstd, q-learning, "
     "or module:Class"
 )
 _WHOLE = re.compile(r"-?(\d{1,3}([,_]\d{3})+|\d+(\.\d+)?([eE]\d\d?)?)")

@@ -38,9 +38,9 @@ MODELS = {
 }
 
 
-def online(make):
+def online(make, steps=500):
     subject = make()
-    return outcome(subject, trajectory(subject, 500, 0, time_limits=True))
+    return outcome(subject, trajectory(subject, steps, 0, time_limits=True))
 
 
 def from_a_log_then_online(make, *, lacking=None):
@@ -64,7 +64,7 @@ def all_runs():
         yield f"{name} table gappy log", partial(from_a_log_then_online, table, lacking=1)
     for name, agent_type in CONTINUOUS_AGENTS.items():
         make = partial(agent_type, READINGS, spaces.Box(-1, 3, (1,)), gamma=0.9, seed=0)
-        yield f"{name} default", partial(online, make)
+        yield f"{name} default", partial(online, make, 160 if name == "planner" else 500)
         yield f"{name} log", partial(from_a_log_then_online, make)
     for name in presets.PENDULUM_NAMES:
         yield f"preset {name}", partial(online, partial(presets.pendulum, name, seed=0))

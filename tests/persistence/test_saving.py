@@ -33,7 +33,7 @@ def play(agent, env, obs, steps):
 
 
 def spans_for(agent):
-    return (1011, 289) if agent.kind in Q_AGENTS else (131, 49)
+    return (61, 49) if agent.kind == "planner" else (1011, 289)
 
 
 def go_on(folder, part):

@@ -21,7 +21,7 @@ from training_tasks import (
     watch,
 )
 
-from slstd_agents import AGENTS, SLSTDQ, evaluate, load
+from slstd_agents import AGENTS, SLSTDQ, Planner, evaluate, load
 
 every_agent = pytest.mark.parametrize("kind", AGENTS.values(), ids=AGENTS)
 every_q_agent = pytest.mark.parametrize("kind", Q_AGENTS.values(), ids=Q_AGENTS)
@@ -35,7 +35,7 @@ def made_for(env, kind=SLSTDQ, seed=0, **settings):
 def test_learn_is_the_plain_loop(kind):
     env = gym.make(tasks_for(kind)[0], max_episode_steps=50)
     plain, returns, lengths = made_for(env, kind), [0], [0]
-    steps = 600 if kind in Q_AGENTS.values() else 120
+    steps = 120 if kind is Planner else 600
     obs, _ = env.reset(seed=5)
     for _ in range(steps):
         action = plain.act(obs)

@@ -65,7 +65,7 @@ def subjects():
         yield f"policy-{observations}", agent.greedy_policy(), 0
     for name, agent_type in CONTINUOUS_AGENTS.items():
         agent = agent_type(MIXED, ACTION_SPACES["matrix"], seed=0)
-        follow(agent, trajectory(agent, 100, 9))
+        follow(agent, trajectory(agent, agent.settings.warmup + 40, 9))
         yield f"{name}-policy", agent.greedy_policy(), 0
         yield name, agent, 5
     yield from unfinished_subjects()

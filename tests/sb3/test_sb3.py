@@ -35,8 +35,8 @@ every_class = pytest.mark.parametrize("kind", sb3.ALGORITHMS.values(), ids=sb3.A
 
 
 def budget(kind, steps):
-    """A continuous agent's steps cost more, and it has no long warm-up to get past."""
-    return steps if kind.agent_type.kind in Q_AGENTS else steps // 5
+    """The planner's steps cost more, and it has no long warm-up to get past."""
+    return steps // 5 if kind is sb3.Planner else steps
 
 
 def test_each_agent_has_its_class():
@@ -49,7 +49,8 @@ def test_it_learns_what_the_agent_learns(kind):
     env_id, steps = tasks_for(kind.agent_type)[0], budget(kind, 600)
     model = kind("MlpPolicy", env_id, seed=0, gamma=0.9).learn(steps)
     agent = kind.agent_type(model.observation_space, model.action_space, seed=0, gamma=0.9)
-    assert_same_state(model.agent, agent.learn(env_id, steps))
+    env = gym.wrappers.TransformReward(gym.make(env_id), np.float32)  # as a VecEnv gives them
+    assert_same_state(model.agent, agent.learn(env, steps))
     assert model.num_timesteps == steps
 
     theirs, _ = evaluate_policy(model, make_vec_env(env_id, seed=1), 3, True, False, None)
