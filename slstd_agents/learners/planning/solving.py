@@ -7,7 +7,8 @@ import scipy.spatial
 
 from slstd_agents.arrays import Floats
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.fitting import fit_regression
+from slstd_agents.learners.planning.fitting import fit_regression, restandardized
+from slstd_agents.learners.planning.gradients import with_head
 from slstd_agents.learners.planning.iteration import iterate
 from slstd_agents.learners.planning.network import Network, Singles, new_law, new_network
 from slstd_agents.learners.planning.regulator import regulators
@@ -42,7 +43,13 @@ class Solved(NamedTuple):
 
     @property
     def searched_world(self) -> World:
-        return self.world if self.novelty is None else self.world._replace(reward=self.novelty)
+        return (
+            self.world
+            if self.novelty is None
+            else self.world._replace(
+                reward=self.novelty, unknown_reward=float(self.novelty.high[0])
+            )
+        )
 
 
 def unsolved(states: int, controls: int, is_discrete: bool, rng: np.random.Generator) -> Solved:
@@ -60,7 +67,7 @@ def solve(
 ) -> Solved:
     steps = min(tuned.MODEL_STEPS + new_rows, tuned.MOST_MODEL_STEPS)
     iterations = min(tuned.ITERATIONS + new_rows // tuned.ROWS_PER_ITERATION, tuned.MOST_ITERATIONS)
-    world, errors = fit_world(last.world, data, steps, rng)
+    world, errors = fit_world(last.world, data, steps, gamma, rng)
     actor, critic, novelty = last.actor, last.critic, None
     if not _state_matters(data):
         novelty = _fit_novelty(last.novelty or world.reward, data, steps, rng)
@@ -76,9 +83,15 @@ def solve(
     solved = Solved(world, actor, critic, law, errors, True, novelty)
 
     starts = _starts(data, rng)
-    for _ in range(iterations):
-        actor, critic = iterate(solved.searched_world, actor, critic, starts, gamma, rng)
-    by_actor = trials.run(actor)
+    latest, by_actor = actor, trials.run(actor)
+    rounds = iterate(
+        solved.searched_world, actor, critic, starts, iterations=iterations, gamma=gamma, rng=rng
+    )
+    for done, (latest, critic) in enumerate(rounds, 1):
+        if done % tuned.PROOF == 0 or done == iterations:
+            trial = trials.run(latest)
+            if novelty is not None or trial.value >= by_actor.value or not tuned.KEEP:
+                actor, by_actor = latest, trial
     is_as_good = by_law.shortfall <= (1 + tuned.LAW_TOLERANCE) * by_actor.shortfall + trials.slack
     uses_law = novelty is not None or (by_law.settles and is_as_good)
     return solved._replace(actor=actor, critic=critic, uses_law=bool(uses_law))
@@ -109,17 +122,19 @@ def _fit_novelty(last: Network, data: Experience, steps: int, rng: np.random.Gen
     rewards = (distances.T / (distances.mean() + 1e-30)).astype(np.float32)
     inputs = np.vstack([states, rng.permutation(data.controls[:, some], axis=1)])
     wide = np.array([[0], [2 * rewards.max()]], np.float32)
-    return fit_regression(last, inputs, rewards, steps, rng)[0]._replace(low=wide[0], high=wide[1])
+    return fit_regression(last, inputs, rewards, steps, rng, tuned.REWARD)[0]._replace(
+        low=wide[0], high=wide[1]
+    )
 
 
 def _imitating(
     actor: Network, law: Network, states: Singles, is_discrete: bool, rng: np.random.Generator
 ) -> Network:
-    states = states[:, rng.permutation(states.shape[1])[: tuned.IMPROVED_STATES]]
-    outputs = law(states)
-    if is_discrete:
-        outputs = (outputs - outputs.mean(axis=0)) / (outputs.std() + 1e-30)
-    return fit_regression(actor, states, outputs, 0, rng)[0]
+    actor = restandardized(actor, states)
+    gains, head = law.readout * law.gain, np.zeros_like(actor.training_head)
+    head[:, : len(states)] = gains / np.where(actor.gain, actor.gain, np.inf)
+    head[:, -1] = law.readout_bias + gains @ actor.center
+    return with_head(actor, head * (3 / (law(states).std() + 1e-30) if is_discrete else 1))
 
 
 class _Trial(NamedTuple):
