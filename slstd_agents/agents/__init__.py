@@ -4,12 +4,15 @@ from slstd_agents.agents.actor_critic import ActorCritic
 from slstd_agents.agents.actor_policy import ActorPolicy
 from slstd_agents.agents.agent import Agent
 from slstd_agents.agents.one_pass import KTDQ, SLSTDQ, NeuralLSTD, QLearning
+from slstd_agents.agents.planned_policy import PlannedPolicy
+from slstd_agents.agents.planner import Planner
 from slstd_agents.agents.policy import Policy
 from slstd_agents.agents.q_agent import QAgent
 from slstd_agents.agents.replay import LSPI, FittedQ
 
 AGENTS: dict[str, type[Agent]] = {
-    agent.kind: agent for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI, ActorCritic)
+    agent.kind: agent
+    for agent in (SLSTDQ, NeuralLSTD, KTDQ, QLearning, FittedQ, LSPI, Planner, ActorCritic)
 }
 
 __all__ = [
@@ -22,6 +25,8 @@ __all__ = [
     "Agent",
     "FittedQ",
     "NeuralLSTD",
+    "PlannedPolicy",
+    "Planner",
     "Policy",
     "QAgent",
     "QLearning",
