@@ -1,7 +1,8 @@
 """A policy as one C header or one Python file that needs nothing of ours.
 
-`arithmetic` writes what a model computes into a `program`, in either language. `c_header` and
-`python_file` give that language's syntax, and the file around the code.
+`controller` writes what a policy computes into a `program`, in either language, with the help of
+`readings`, `arithmetic` and `planning`. `c_header` and `python_file` give that language's syntax,
+and the file around the code.
 """
 
 import os
@@ -10,12 +11,12 @@ from pathlib import Path
 
 from slstd_agents.export.c_header import c_header
 from slstd_agents.export.python_file import python_file
-from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.acting import Acting
 from slstd_agents.persistence.files import replacing
 
 
 def export_policy(
-    policy: ActionValued,
+    policy: Acting,
     path: str | os.PathLike[str],
     *,
     name: str | None = None,

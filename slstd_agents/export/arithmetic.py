@@ -4,73 +4,32 @@ import itertools
 
 import numpy as np
 
-from slstd_agents.arrays import Flags, Floats
-from slstd_agents.defaults.fitted_q import UNLOGGED_MARGIN
+from slstd_agents.arrays import Floats
 from slstd_agents.export import readings
 from slstd_agents.export.program import Program
-from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.compiled_linear import CompiledLinear, Shape
 from slstd_agents.models.compiled_network import CompiledNetwork
+from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.table import CompiledTable
-from slstd_agents.models.units import UNBOUNDED
 from slstd_agents.spaces import ObservationCodec
 
 
-def function_bodies(program: Program, policy: ActionValued) -> dict[str, str]:
-    """Two blocks of code on the arrays `obs` and `values`.
-
-    `evaluate` checks `obs` and writes the model's outputs. `convert` puts those in reward units.
-    """
-    solution = policy.solution()
-    function, theta = solution.function, solution.theta
-    compiled, actions = function.compiled, function.actions
-    readings.check(program, function.observations)
-    program.for_each(actions, "values[i] = 0.0")
+def model_outputs(program: Program, function: ValueFunction, theta: Floats, source: str) -> None:
+    """Adds the model's outputs to `values`. `source` is the observation, normalised if need be."""
+    compiled, outputs = function.compiled, function.actions
     if isinstance(compiled, CompiledLinear | CompiledNetwork):
-        readings.scale(program, compiled.scaling, readings.normalize(program, policy))
+        readings.scale(program, compiled.scaling, source)
     if isinstance(compiled, CompiledLinear) and function.callback is None:
-        _linear(program, compiled, theta.reshape(actions, -1).T)
+        _linear(program, compiled, theta.reshape(outputs, -1).T)
     elif isinstance(compiled, CompiledNetwork):
         _network(program, compiled, theta)
     elif isinstance(compiled, CompiledTable):
-        _table(program, function.observations, theta.reshape(-1, actions))
+        _table(program, function.observations, theta.reshape(-1, outputs))
     else:
         raise ValueError(
             "cannot export this policy: its model runs your own Python code. Use a built-in "
             "basis, MLP or Table, or keep the policy with save(path) or pickle."
         )
-    if policy._unlogged:
-        _rank_unlogged_last(program, ~np.isin(np.arange(actions), policy._unlogged))
-    evaluate = program.take_body()
-
-    scale, offset, gap = map(float, solution.units)
-    program.declare("double", "best = values[0]")
-    with program.loop("i", actions), program.when("values[i] > best"):
-        program.write("best = values[i]")
-    true_value = f"{scale} * (values[i] + {gap} * (best - values[i]) + {offset})"
-    if solution.bounds != UNBOUNDED:
-        true_value = program.clip(true_value, *solution.bounds)
-    program.for_each(actions, f"values[i] = {true_value}")
-    return {"evaluate": evaluate, "convert": program.take_body()}
-
-
-def _rank_unlogged_last(program: Program, is_logged: Flags) -> None:
-    shares = program.constant("LOGGED_SHARES", is_logged / is_logged.sum())
-    program.declare("double", "logged_mean = 0.0")
-    program.for_each(len(is_logged), f"logged_mean += {shares}[i] * values[i]")
-    with program.loop("i", len(is_logged)), program.when(f"{shares}[i] == 0"):
-        program.write(f"values[i] = logged_mean - {UNLOGGED_MARGIN}")
-
-
-def observed_flags(program: Program, policy: ActionValued) -> list[str]:
-    """The numbers of `obs["action_mask"]` that must be set to allow action `i`."""
-    if policy.mask_columns is None:
-        return []
-    columns, width = (
-        program.constant("MASK_COLUMNS", policy.mask_columns),
-        policy.mask_columns.shape[1],
-    )
-    return [f"obs[{columns}[i * {width} + {k}]] != 0" for k in range(width)]
 
 
 def _table(program: Program, codec: ObservationCodec, table: Floats) -> None:

@@ -1,21 +1,23 @@
 """A policy as a C99 header."""
 
 import hashlib
+import math
 import re
 from string import Template
 
 import numpy as np
 
-from slstd_agents.export import readings
-from slstd_agents.export.arithmetic import function_bodies, observed_flags
+from slstd_agents.export.controller import write_controller
 from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
-from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.acting import Acting
+from slstd_agents.spaces import ActionCodec
 
 # An int may have only 16 bits on a microcontroller, so indices are long.
 _C = Syntax(
     loop="for (long {index} = 0; {index} < {count}; {index}++) {{",
     when="if ({}) {{",
+    either="{} || {}",
     block_end=["}"],
     statement="{};",
     variable="{c_type} {assignment}",
@@ -42,9 +44,8 @@ $legend
 #include <stddef.h>
 
 #define ${NAME}_OBSERVATION_SIZE $observation_size
-#define ${NAME}_ACTION_COUNT $action_count
 #define ${NAME}_ACTION_SIZE $action_size
-
+$action_count
 $arrays
 
 static inline double ${name}_clip(double value, double low, double high) {
@@ -56,12 +57,21 @@ $evaluate
     return 0;
 }
 
-/* Writes the best action and returns its index. `mask` is NULL, or nonzero for each allowed action.
+$functions
+/* How many numbers of `obs` lie far outside the training data, or -1 if that is not known. */
+static inline int ${name}_far_readings(const double *obs) {
+$far_readings
+}
+
+#endif
+""")
+_CHOOSE = Template("""\
+/* Writes the best action and returns its index. `mask` $mask_rule.
  * Returns -1 and writes nothing if `obs` is not finite, has a discrete value outside its space,
  * or if no action is allowed. */
 static inline int ${name}_act(const double *obs, const unsigned char *mask, $action_type *action) {
     double values[${NAME}_ACTION_COUNT];
-    if (${name}_evaluate(obs, values) < 0) {
+    if (${refuse_mask}${name}_evaluate(obs, values) < 0) {
         return -1;
     }
     long best = -1;
@@ -78,7 +88,8 @@ static inline int ${name}_act(const double *obs, const unsigned char *mask, $act
     }
     return (int)best;
 }
-
+""")
+_Q_VALUES = Template("""
 /* Writes each action's value in reward units and returns 0, or returns -1 for an invalid `obs`. */
 static inline int ${name}_q_values(const double *obs, double *values) {
     if (${name}_evaluate(obs, values) < 0) {
@@ -87,48 +98,69 @@ static inline int ${name}_q_values(const double *obs, double *values) {
 $convert
     return 0;
 }
-
-/* How many numbers of `obs` lie far outside the training data, or -1 if that is not known. */
-static inline int ${name}_far_readings(const double *obs) {
-$far_readings
+""")
+_CONTROL = Template("""\
+/* Writes the action and returns 0. `mask` must be NULL. Returns -1 and writes nothing if `obs` is
+ * not finite or has a discrete value outside its space. */
+static inline int ${name}_act(const double *obs, const unsigned char *mask, double *action) {
+    double values[${NAME}_ACTION_SIZE];
+    if (mask != NULL || ${name}_evaluate(obs, values) < 0) {
+        return -1;
+    }
+    for (long i = 0; i < ${NAME}_ACTION_SIZE; i++) {
+        if (!isfinite(values[i])) {
+            return -1;
+        }
+    }
+    for (long i = 0; i < ${NAME}_ACTION_SIZE; i++) {
+        action[i] = values[i];
+    }
+    return 0;
 }
-
-#endif
 """)
 
 
-def c_header(policy: ActionValued, name: str, single: bool) -> str:
-    actions, upper = policy.actions, name.upper()
-    if actions.dtype.kind == "f":
-        action_type = "double"
-    else:
-        actions = actions.astype(np.int64)
-        action_type = "int" if np.abs(actions).max() < 2**15 else "long long"
-    program = Program(_C, f"{name}_", single)
-    bodies = function_bodies(program, policy)
-    bodies["observed"] = " && ".join(observed_flags(program, policy)) or "1"
-    bodies["far_readings"] = readings.far_readings_body(program, policy)
+def c_header(policy: Acting, name: str, single: bool) -> str:
+    program, upper = Program(_C, f"{name}_", single), name.upper()
+    controller = write_controller(program, policy)
+    codec, takes_masks = controller.codec, controller.convert is not None
     arrays = [
         _array("double" if array.dtype.kind == "f" else "long", constant, array)
         for constant, array in program.constants.items()
     ]
-    arrays.append(_array(action_type, f"{upper}_ACTIONS", actions))
+    action_type, action_count, templates = "double", "", [_CONTROL]
+    if isinstance(codec, ActionCodec):
+        actions = codec.table
+        if actions.dtype.kind != "f":
+            actions = actions.astype(np.int64)
+            action_type = "int" if np.abs(actions).max() < 2**15 else "long long"
+        arrays.append(_array(action_type, f"{upper}_ACTIONS", actions))
+        action_count = f"#define {upper}_ACTION_COUNT {codec.n}\n"
+        templates = [_CHOOSE, _Q_VALUES] if takes_masks else [_CHOOSE]
+    fields = controller._asdict() | {
+        "name": name,
+        "NAME": upper,
+        "arrays": "\n".join(arrays),
+        "stack": f"{(4 if single else 8) * (program.scratch_size + controller.value_count):,}",
+        "observation_size": policy.observation_codec.size,
+        "action_size": math.prod(policy.action_space.shape or ()),
+        "action_count": action_count,
+        "action_type": action_type,
+        "observed": " && ".join(controller.observed_flags) or "1",
+        "mask_rule": "is NULL, or nonzero for each allowed action"
+        if takes_masks
+        else "must be NULL",
+        "refuse_mask": "" if takes_masks else "mask != NULL || ",
+    }
+    functions = "".join(template.substitute(fields) for template in templates)
+    code = _HEADER.safe_substitute(fields, functions=functions)
+    code = _in_single_precision(code) if single else code
     # Two controllers of one name must clash when compiled, and not hide one another.
-    digest = hashlib.sha256("".join([*arrays, *bodies.values(), str(single)]).encode()).hexdigest()
-    code = _HEADER.safe_substitute(
-        bodies,
-        name=name,
-        NAME=upper,
+    digest = hashlib.sha256(code.encode()).hexdigest()
+    return Template(code).substitute(
         guard=f"{upper}_{digest[:8].upper()}_H",
-        stack=f"{(4 if single else 8) * (program.scratch_size + len(actions)):,}",
-        observation_size=policy.observation_codec.size,
-        action_count=len(actions),
-        action_size=actions[0].size,
-        action_type=action_type,
-        arrays="\n".join(arrays),
+        legend="\n".join(f" * {line}".rstrip() for line in legend(policy, controller)),
     )
-    comment = "\n".join(f" * {line}".rstrip() for line in legend(policy))
-    return (_in_single_precision(code) if single else code).replace("$legend", comment)
 
 
 def _in_single_precision(code: str) -> str:

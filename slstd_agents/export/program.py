@@ -20,6 +20,7 @@ class Syntax(NamedTuple):
 
     loop: str
     when: str
+    either: str
     block_end: list[str]
     statement: str
     variable: str
@@ -51,9 +52,9 @@ class Program:
         self.constants[name] = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
         return name
 
-    def limit(self, name: str, values: Floats) -> str:
+    def limit(self, name: str, values: np.ndarray) -> str:
         """A constant to compare with, in which a huge number stands for no limit."""
-        return self.constant(name, np.clip(values, -self.magnitude, self.magnitude))
+        return self.constant(name, values.astype(float).clip(-self.magnitude, self.magnitude))
 
     def clip(self, value: str, low: object, high: object) -> str:
         return f"{self._prefix}clip({value}, {low}, {high})"
@@ -79,7 +80,7 @@ class Program:
         with self.loop("i", size):
             self.write(statement)
 
-    def add_vector(self, name: str, vector: Floats, out: str, factor: str = "") -> None:
+    def add_vector(self, name: str, vector: np.ndarray, out: str, factor: str = "") -> None:
         self.for_each(len(vector), f"{out}[i] += {factor}{self.constant(name, vector)}[i]")
 
     def add_row(self, name: str, matrix: Floats, row: str, out: str, factor: str = "") -> None:

@@ -2,16 +2,17 @@
 
 from string import Template
 
-from slstd_agents.export import readings
-from slstd_agents.export.arithmetic import function_bodies, observed_flags
+from slstd_agents.export.controller import write_controller
 from slstd_agents.export.program import Program, Syntax
 from slstd_agents.export.text import legend, number_lines
-from slstd_agents.models.action_values import ActionValued
+from slstd_agents.models.acting import Acting
+from slstd_agents.spaces import ControlCodec
 from slstd_agents.spaces.descriptions import plain_key
 
 _PYTHON = Syntax(
     loop="for {index} in range({count}):",
     when="if {}:",
+    either="{} or {}",
     block_end=[],
     statement="{}",
     variable="{assignment}",
@@ -21,7 +22,7 @@ _PYTHON = Syntax(
     no_range='raise ValueError("the range of the training data was not recorded")',
 )
 _FILE = Template('''\
-"""$name: a greedy controller exported by slstd. Call `act(obs)`, or `q_values(obs)`.
+"""$name: a greedy controller exported by slstd. Call `act(obs)`.
 
 $legend
 """
@@ -33,9 +34,45 @@ from itertools import accumulate, product
 from math import cos, exp, floor, isfinite, sqrt, tanh
 from operator import getitem
 
-__all__ = ["act", "far_readings", "q_values"]
+__all__ = $public
 
 
+$functions
+
+def far_readings(obs):
+    """How many numbers of `obs` lie far outside the training data."""
+    obs = numbers(obs)
+$far_readings
+
+
+def numbers(obs):
+    return [x for path, shape in PARTS for x in flatten(reduce(getitem, path, obs), shape)]
+
+
+def model_values(obs):
+    values = [0.0] * $value_count
+$evaluate
+    return values
+
+
+def flatten(part, shape):
+    part = part.tolist() if hasattr(part, "tolist") else part
+    length = (len(part),) if isinstance(part, Sequence) else ()
+    if length != shape[:1]:
+        raise ValueError(f"obs has a part of shape {length}; expected {shape}")
+    return [x for item in part for x in flatten(item, shape[1:])] if shape else [float(part)]
+
+
+def clip(value, low, high):
+    return low if value < low else (high if value > high else value)
+
+
+# The keys that lead to each part of an observation, and its shape.
+PARTS = $parts
+$actions
+$constants
+''')
+_BY_VALUES = Template('''\
 def act(obs, mask=None):
     """The best action among those that `mask` allows: an int, or a list in the space's shape."""
     is_flat = mask is not None and not any(hasattr(part, "__len__") for part in mask)
@@ -58,59 +95,52 @@ def q_values(obs):
     values = model_values(numbers(obs))
 $convert
     return values
-
-
-def far_readings(obs):
-    """How many numbers of `obs` lie far outside the training data."""
-    obs = numbers(obs)
-$far_readings
-
-
-def numbers(obs):
-    return [x for path, shape in PARTS for x in flatten(reduce(getitem, path, obs), shape)]
-
-
-def model_values(obs):
-    values = [0.0] * len(ACTIONS)
-$evaluate
-    return values
-
-
-def flatten(part, shape):
-    part = part.tolist() if hasattr(part, "tolist") else part
-    length = (len(part),) if isinstance(part, Sequence) else ()
-    if length != shape[:1]:
-        raise ValueError(f"obs has a part of shape {length}; expected {shape}")
-    return [x for item in part for x in flatten(item, shape[1:])] if shape else [float(part)]
-
-
-def clip(value, low, high):
-    return low if value < low else (high if value > high else value)
-
-
-# The keys that lead to each part of an observation, and its shape.
-PARTS = $parts
-ACTIONS = $actions
-LEVELS = $levels  # how many values each dimension of an action takes
-$constants
 ''')
+_WITHOUT_MASKS = Template('''\
+def act(obs, mask=None):
+    """The action: an int, or floats or ints in the space's shape."""
+    if mask is not None:
+        raise ValueError("this controller takes no mask")
+    values = model_values(numbers(obs))
+    if not all(map(isfinite, values)):
+        raise ValueError("the controller's outputs are not finite")
+$result
+''')
+_BEST = "    return deepcopy(ACTIONS[values.index(max(values))])"
+_SHAPED = """\
+    for size in reversed(ACTION_SHAPE):
+        values = [values[start : start + size] for start in range(0, len(values), size)]
+    return values[0]"""
 
 
-def python_file(policy: ActionValued, name: str) -> str:
+def python_file(policy: Acting, name: str) -> str:
     parts = [
         (tuple(map(plain_key, part.path)), tuple(map(int, part.shape)))
         for part in policy.observation_codec.parts
     ]
     program = Program(_PYTHON)
+    controller, public = write_controller(program, policy), ["act", "far_readings"]
+    if isinstance(codec := controller.codec, ControlCodec):
+        actions = f"ACTION_SHAPE = {tuple(map(int, codec.space.shape))}"
+        functions = _WITHOUT_MASKS.substitute(result=_SHAPED)
+    else:
+        actions = f"ACTIONS = {codec.table.tolist()!a}"
+        functions = _WITHOUT_MASKS.substitute(result=_BEST)
+        if controller.convert is not None:
+            levels = codec.mask_forms.levels
+            actions += f"\nLEVELS = {levels}  # how many values each dimension of an action takes"
+            observed = " and ".join(controller.observed_flags) or "True"
+            functions = _BY_VALUES.substitute(convert=controller.convert, observed=observed)
+            public.append("q_values")
     return _FILE.substitute(
-        function_bodies(program, policy),
-        far_readings=readings.far_readings_body(program, policy),
-        observed=" and ".join(observed_flags(program, policy)) or "True",
-        levels=policy.action_codec.mask_forms.levels,
+        controller._asdict(),
+        value_count=controller.value_count,
+        functions=functions,
+        public=public,
         name=name,
-        legend="\n".join(legend(policy)),
+        legend="\n".join(legend(policy, controller)),
         parts=ascii(parts),
-        actions=ascii(policy.actions.tolist()),
+        actions=actions,
         constants="\n".join(
             f"{constant} = (\n{number_lines(array)}\n)"
             for constant, array in program.constants.items()

@@ -8,8 +8,6 @@ from slstd_agents import limits
 from slstd_agents.arrays import Floats
 from slstd_agents.export.program import Program
 from slstd_agents.models.acting import Acting
-from slstd_agents.models.action_values import ActionValued
-from slstd_agents.models.moments import summarize
 from slstd_agents.models.scaling import InputMap
 from slstd_agents.rollout import normalization
 from slstd_agents.spaces import ObservationCodec
@@ -69,22 +67,22 @@ def scale(program: Program, scaling: InputMap, source: str) -> None:
         program.write(f"inputs[k] = {program.clip(scaled, f'-{bound}', bound)}")
 
 
-def training_range(policy: ActionValued) -> tuple[Floats, Floats] | None:
-    """The lowest and the highest usual raw reading of each column, if they were recorded."""
-    moments = policy.solution().function.scaler.moments
-    if not moments.any():
+def raw_range(policy: Acting, lowest: Floats, highest: Floats) -> tuple[Floats, Floats] | None:
+    """The training range before any normaliser. One that was never recorded is all zeros."""
+    if not (lowest.any() or highest.any()):
         return None
-    _, _, lowest, highest = summarize(moments.copy())
     mean, std, _ = _normalizer(policy)
     return mean + std * lowest, mean + std * highest
 
 
-def far_readings_body(program: Program, policy: ActionValued) -> str:
+def far_readings_body(
+    program: Program, codec: ObservationCodec, seen: tuple[Floats, Floats] | None
+) -> str:
     """Code that returns how many numbers of `obs` lie far outside the training data."""
-    if (seen := training_range(policy)) is None:
+    if seen is None:
         program.write(program.syntax.no_range)
         return program.take_body()
-    (lowest, highest), codec = seen, policy.observation_codec
+    lowest, highest = seen
     width = np.where(codec.discrete, 0.0, highest - lowest)
     rounding = np.finfo(np.float32).eps * np.abs(seen).max(axis=0)
     is_blurred = (width > 1e-6 * rounding) & (width < _SINGLE_STEPS * rounding)

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from exports import GCC, assert_has_no_doubles, load_python, random_rows, run_header
 from gymnasium import spaces
-from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, taught
+from samples import ACTION_SPACES, MIXED, MODELS, OBSERVATION_SPACES, Q_AGENTS, taught
 
-from slstd_agents import AGENTS, Policy, models
+from slstd_agents import Policy, models
 from slstd_agents.models.units import ValueUnits
 
 # Reads rows of (observation, use the mask?, mask), and writes (index, action, values).
@@ -148,9 +148,9 @@ def test_a_precision_must_suit_the_language(file, precision, message, tmp_path):
         random_policy(MODELS["raw"]).export(tmp_path / file, precision=precision)
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", Q_AGENTS)
 def test_each_agents_default_policy_exports(name, tmp_path):
-    agent = taught(AGENTS[name](MIXED, spaces.Discrete(2), seed=0), 600)
+    agent = taught(Q_AGENTS[name](MIXED, spaces.Discrete(2), seed=0), 600)
     assert_exports_match(agent.greedy_policy(), tmp_path, 300)
 
 
