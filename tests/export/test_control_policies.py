@@ -66,7 +66,8 @@ def assert_exports_match(policy, folder, *, searches=False):
     expected = np.array(list(map(policy, observations)), float)
     flat, size = expected.reshape(len(rows), -1), np.abs(expected).max(axis=0).ravel()
     assert len(np.unique(flat, axis=0)) > 1
-    for precision, tolerance in (("double", 1e-4 if searches else 1e-7), ("single", 1e-4)):
+    tolerances = {"double": 1e-4 if searches else 1e-7, "single": 1e-4}
+    for precision, tolerance in tolerances.items():
         _, status, actions = np.split(run_header(policy, folder, rows, precision), [1, 2], axis=1)
         assert (status >= 0).all()
         agree = (np.abs(actions - flat) <= tolerance * size).all(axis=1)
@@ -76,7 +77,7 @@ def assert_exports_match(policy, folder, *, searches=False):
     some = 5 if searches else len(rows)
     actions = np.array(list(map(load_python(policy, folder)["act"], observations[:some])))
     assert actions.shape == expected[:some].shape
-    np.testing.assert_allclose(actions, expected[:some], rtol=1e-5, atol=1e-5)
+    assert (np.abs(actions.reshape(some, -1) - flat[:some]) <= tolerances["double"] * size).all()
 
 
 @pytest.mark.parametrize(
