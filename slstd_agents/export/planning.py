@@ -76,6 +76,13 @@ def _imagine_step(program: Program, plan: Plan) -> None:
     program.for_each(sensors, f"after[i] = {moved}")
     _evaluate(program, "REWARD", world.reward, "point")
     program.declare("double", "reward = outputs[0]")
+    is_stopped = program.syntax.either.format(f"after[i] <= {low}[i]", f"after[i] >= {high}[i]")
+    with (
+        program.loop("i", sensors),
+        program.when(f"{low}[i] < {high}[i]"),
+        program.when(is_stopped),
+    ):
+        program.write(f"reward = {float(world.unknown_reward)}")
     program.declare("double", "goes_on = 1.0")
     if world.can_end:
         _evaluate(program, "ENDING", world.ending, "after")

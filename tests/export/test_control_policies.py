@@ -47,7 +47,8 @@ def random_plan(kind, action_space, observation_space=READINGS):
         return part
 
     blank = unsolved(sensors, outputs.size, outputs.is_discrete, rng)
-    world = blank.world._make(map(filled, blank.world))._replace(can_end="endings" in kind)
+    world = blank.world._make(map(filled, blank.world))
+    world = world._replace(can_end="endings" in kind, unknown_reward=-0.7)
     world.low[:], world.high[:] = -2, 3
     actor, offsets = filled(blank.actor), search_offsets(outputs.size, outputs.is_discrete, rng)[:3]
     if kind == "law":
