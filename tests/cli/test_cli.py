@@ -190,7 +190,7 @@ def test_an_error_in_the_env_shows_its_place_and_keeps_the_work(slstd):
         ("compare Tank-v0 fitted-q(gama=1)", 1, "Did you mean 'gamma'"),
         ("compare Pendulum-v1 dqn", 1, "needs Discrete actions"),
         ("compare Tank-v0 fitted-q sac", 1, "sac needs a Box of float actions"),
-        ("compare Tank-v0 fitted-q actor-critic", 1, "continuous actions, in a Box"),
+        ("compare Tank-v0 fitted-q actor-critic", 1, "actor-critic: expected continuous actions"),
         ("train Tank-v0 --agent actor-critic", 1, "continuous actions, in a Box"),
         ("train Pendulum-v1 --agent planner --set model=Raw", 1, "Planner has no setting 'model'"),
     ],

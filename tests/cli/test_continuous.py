@@ -1,5 +1,6 @@
 """The commands, for agents with continuous actions, and the choice of an agent by the spaces."""
 
+import runpy
 from pathlib import Path
 
 import gymnasium as gym
@@ -69,6 +70,10 @@ def test_a_run_is_trained_resumed_and_used(slstd, name):
         result = evaluate(load(file), env, episodes=2, seed=0)
         assert str(result) in slstd(f"evaluate {file} --episodes 2")
         slstd(f"plot {file} --x 2 --overwrite")
+    slstd("export run/agent.npz controller.py")
+    obs = env.reset(seed=0)[0]
+    exported = runpy.run_path("controller.py")["act"](obs.tolist())
+    assert exported == pytest.approx(twin.greedy_policy()(obs), abs=1e-3)
     slstd("play run --video run.gif --steps 2")
     assert len(iio.imread("run.gif")) == 3
 

@@ -66,7 +66,11 @@ def compare(
     with task.make() as env:  # to find a mistake now, and not once in every run
         for label, (record, factory) in entrants.items():
             if factory is not None:
-                if uses_shared_learner(factory(env.observation_space, env.action_space, seed=0)):
+                try:
+                    agent = factory(env.observation_space, env.action_space, seed=0)
+                except TypeError as error:  # such as spaces that it cannot take
+                    raise TypeError(f"{label}: {error}") from error
+                if uses_shared_learner(agent):
                     shared.append(label)
                 continue
             require_able(record, env, runs_here=scheduler is None)
