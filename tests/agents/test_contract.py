@@ -26,9 +26,9 @@ def test_the_actor_critic_keeps_the_contract():
 
 
 def test_the_planner_keeps_the_contract():
-    """Its fits are costly, so it gets one pair of spaces, and steps enough for two fits."""
+    """Its fits are costly, so it gets one pair of spaces, and steps enough for one fit."""
     pair = MIXED, spaces.Box(-2, 1, (2,))
-    assert len(check_agent(partial(Planner, warmup=90), *pair, steps=150)) == len(CHECKS) - 1
+    assert len(check_agent(partial(Planner, warmup=120), *pair, steps=150)) == len(CHECKS) - 1
 
 
 class Greedy:

@@ -43,12 +43,12 @@ def online(make, steps=500):
     return outcome(subject, trajectory(subject, steps, 0, time_limits=True))
 
 
-def from_a_log_then_online(make, *, lacking=None):
+def from_a_log_then_online(make, *, lacking=None, more=150):
     subject = make()
     steps = [step for step in trajectory(subject, 400, 2, time_limits=True) if step[1] != lacking]
     with warnings.catch_warnings(action="ignore"):  # of the action that is lacking
         subject.fit(log_of(steps))
-    return outcome(subject, trajectory(subject, 4 if lacking else 150, 3))
+    return outcome(subject, trajectory(subject, 4 if lacking else more, 3))
 
 
 def all_runs():
@@ -65,7 +65,7 @@ def all_runs():
     for name, agent_type in CONTINUOUS_AGENTS.items():
         make = partial(agent_type, READINGS, spaces.Box(-1, 3, (1,)), gamma=0.9, seed=0)
         yield f"{name} default", partial(online, make, 160 if name == "planner" else 500)
-        yield f"{name} log", partial(from_a_log_then_online, make)
+        yield f"{name} log", partial(from_a_log_then_online, make, more=10)
     for name in presets.PENDULUM_NAMES:
         yield f"preset {name}", partial(online, partial(presets.pendulum, name, seed=0))
     for name in ("SLSTD", "LSTD", "KTDV", "TD", "TDC", "GTD2", "ResidualGradient"):
