@@ -1,5 +1,6 @@
 """The agent that learns continuous actions in one pass."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -115,6 +116,14 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
         with self._all_or_nothing():
             self.learner.fit(log)
             self.steps += len(log.rewards)
+            unvaried = self.learner.unvaried_actuators(log)
+            if unvaried := [index for index in unvaried if self.control_codec.reach[index]]:
+                warnings.warn(
+                    f"the log's actuators {unvaried} follow the observation with almost no noise, "
+                    "so their effects cannot be learned, and the policy may be far worse than the "
+                    "logged one. Log again with noise added to the actions.",
+                    stacklevel=2,
+                )
         return self
 
     def value(self, obs: Any, action: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """ActorCritic. scripts/studies/actor_critic.py takes each part out, on its "tuning" tasks."""
 
+import math
 from typing import Any
 
 from slstd_agents.defaults import Sizes
@@ -8,25 +9,33 @@ FIRST_HORIZON = 2.0  # steps; under so strong a discount, even an unstable plant
 GROWING_SHARE = 0.5  # of a log, by which the horizon is full
 SLOPE_MEMORY = 500.0  # steps over which the critic's usual slope is measured
 LONGEST_AVERAGE = 5_000.0  # steps
+RECURRENCE_STEPS = 1_000  # a wild reward is believed if it comes again within these
+LEAST_LOGGED_NOISE = 0.005  # over half an actuator's range; `fit` warns of a log with less
 MOST_PAIRED_INPUTS = 20  # beyond which the critic has the inputs' squares, and no other products
-_KERNEL_WEIGHTS = 96  # of the critic: a set for the state's value, and one for each actuator
+_USUAL_PARAMETERS = 220  # of the critic, since a step costs their square
 
 
 def settings(sizes: Sizes) -> dict[str, Any]:
     """`sizes.actions` is the number of actuators."""
+    products = sum(math.comb(size + 1, 2) for size in (sizes.observed, sizes.actions))
+    # The critic has the features once for the state's value, and once for each actuator.
+    room = (_USUAL_PARAMETERS - products) // (sizes.actions + 1) - sizes.inputs - 1
     return {
-        "centers": _KERNEL_WEIGHTS // (sizes.actions + 1),
-        "length_scale": round(0.65 * min(sizes.observed, 16) ** 0.5, 2),
-        "noise": 0.6,
+        "centers": min(max(room, 8), 96),
+        "length_scale": round(0.55 * min(sizes.observed, 16) ** 0.5, 2),
+        "noise": 0.8,
         "warmup": 300,
         "prior": 100.0,
-        "action_prior": 0.01,
-        "level_prior": 100.0,
-        "forgetting": 2.5e-4,
+        "level_prior": 50.0,
+        "action_prior": 1.6e-3,
+        "trend_prior": 0.16,
+        "curvature_prior": 0.05,
+        "forgetting": 1.3e-4,
         "quadratic": True,
-        "leverage": 0.5,
-        "horizon_steps": 100.0,
-        "actor_rate": 1e-3,
-        "damping": 2.0,
-        "average_share": 0.08,
+        "leverage": 0.16,
+        "horizon_steps": 70.0,
+        "actor_rate": 0.02,
+        "damping": 0.6,
+        "weight_decay": 0.22,
+        "average_share": 0.1,
     }

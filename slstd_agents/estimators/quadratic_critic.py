@@ -51,11 +51,14 @@ def mean_square_slope(critic: Floats, actor: Floats, features: Floats, controls:
 
 
 @jitable
-def improve_actor(critic: Floats, actor: Floats, rate: float, damping: float, step: Floats) -> None:
+def improve_actor(
+    critic: Floats, actor: Floats, rate: float, damping: float, decay: float, step: Floats
+) -> None:
     """A damped Newton step on each actuator's weights θⱼ, in turn. `step` is scratch space.
 
     At the actor's output, ∂Q/∂uⱼ is (gⱼ + Σₖ Hⱼₖ·θₖ)·φ(s). So that bracket is the natural gradient,
-    at every state at once, and no Fisher matrix is needed.
+    at every state at once, and no Fisher matrix is needed. `decay` pulls θⱼ toward 0, since a
+    saturated actuator's weights would otherwise grow without end.
     """
     width = len(step)
     for j in range(len(actor)):
@@ -63,7 +66,9 @@ def improve_actor(critic: Floats, actor: Floats, rate: float, damping: float, st
         # A convex Q has no peak to move toward, so it counts as flat.
         concavity = max(-_hessian(critic, actor, j, j), 0.0)
         for k in range(len(actor)):
-            add_scaled(step, -concavity if j == k else _hessian(critic, actor, j, k), actor[k])
+            add_scaled(
+                step, -concavity - decay if j == k else _hessian(critic, actor, j, k), actor[k]
+            )
         size = rate / (concavity + damping)
         if math.isfinite(size):  # until a reward comes, Q is 0 everywhere
             add_scaled(actor[j], size, step)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slstd_agents import limits
-from slstd_agents.arrays import Floats, Integers
+from slstd_agents.arrays import Floats, Integers, one_blas_thread
 from slstd_agents.defaults import actor_critic as tuned
 from slstd_agents.defaults.one_pass import LEAST_WARMUP, UPKEEP_STEPS
 from slstd_agents.defaults.scaling import CATCH_UP_ROWS
@@ -33,11 +33,15 @@ from slstd_agents.models.model import ValueFunction
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 
+_SAMPLE_ROWS = 4_000  # of a log, from which its controller is judged
+
 
 class LearningSettings(Settings):
     warmup: int = setting(LEAST_WARMUP, "steps that find the readings' scale", LEAST_WARMUP, 10**6)
     prior: float = setting(100.0, "prior variance of a weight of the critic", **PRIOR_RANGE)
     action_prior: float = setting(1.0, "that of the actions' effects, over `prior`", **PRIOR_RANGE)
+    trend_prior: float = setting(1.0, "a further factor for their linear part", **PRIOR_RANGE)
+    curvature_prior: float = setting(1.0, "that of ∂²Q/∂u², over `prior`", **PRIOR_RANGE)
     level_prior: float = setting(1.0, "that of the constant, over `prior`", **PRIOR_RANGE)
     forgetting: float = setting(0.0, "share of the way back to the prior, each step", 0, 1)
     quadratic: bool = setting(False, "give the critic the products of the readings")
@@ -47,6 +51,7 @@ class LearningSettings(Settings):
     damping: float = setting(
         1.0, "of that step, over the critic's usual slope", 0, 1e6, positive=True
     )
+    weight_decay: float = setting(0.0, "of the actor, over that slope", 0, 1e6)
     average_share: float = setting(0.0, "share of all steps that the greedy policy averages", 0, 1)
 
 
@@ -79,6 +84,7 @@ class ActorCriticLearner:
             horizon_growth=1 / max(settings.horizon_steps, 1 / limits.MAGNITUDE),
             actor_rate=settings.actor_rate,
             damping=settings.damping,
+            weight_decay=settings.weight_decay,
             leverage=settings.leverage,
             average_share=settings.average_share,
             counts=np.zeros(len(COUNTS), np.int64),
@@ -104,10 +110,9 @@ class ActorCriticLearner:
         self._held.hold(row)
         if self._is_warming_up and self._held.count >= self._settings.warmup:
             self._calibrate(self._held.rows())
-        if not self._is_warming_up:
-            rows = self._held.first(CATCH_UP_ROWS)
-            self._pass_over(self.loop, rows)
-            self._held.drop(len(rows.rewards))
+        for _ in range(0 if self._is_warming_up else min(CATCH_UP_ROWS, self._held.count)):
+            self._update(self.loop, self._held.first(1))
+            self._held.drop(1)
 
     def fit(self, log: Batch) -> None:
         """One pass over the held rows and the log, in random order."""
@@ -127,8 +132,8 @@ class ActorCriticLearner:
 
     def _calibrate(self, rows: Batch) -> None:
         self.function.calibrate(rows.observations, np.random.default_rng(self._seed))
-        # The largest may be a glitch.
-        self.loop.levels[LARGEST_REWARD] = np.partition(np.abs(rows.rewards), -2)[-2]
+        recurring = -2 - len(rows.rewards) // tuned.RECURRENCE_STEPS  # larger ones may be glitches
+        self.loop.levels[LARGEST_REWARD] = np.sort(np.abs(rows.rewards))[recurring]
         self._renew_prior()
         self.critic.M[...], self._is_warming_up = self._prior, False
 
@@ -138,9 +143,10 @@ class ActorCriticLearner:
         settings, actuators = self._settings, self.function.actions
         of_state = self.function.head_covariance()
         of_action = settings.action_prior * of_state
-        constant = len(of_state) - self.function.scaler.size - 1
+        constant = -1 - self.function.scaler.size  # the inputs follow it
+        of_action[constant:, constant:] *= settings.trend_prior
         of_state[constant, constant] *= settings.level_prior
-        hessian = settings.action_prior * np.eye(actuators * (actuators + 1) // 2)
+        hessian = settings.curvature_prior * np.eye(actuators * (actuators + 1) // 2)
         blocks = of_state, *[of_action] * actuators, hessian, np.eye(len(self.loop.pairs))
         self._prior[...] = settings.prior * block_diag(*blocks)
 
@@ -160,6 +166,19 @@ class ActorCriticLearner:
         if self._learned % UPKEEP_STEPS == 0:
             blend(self.critic.M, self._prior, 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS)
             self.function.scaler.refresh()
+
+    def unvaried_actuators(self, log: Batch) -> list[int]:
+        """Those that a log set by the state alone, which hides their effects."""
+        rows = log.rows(slice(None, None, 1 + len(log.rewards) // _SAMPLE_ROWS))
+        features, found = self.function.features(rows.observations.copy()), []
+        for actuator, controls in enumerate(rows.controls.T):
+            free = np.abs(controls) < 1 - 1e-6  # a clipped law is a law too
+            if free.sum() > max(2 * features.shape[1], len(free) / 4):
+                with one_blas_thread():
+                    law = features[free] @ np.linalg.lstsq(features[free], controls[free])[0]
+                if np.std(controls[free] - law) < tuned.LEAST_LOGGED_NOISE:
+                    found.append(actuator)
+        return found
 
     def values(self, observations: Floats, controls: Floats) -> Floats:
         out, terms = np.empty(len(observations)), np.empty(len(self._prior))

@@ -23,9 +23,10 @@ from slstd_agents.models.moments import record
 
 COUNTS = ("updates", "guarded_updates", "wild_transitions")
 UPDATES, GUARDED, WILD = range(len(COUNTS))
-# The horizon is 1 / (1 − γ) for the discount in use. The slope is that of Q in the controls.
-LEVELS = ("horizon", "mean_square_slope", "largest_reward")
-HORIZON, MEAN_SQUARE_SLOPE, LARGEST_REWARD = range(len(LEVELS))
+# The horizon is 1 / (1 − γ) for the discount in use, and the slope is that of Q in the controls.
+# Then the largest reward that is believed, the latest that was not, and when that came.
+LEVELS = ("horizon", "mean_square_slope", "largest_reward", "doubted_reward", "doubted_at")
+HORIZON, MEAN_SQUARE_SLOPE, LARGEST_REWARD, DOUBTED_REWARD, DOUBTED_AT = range(len(LEVELS))
 
 
 class ActorLoop(NamedTuple):
@@ -33,6 +34,7 @@ class ActorLoop(NamedTuple):
     horizon_growth: float
     actor_rate: float
     damping: float
+    weight_decay: float
     leverage: float
     average_share: float
     counts: Integers
@@ -52,15 +54,26 @@ def learn_rows(
     critic: SlstdEstimator, model: CompiledLinear, loop: ActorLoop, batch: Batch
 ) -> None:
     for row in range(len(batch.rewards)):
-        size, largest = abs(batch.rewards[row]), loop.levels[LARGEST_REWARD]
-        # A reward that dwarfs all others is believed the second time.
-        if 0.0 < scaling.WILD_REWARD * largest < size or is_glitch(loop.moments, batch, row):
+        if is_glitch(loop.moments, batch, row) or not _believe(loop, abs(batch.rewards[row])):
             loop.counts[WILD] += 1
         elif not len(batch.weights) or batch.weights[row]:
             _update_critic(critic, model, loop, batch, row)
             _update_actor(critic.theta, loop)
-        loop.levels[LARGEST_REWARD] = max(largest, size)
         record(loop.moments, batch.observations[row])
+
+
+@jitable
+def _believe(loop: ActorLoop, reward_size: float) -> bool:
+    """A reward that dwarfs all others is a glitch, unless its like came a short while ago."""
+    levels, now = loop.levels, loop.counts[UPDATES]
+    known = levels[LARGEST_REWARD]
+    if now - levels[DOUBTED_AT] < tuned.RECURRENCE_STEPS:
+        known = max(known, levels[DOUBTED_REWARD])
+    if 0.0 < scaling.WILD_REWARD * known < reward_size:
+        levels[DOUBTED_REWARD], levels[DOUBTED_AT] = reward_size, now
+        return False
+    levels[LARGEST_REWARD] = max(levels[LARGEST_REWARD], reward_size)
+    return True
 
 
 @jitable
@@ -111,8 +124,9 @@ def _update_actor(critic: Floats, loop: ActorLoop) -> None:
     square = mean_square_slope(critic, loop.actor, loop.features, loop.controls)
     window = min(updates, tuned.SLOPE_MEMORY)
     levels[MEAN_SQUARE_SLOPE] += (square - levels[MEAN_SQUARE_SLOPE]) / window
-    damping = loop.damping * math.sqrt(levels[MEAN_SQUARE_SLOPE])
-    improve_actor(critic, loop.actor, loop.actor_rate, damping, loop.step)
+    slope = math.sqrt(levels[MEAN_SQUARE_SLOPE])  # so the rewards' units cancel
+    damping, decay = loop.damping * slope, loop.weight_decay * slope
+    improve_actor(critic, loop.actor, loop.actor_rate, damping, decay, loop.step)
 
     window = min(1.0 + loop.average_share * updates, tuned.LONGEST_AVERAGE)
     add_to_average(loop.average_critic, critic, window)
