@@ -3,9 +3,9 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
 from slstd_agents.cli import options
 from slstd_agents.cli.options import number, option
@@ -89,7 +89,8 @@ def plot(
     """Draw what a saved agent has learned.
 
     Shows the value, the greedy action and its uncertainty over two dimensions of the observation:
-    the first two, or those of --x and --y. With --x alone, it draws curves.
+    the first two, or those of --x and --y. With --x alone, it draws curves. Continuous
+    actions have a panel for each actuator.
     """
     from slstd_agents.harness import saved_agents
     from slstd_agents.harness.picture import draw_values
@@ -111,6 +112,9 @@ def export(
     path: options.Saved,
     file: Annotated[Path, Argument(metavar="FILE", help="A C99 header (.h) or Python file (.py).")],
     name: Annotated[str | None, option("WORD", "Names the code.", "the file's name")] = None,
+    precision: Annotated[
+        Literal["double", "single"], Option(help="With single, a header computes in float alone.")
+    ] = "double",
     agent: options.OwnAgent = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -120,6 +124,6 @@ def export(
     folders.refuse_existing(file, overwrite=overwrite)
     saved: Any = saved_agents.open_to_use(path, agent, _remark)
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved
-    policy.export(file, name=name)
+    policy.export(file, name=name, precision=precision)
     say(f"Wrote {file}. The comment at its top says how to call it.")
     saved_agents.warn_of_action_codes(saved)

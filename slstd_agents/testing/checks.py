@@ -14,7 +14,7 @@ from slstd_agents.agents import Policy, QAgent
 from slstd_agents.logs import Transitions
 from slstd_agents.logs.nested import map_arrays
 from slstd_agents.persistence.saving import load
-from slstd_agents.testing.case import STEPS, Bandit, Case, ObservedStep
+from slstd_agents.testing.case import Bandit, Case, ObservedStep
 
 Check = Callable[[Case], None]
 CHECKS: dict[Check, str | None] = {}  # each with the optional method that it is about, if any
@@ -40,9 +40,9 @@ def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **opti
 def require_solved(bandit: Bandit, agent: Any) -> None:
     policy = agent.greedy_policy()
     for obs, best in zip(bandit.states, bandit.best, strict=False):
-        values = np.asarray(agent.q_values(obs))
-        require_same(policy(obs), best, f"chose {policy(obs)}; {best} pays most")
-        require(abs(values.max() - 5) < 2, f"the best action is worth 5; got values {values}")
+        require(bandit.pay(policy(obs), best) > 4, f"chose {policy(obs)}; {best} pays most")
+        value = bandit.case.greedy_value(agent, obs)
+        require(abs(value - 5) < 2, f"the best action is worth 5; got {value:.3g}")
 
 
 def _check(method: str | None = None) -> Callable[[Check], Check]:
@@ -56,7 +56,7 @@ def _check(method: str | None = None) -> Callable[[Check], Check]:
 @_check()
 def actions_in_space(case: Case) -> None:
     """`act` and the policy give actions in the space, and a Python int for Discrete."""
-    for agent in (case.agent(), case.agent(case.steps)):
+    for agent in (case.agent(), case.taught):
         for choose in (agent.act, agent.greedy_policy()):
             for action in map(choose, case.observations):
                 require(case.action_space.contains(action), f"got {action!r}")
@@ -68,15 +68,18 @@ def actions_in_space(case: Case) -> None:
 def ties_broken_at_random(case: Case) -> None:
     """While all values are equal, `act` has no favourite."""
     agent, obs = case.agent(), case.observations[0]
-    if len(case.actions) > 1 and np.ptp(agent.q_values(obs)) == 0:
+    if len(case.actions) > 1 and np.ptp(case.values(agent, obs)) == 0:
         counts = np.unique([agent.act(obs) for _ in range(300)], axis=0, return_counts=True)[1]
         require(counts.max() < 240, f"one action was taken {counts.max()} times in 300")
 
 
 @_check()
 def masks_in_acting(case: Case) -> None:
-    """`act` keeps to its mask, and refuses one that allows nothing."""
-    agent = case.agent(case.steps)
+    """`act` keeps to its mask, and refuses one that allows nothing or cannot apply."""
+    if case.controls:
+        require_refused("a mask", case.agent().act, case.observations[0], mask=np.ones(3, np.int8))
+        return
+    agent = case.taught
     for action, mask in zip(case.actions, np.eye(len(case.actions), dtype=np.int8), strict=True):
         for obs in case.observations * 4:
             require_same(agent.act(obs, mask=mask), action, f"left the mask {mask}")
@@ -86,15 +89,19 @@ def masks_in_acting(case: Case) -> None:
 @_check()
 def masks_in_learning(case: Case) -> None:
     """Only actions that `next_mask` allows count in the value of the next state."""
-    if len(case.actions) < 3:
+    if case.controls:
+        require_refused(
+            "a mask", case.agent().observe, *case.steps[0], next_mask=np.ones(3, np.int8)
+        )
+    if case.controls or len(case.actions) < 3:
         return
     agent, obs = case.agent(), case.observations[0]
     only_the_loser = (np.arange(len(case.actions)) == 1).astype(np.int8)
-    for _ in range(STEPS // 3):
+    for _ in range(case.count // 3):
         agent.observe(obs, case.actions[0], 1.0, obs, True)
         agent.observe(obs, case.actions[1], -1.0, obs, True)
         agent.observe(obs, case.actions[2], 0.0, obs, False, True, next_mask=only_the_loser)
-    value = agent.q_values(obs)[2]
+    value = case.values(agent, obs)[2]
     require(value < 0, f"a step after which only a reward of -1 is allowed is worth {value:.3g}")
 
 
@@ -111,7 +118,7 @@ def time_limits(case: Case) -> None:
     obs = case.observations[0]
     for flags in ((True, False), (True, True), (False, True)):
         agent = case.agent(ObservedStep(obs, step.action, 1.0, obs, *flags) for step in case.steps)
-        value = np.max(agent.q_values(obs))
+        value = case.greedy_value(agent, obs)
         message = f"with reward 1 and (terminated, truncated) = {flags}, Q is {value:.3g}"
         require(abs(value - 1) < 0.4 if flags[0] else value > 1.5, message)
 
@@ -121,51 +128,52 @@ def frozen_policy(case: Case) -> None:
     """The policy is greedy, deterministic and picklable, and later learning does not change it."""
     agent = case.agent(case.steps)
     policy = agent.greedy_policy()
-    greedy = [case.actions[np.argmax(agent.q_values(obs))] for obs in case.observations]
-    require_same(list(map(policy, case.observations * 5)), greedy * 5, "it is not greedy")
+    greedy = list(map(policy, case.observations))
+    if case.has_q_values:
+        greedy = [case.actions[np.argmax(agent.q_values(obs))] for obs in case.observations]
+    require_same(list(map(policy, case.observations * 5)), greedy * 5, "it is not always greedy")
     # Ours pickles if the user's own feature function does.
     twin = copy.deepcopy(policy) if type(policy) is Policy else pickle.loads(pickle.dumps(policy))
     require_same(list(map(twin, case.observations)), greedy, "its copy acts differently")
-    for obs, action in list(zip(case.observations, greedy, strict=True)) * 20:
+    for obs, action in list(zip(case.observations, greedy, strict=True)) * (case.count // 45):
         agent.observe(obs, action, -10.0, obs, True)
     require_same(list(map(policy, case.observations)), greedy, "learning changed it")
 
 
 @_check()
 def batches_of_values(case: Case) -> None:
-    """`q_values` gives one finite number for each action, for an observation or a batch."""
-    agent = case.agent(case.steps)
-    each = np.array([agent.q_values(obs) for obs in case.observations])
-    require(each.shape[1:] == (len(case.actions),), f"got shape {each.shape[1:]}")
-    require(np.isfinite(each).all(), "some are not finite")
-    together = np.asarray(agent.q_values(case.batch(case.observations)))
-    require(together.shape == each.shape and np.allclose(together, each), "a batch differs")
+    """`q_values` or `value` gives a finite number for an action, for an observation or a batch."""
+    agent, seen = case.taught, case.observations
+    taken = [step.action for step in case.steps[: len(seen)]]
+    value = agent.q_values if case.has_q_values else agent.value
+    shape = (len(case.actions),) if case.has_q_values else ()
+    for actions in [()] if case.has_q_values else [(), (taken,)]:
+        each = np.array(list(map(value, seen, *actions)))
+        require(each.shape[1:] == shape, f"got shape {each.shape[1:]}")
+        require(np.isfinite(each).all(), "some are not finite")
+        together = np.asarray(value(case.batch(seen), *map(np.array, actions)))
+        require(together.shape == each.shape and np.allclose(together, each), "a batch differs")
 
 
 @_check()
 def repeatable(case: Case) -> None:
     """A seed settles the run, and asking for values or a policy does not disturb it."""
-    asked, left_alone = case.agent(), case.agent()
-    for steps in (case.steps[:30], case.steps[30:]):
+    asked = case.agent()
+    for steps, expected in case.undisturbed():
         asked.greedy_policy()(case.observations[0])
-        values = asked.q_values(case.observations[0])
+        values = case.values(asked, case.observations[0])
         if isinstance(values, np.ndarray) and values.flags.writeable:
             values += 1
-        found, expected = case.behaviour(asked, steps), case.behaviour(left_alone, steps)
-        require_same(found, expected, "two runs from one seed differ")
+        require_same(case.behaviour(asked, steps), expected, "two runs from one seed differ")
 
 
 @_check()
 def reused_arrays(case: Case) -> None:
     """An env may return the same array at each step, changed in place."""
     agent = case.agent()
-    for step in case.steps:
-        obs, action, reward, next_obs, *flags = copy.deepcopy(step)
-        agent.observe(obs, action, reward, next_obs, *flags)
-        for given in (obs, action, next_obs):
-            map_arrays(lambda part: part.fill(0) if type(part) is np.ndarray else None, given)
-    expected = case.behaviour(case.agent(case.steps))
-    require_same(case.behaviour(agent), expected, "the agent kept an array without copying it")
+    for steps, expected in case.undisturbed():
+        found = case.behaviour(agent, steps, reuses_arrays=True)
+        require_same(found, expected, "the agent kept an array without copying it")
 
 
 @_check()
@@ -183,13 +191,12 @@ def bad_input(case: Case) -> None:
         "an action under the space": (obs, case.actions[0] - np.int64(1), reward, next_obs),
         "an action over the space": (obs, case.actions[-1] + np.int64(1), reward, next_obs),
     }
-    agent, twin = case.agent(), case.agent()
-    for steps in (case.steps[:-100], case.steps[-100:]):
+    agent = case.agent()
+    for steps, expected in case.undisturbed():
         for what, arguments in mistakes.items():
             require_refused(what, agent.observe, *arguments, *flags)
         require_refused("acting on NaN", agent.act, not_finite)
-        found, expected = case.behaviour(agent, steps), case.behaviour(twin, steps)
-        require_same(found, expected, "refused input changed the agent")
+        require_same(case.behaviour(agent, steps), expected, "refused input changed the agent")
 
 
 @_check("q_std")
@@ -201,8 +208,8 @@ def uncertainty(case: Case) -> None:
     except NotImplementedError:
         return
     require(before.shape == (len(case.actions),), f"got shape {before.shape}")
-    reward = float(np.clip(agent.q_values(obs)[0], -1, 1))
-    for _ in range(STEPS):
+    reward = float(np.clip(case.values(agent, obs)[0], -1, 1))
+    for _ in range(case.count):
         agent.observe(obs, case.actions[0], reward, obs, True)
     after = agent.q_std(obs)[0]
     require(0 <= after < before[0], f"it went from {before[0]:.3g} to {after:.3g}")
@@ -211,7 +218,7 @@ def uncertainty(case: Case) -> None:
 @_check("predict")
 def predicting(case: Case) -> None:
     """`predict` gives the greedy actions and the state, for an observation or a batch."""
-    agent = case.agent(case.steps)
+    agent = case.taught
     greedy = list(map(agent.greedy_policy(), case.observations))
     options = {"state": None, "episode_start": None, "deterministic": True}
     actions, _ = agent.predict(case.batch(case.observations), **options)
@@ -233,18 +240,18 @@ def fitting(case: Case) -> None:
 def training(case: Case) -> None:
     """`learn` learns from an env, and returns the agent."""
     agent, bandit = case.agent(), Bandit(case)
-    require(agent.learn(bandit, 2 * STEPS) is agent, "it did not return the agent")
+    require(agent.learn(bandit, 2 * case.count) is agent, "it did not return the agent")
     require_solved(bandit, agent)
 
 
 @_check("save")
 def saving(case: Case) -> None:
     """`save` writes one file at exactly its path, from which a run goes on bit for bit."""
-    agent, unbroken = case.agent(), case.agent()
+    agent = case.agent()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "agent.saved")
-        for steps in (case.steps[:37], case.steps[37:-123], case.steps[-123:]):
-            found, expected = case.behaviour(agent, steps), case.behaviour(unbroken, steps)
+        for steps, expected in case.undisturbed():
+            found = case.behaviour(agent, steps)
             require_same(found, expected, "the loaded agent goes on differently")
             agent.save(path)
             require(list(Path(folder).iterdir()) == [path], "it wrote other files")

@@ -66,10 +66,14 @@ def compare(
     with task.make() as env:  # to find a mistake now, and not once in every run
         for label, (record, factory) in entrants.items():
             if factory is not None:
-                if uses_shared_learner(factory(env.observation_space, env.action_space, seed=0)):
+                try:
+                    agent = factory(env.observation_space, env.action_space, seed=0)
+                except TypeError as error:  # such as spaces that it cannot take
+                    raise TypeError(f"{label}: {error}") from error
+                if uses_shared_learner(agent):
                     shared.append(label)
                 continue
-            require_able(record, env.action_space, runs_here=scheduler is None)
+            require_able(record, env, runs_here=scheduler is None)
             if not zoo_settings(record, task.spec.id):
                 notes.append(f"{label} ran with Stable-Baselines3's defaults, not tuned settings.")
     study, replaced = _open_study(out, task.notes() | schedule, entrants, shared, overwrite)
