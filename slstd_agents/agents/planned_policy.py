@@ -48,12 +48,19 @@ class PlannedPolicy(Acting, kind="planned-policy"):
     @property
     def is_law(self) -> bool:
         """Whether it is an affine law, with no search."""
-        return not len(self.plan.offsets)
+        return not len(self.plan.actor.first)
 
     def __call__(self, obs: Any, *, mask: Any = None) -> Any:
-        refuse_mask(mask, "mask")
+        """The greedy action. It has not learned under masks, so it takes none."""
+        self._refuse_mask(mask, "mask")
         self._write_obs(obs)
         return self.outputs.action(self._controller(self._obs))
+
+    def _refuse_mask(self, mask: Any, name: str) -> None:
+        if not self.outputs.is_discrete:
+            refuse_mask(mask, name)
+        elif mask is not None and not np.all(mask):
+            raise ValueError(f"this policy was planned without masks, so it cannot heed {name}")
 
     def predict(
         self,
@@ -64,7 +71,7 @@ class PlannedPolicy(Acting, kind="planned-policy"):
         *,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        refuse_mask(action_masks, "action_masks")
+        self._refuse_mask(action_masks, "action_masks")
         rows, single = self._read(obs)
         actions = np.array([self.outputs.action(self._controller(row)) for row in rows])
         return actions[0] if single else actions, state
@@ -73,7 +80,7 @@ class PlannedPolicy(Acting, kind="planned-policy"):
         """Write a controller that needs nothing of ours, as `Policy.export` does."""
         from slstd_agents.export import export_policy
 
-        export_policy(self, path, **options)  # type: ignore[arg-type]
+        export_policy(self, path, **options)
 
     def _arguments(self) -> dict[str, Any]:
         return {"observation_space": self.observation_space, "action_space": self.action_space}
@@ -81,8 +88,9 @@ class PlannedPolicy(Acting, kind="planned-policy"):
     def _snapshot(self) -> Snapshot:
         plan = self.plan
         arrays = {"center": plan.center, "gain": plan.gain, "gamma": plan.gamma}
+        arrays |= {"margin": plan.margin, "is_law": self.is_law}
         arrays |= {"offsets": plan.offsets, "reading_range": np.array(self.reading_range)}
-        for name in ("actor",) if self.is_law else ("actor", "world", "critic"):
+        for name in ("actor", "world", "critic") if len(plan.offsets) else ("actor",):
             arrays |= nested(name, getattr(plan, name).snapshot())
         return arrays
 
@@ -98,10 +106,19 @@ class PlannedPolicy(Acting, kind="planned-policy"):
                 world.restored(saved.within("world")),
                 critic.restored(saved.within("critic")),
             )
-        actor = (blank.actor if len(offsets) else blank.law).restored(saved.within("actor"))
+        actor = (blank.law if saved.flag("is_law") else blank.actor).restored(saved.within("actor"))
         center, gain = (
             saved.take(name, np.float64, (sensors,)).copy() for name in ("center", "gain")
         )
         lowest, highest = saved.take("reading_range", np.float64, (2, sensors)).copy()
-        plan = Plan(center, gain, actor, offsets, world, critic, saved.number("gamma", 0, 1))
+        plan = Plan(
+            center,
+            gain,
+            actor,
+            offsets,
+            world,
+            critic,
+            saved.number("gamma", 0, 1),
+            saved.number("margin", 0),
+        )
         self._adopt(plan, (lowest, highest))

@@ -27,7 +27,7 @@ def is_glitch(seen: Floats, batch: Batch, row: int) -> bool:
 
 
 class GlitchFilter:
-    """Judges rows by the readings in `usual`. Given a function that is not exposed, it keeps all."""
+    """Judges rows by the readings in `usual`. For a function that is not exposed, all stay."""
 
     def __init__(self, function: ValueFunction | None, usual: Batch) -> None:
         self._seen = None

@@ -97,13 +97,15 @@ class Saveable(ABC):
         return {name: value for name, value in attributes if name not in self._built}
 
     @classmethod
-    def _revive(cls, arguments: dict[str, Any], arrays: Mapping[str, Any], notes: Any) -> Self:
+    def _revive(
+        cls, arguments: dict[str, Any], arrays: Mapping[str, Any] | SavedArrays, notes: Any
+    ) -> Self:
         # Every setting is given, so that today's tuned defaults never reach a saved run.
         revived = cls.__new__(cls)
         revived._is_being_revived = True
         cls.__init__(revived, **cls.settings_type().as_dict() | arguments)
         del revived._is_being_revived
-        revived._restore(SavedArrays(arrays))
+        revived._restore(arrays if isinstance(arrays, SavedArrays) else SavedArrays(arrays))
         revived.notes = dict(notes)
         return revived
 

@@ -3,7 +3,7 @@
 Arrays have a column for each point. A fit starts from the last one, and never changes it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
@@ -121,11 +121,9 @@ def _read_out(
     """Ridge regression. For each output, the held-out points choose among the ridges."""
     counts = len(network.center), len(network.pairs), len(network.first), 1
     roots = np.ones(len(judges))
-    if style.reweigh:
+    if style.outlying < np.inf:
         ridge = len(judges) * np.repeat([1e-9, 1e-4, 1e-4, 1e-12], counts)
-        errors = np.square(_solve(features @ features.T, features @ targets.T, ridge).T @ features - targets)
-        sizes = (errors / (errors.mean(axis=1, keepdims=True) + 1e-10 * np.square(targets).mean(axis=1, keepdims=True) + 1e-60)).mean(axis=0)
-        roots = (1 + sizes / (style.reweigh * np.median(sizes) + 1e-3)) ** -0.5
+        roots = _cauchy_weights(features, targets, ridge, style.outlying) ** 0.5
         features, targets = features * roots, targets * roots
     gram, right = features @ features.T, features @ targets.T
     tests, answers = features[:, judges], targets[:, judges]
@@ -141,6 +139,15 @@ def _read_out(
     readout = np.ascontiguousarray(weights[:-1].T, np.float32)
     network = network._replace(readout=readout, readout_bias=weights[-1].astype(np.float32))
     return network, errors[chosen, np.arange(len(chosen))] / roots[judges]
+
+
+def _cauchy_weights(features: Floats, targets: Floats, ridge: Floats, outlying: float) -> Floats:
+    """Less for the points that a first fit misses by far, so that the others are fitted finely."""
+    weights = _solve(features @ features.T, features @ targets.T, ridge)
+    squares = np.square(weights.T @ features - targets)
+    usual = squares.mean(axis=1) + 1e-10 * np.square(targets).mean(axis=1) + 1e-60
+    sizes = (squares / usual[:, None]).mean(axis=0)
+    return 1 / (1 + sizes / (outlying * np.median(sizes) + 1e-3))
 
 
 def _solve(gram: Floats, right: Floats, ridge: Floats) -> Floats:

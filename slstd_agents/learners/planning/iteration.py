@@ -4,8 +4,6 @@ The critic is fitted to the λ-returns of imagined rollouts. The actor climbs th
 which are carried back through the learned dynamics.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import scipy.special
 
@@ -25,8 +23,8 @@ def iterate(
     iterations: int,
     gamma: float,
     rng: np.random.Generator,
-) -> Iterator[tuple[Network, Network]]:
-    """Each next actor and critic, from rollouts that start near some of the `states`."""
+) -> tuple[Network, Network]:
+    """The next actor and critic, from rollouts that start near some of the `states`."""
     critic, columns = _bounded(critic, world, gamma), tuned.HORIZON * tuned.STARTS
     steps = iterations * tuned.ACTOR_STEPS
     adam = Adam(restandardized(actor, states), columns, tuned.ACTOR_RATE, steps)
@@ -46,8 +44,9 @@ def iterate(
                 if world.is_discrete
                 else rng.normal(0, tuned.IMAGINED_NOISE, shape)
             )
+            draws = rng.standard_normal((tuned.HORIZON, *starts.shape), np.float32)
             rollout = imagine(
-                world, adam.network, starts, tuned.HORIZON, offsets=noise.astype("f"), rng=rng
+                world, adam.network, starts, tuned.HORIZON, offsets=noise.astype("f"), draws=draws
             )
             adam.tape.inputs[:] = _side_by_side(rollout.states[:-1])
             adam.tape.record()
@@ -63,8 +62,8 @@ def iterate(
             targets.append(returns.reshape(1, -1)[:, kept])
         points = np.hstack(visited), np.hstack(targets)
         critic = fit_regression(critic, *points, tuned.CRITIC_STEPS, rng, tuned.CRITIC)[0]
-        actor = adam.trained()
-        yield with_head(actor, actor.training_head), critic
+    actor = adam.trained()
+    return with_head(actor, actor.training_head), critic
 
 
 def _side_by_side(steps: Singles) -> Singles:
@@ -105,11 +104,12 @@ def _returns_and_slopes(
         on_after += Tape.at(world.ending, after).pull_back(gains)
     is_inside = (after > world.low[:, None]) & (after < world.high[:, None])
 
-    slopes, on_state = np.empty_like(actor.outputs), np.zeros((sensors, starts), np.float32)
+    slopes = np.empty_like(actor.outputs)
+    on_state: np.ndarray = np.zeros((sensors, starts), np.float32)
     sizes = (world.high - world.low)[:, None]
     for step in reversed(range(steps)):
         part = slice(step * starts, (step + 1) * starts)
-        on_next = (
+        on_next: np.ndarray = (
             on_after[:, part]
             + gamma * tuned.TRACE * goes_on[:, part] * is_inside[:, part] * on_state
         )

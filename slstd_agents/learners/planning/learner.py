@@ -8,42 +8,12 @@ from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.glitches import without_glitches
-from slstd_agents.learners.planning.network import Singles
-from slstd_agents.learners.planning.search import LARGEST_STATE, Controller, Plan, search_offsets
-from slstd_agents.learners.planning.solving import Solved, solve, unsolved
+from slstd_agents.learners.planning.search import Controller, Plan, search_offsets
+from slstd_agents.learners.planning.solving import LAW, SEARCH, Solved, solve, unsolved
+from slstd_agents.learners.planning.units import Units
 from slstd_agents.learners.planning.world import Experience
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ObservationCodec
-
-
-class Units:
-    """The planner computes in single precision, so it first takes out offsets and sizes."""
-
-    def __init__(self, sensors: int) -> None:
-        self.center, self.gain, self.reward = np.zeros(sensors), np.zeros(sensors), np.zeros(1)
-        self.lowest, self.highest = np.zeros((2, sensors))
-
-    def extended(self, rows: Batch) -> "Units":
-        """With the rows' range. A sensor's unit, and the reward's, are fixed once it has moved."""
-        units, seen = Units(0), np.vstack([rows.observations, rows.next_observations])
-        units.lowest, units.highest = seen.min(axis=0), seen.max(axis=0)
-        spread = (units.highest - units.lowest) / 2
-        gain = 1 / np.where(spread > 1e-13 * np.abs(units.highest) + 1e-100, spread, np.inf)
-        units.center = np.where(self.gain, self.center, units.lowest + spread)
-        units.gain = np.where(self.gain, self.gain, gain)
-        units.reward = np.where(self.reward, self.reward, np.abs(rows.rewards).max())
-        return units
-
-    def states(self, observations: Floats) -> Singles:
-        states = ((observations - self.center) * self.gain).clip(-LARGEST_STATE, LARGEST_STATE)
-        return np.ascontiguousarray(states.T, np.float32)
-
-    @property
-    def reward_unit(self) -> float:
-        return self.reward.item() or 1.0
-
-    def snapshot(self) -> Snapshot:
-        return dict(vars(self))
 
 
 class PlanningLearner:
@@ -79,7 +49,7 @@ class PlanningLearner:
 
     def fit(self, batch: Batch) -> None:
         rows, steps = self.store.with_log(batch), self.steps + len(batch.rewards)
-        fitted = self._solve(rows, steps, rounds=3)
+        fitted = self._solve(rows, steps, rounds=tuned.LOG_ROUNDS)
         self.store.replace(rows, np.random.default_rng([self._seed, steps]))
         self.steps = steps
         self._finish(*fitted)
@@ -116,17 +86,22 @@ class PlanningLearner:
 
     def _adopt(self, units: Units, solved: Solved) -> None:
         self.units, self.solved = units, solved
-        self._some = units.states(self.store.rows.observations[-3000:] if len(self.store) else units.center[None])
-        self.plan = greedy = self._plan(solved, solved.uses_law)
-        self._explorer = greedy if solved.novelty is None else self._plan(solved, uses_law=False)
+        self.plan = greedy = self._plan(solved.policy)
+        self._explorer = greedy if solved.novelty is None else self._plan(SEARCH)
         self._controller: Controller | None = None
 
-    def _plan(self, solved: Solved, uses_law: bool) -> Plan:
-        actor, offsets = (
-            (solved.law, self.offsets[:0]) if uses_law else (solved.actor, self.offsets)
+    def _plan(self, policy: int) -> Plan:
+        solved = self.solved
+        return Plan(
+            center=self.units.center,
+            gain=self.units.gain,
+            actor=solved.law if policy == LAW else solved.actor,
+            offsets=self.offsets if policy == SEARCH else self.offsets[:0],
+            world=solved.searched_world,
+            critic=solved.critic,
+            gamma=self.gamma,
+            margin=solved.margin,
         )
-        units, world = self.units, solved.searched_world
-        return Plan(units.center, units.gain, actor, offsets, world, solved.critic, self.gamma, tuned.MARGIN * float(np.abs(solved.critic(self._some)).std()))
 
     def explore(self, obs: Floats) -> Floats:
         """The controls to try, before noise."""

@@ -153,6 +153,13 @@ def _layer(weights: Singles, bias: Singles, inputs: Singles, out: Singles) -> No
 def affine(weights: Singles, bias: Singles, inputs: Singles, out: Singles) -> None:
     """In blocks of two outputs and four inputs, so that each load serves several products."""
     rows, width = weights.shape
+    if out.shape[1] == 1:  # with one point, only a sum along the inputs vectorises
+        for j in range(rows):
+            total = bias[j]
+            for i in range(width):
+                total += weights[j, i] * inputs.flat[i]
+            out[j, 0] = total
+        return
     paired, blocked = rows - rows % 2, width - width % 4
     for j in range(rows):
         row, start = out[j], bias[j]

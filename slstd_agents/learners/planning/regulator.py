@@ -46,7 +46,8 @@ def regulators(data: Experience, gamma: float, *, is_discrete: bool) -> Iterator
 
 def _least_squares(features: Floats, targets: Floats, weights: Floats) -> Floats:
     weighted = features.T * weights
-    return np.linalg.solve(weighted @ features + 1e-9 * np.eye(len(weighted)), weighted @ targets)
+    gram = weighted @ features + 1e-9 * np.eye(len(weighted))
+    return np.asarray(np.linalg.solve(gram, weighted @ targets), np.float64)
 
 
 def _convex_cost(line: Floats, costs: Floats, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""A frozen controller: an affine law, or an actor that a short search improves at each step.
+"""A frozen controller: an affine law, an actor, or an actor that a search improves at each step.
 
 The search follows the actor through the learned task once for each of a fixed set of offsets to its
 controls, adds the critic's value at the end, and takes the best first action. It keeps nothing
@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from slstd_agents.arrays import Floats
-from slstd_agents.compiled.kernels import Kernel
+from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.network import Network, Singles, evaluate
+from slstd_agents.learners.planning.network import Network, Scratch, Singles, evaluate
 from slstd_agents.learners.planning.world import (
     Rollout,
     World,
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
     world: World
     critic: Network
     gamma: float
-    margin: float = 0.0  # by which a candidate must beat the actor
+    margin: float  # by which a candidate must beat the actor
 
 
 def search_offsets(controls: int, is_discrete: bool, rng: np.random.Generator) -> Singles:
@@ -57,12 +57,18 @@ class Controller:
             plan.world, steps or 1, candidates if steps else 1, plan.actor, plan.critic
         )
         self._controls = np.zeros(len(plan.actor.readout))
+        self._parts: tuple[object, ...]
         if steps:
-            self._parts: tuple[object, ...] = plan, self._rollout, np.zeros((2, candidates))
+            kernel, self._parts = _search, (plan, self._rollout, np.zeros((2, candidates)))
+        elif len(plan.actor.first):
+            kernel, self._parts = (
+                _apply_actor,
+                (plan.center, plan.gain, plan.actor, self._rollout.scratch),
+            )
         else:
             gains = plan.actor.readout.astype(np.float64) * plan.actor.gain * plan.gain
+            kernel = _apply_law
             self._parts = plan.center, gains, plan.actor.readout_bias.astype(np.float64)
-        kernel = _search if steps else _apply_law
         self._run = kernel.entry(*self._parts, plan.center, self._controls)
 
     def __call__(self, obs: Floats) -> Floats:
@@ -79,13 +85,28 @@ def _apply_law(center: Floats, gains: Floats, bias: Floats, obs: Floats, out: Fl
             out[j] += gains[j, i] * (obs[i] - center[i])
 
 
+@jitable
+def _write_state(center: Floats, gain: Floats, obs: Floats, states: Singles) -> None:
+    for i in range(len(obs)):
+        state = min(max((obs[i] - center[i]) * gain[i], -LARGEST_STATE), LARGEST_STATE)
+        for k in range(states.shape[1]):
+            states[i, k] = state
+
+
+@Kernel
+def _apply_actor(
+    center: Floats, gain: Floats, actor: Network, scratch: Scratch, obs: Floats, out: Floats
+) -> None:
+    _write_state(center, gain, obs, scratch.inputs)
+    evaluate(actor, scratch.inputs, scratch)
+    for j in range(len(out)):
+        out[j] = scratch.outputs[j, 0]
+
+
 @Kernel
 def _search(plan: Plan, rollout: Rollout, sums: Floats, obs: Floats, out: Floats) -> None:
     returns, discounts = sums[0], sums[1]
-    for i in range(len(obs)):
-        state = min(max((obs[i] - plan.center[i]) * plan.gain[i], -LARGEST_STATE), LARGEST_STATE)
-        for k in range(len(returns)):
-            rollout.states[0, i, k] = state
+    _write_state(plan.center, plan.gain, obs, rollout.states[0])
     roll_out(plan.world, plan.actor, plan.offsets, rollout, False)
     evaluate(plan.critic, rollout.states[-1], rollout.scratch)
     best = 0

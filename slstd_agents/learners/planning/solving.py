@@ -12,8 +12,13 @@ from slstd_agents.learners.planning.gradients import with_head
 from slstd_agents.learners.planning.iteration import iterate
 from slstd_agents.learners.planning.network import Network, Singles, new_law, new_network
 from slstd_agents.learners.planning.regulator import regulators
-from slstd_agents.learners.planning.world import Experience, World, fit_world, imagine, new_world
+from slstd_agents.learners.planning.trials import Trials
+from slstd_agents.learners.planning.world import Experience, World, fit_world, new_world
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
+
+# What chooses the greedy action.
+POLICIES = ("law", "actor", "search")
+LAW, ACTOR, SEARCH = range(len(POLICIES))
 
 
 class Solved(NamedTuple):
@@ -21,13 +26,14 @@ class Solved(NamedTuple):
     actor: Network
     critic: Network
     law: Network
-    errors: Floats  # held out, of each change of state and then of the reward
-    uses_law: bool = True  # in place of the search
+    errors: Floats  # held out and relative, of each change of state and then of the reward
+    policy: int = LAW
+    margin: float = 0.0  # by which the search must beat the actor, since values are rough
     # Until the state is seen to matter, the actor and critic seek new states, for this reward.
     novelty: Network | None = None
 
     def snapshot(self) -> Snapshot:
-        arrays = {"errors": self.errors, "uses_law": self.uses_law}
+        arrays = {"errors": self.errors, "policy": self.policy, "margin": self.margin}
         for name in ("world", "actor", "critic", "law", "novelty"):
             if (part := getattr(self, name)) is not None:
                 arrays |= nested(name, part.snapshot())
@@ -35,21 +41,19 @@ class Solved(NamedTuple):
 
     def restored(self, saved: SavedArrays) -> "Solved":
         names = ("world", "actor", "critic", "law")
-        world, *networks = (getattr(self, name).restored(saved.within(name)) for name in names)
+        parts = {name: getattr(self, name).restored(saved.within(name)) for name in names}
         explores = "novelty.center" in saved
-        novelty = world.reward.restored(saved.within("novelty")) if explores else None
-        errors = saved.take("errors", np.float64, self.errors.shape).copy()
-        return Solved(world, *networks, errors, saved.flag("uses_law"), novelty)  # type: ignore[call-arg]
+        return Solved(
+            **parts,
+            errors=saved.take("errors", np.float64, self.errors.shape).copy(),
+            policy=saved.count("policy", SEARCH),
+            margin=saved.number("margin", 0),
+            novelty=self.world.reward.restored(saved.within("novelty")) if explores else None,
+        )
 
     @property
     def searched_world(self) -> World:
-        return (
-            self.world
-            if self.novelty is None
-            else self.world._replace(
-                reward=self.novelty
-            )
-        )
+        return self.world._replace(reward=self.novelty or self.world.reward)
 
 
 def unsolved(states: int, controls: int, is_discrete: bool, rng: np.random.Generator) -> Solved:
@@ -58,7 +62,7 @@ def unsolved(states: int, controls: int, is_discrete: bool, rng: np.random.Gener
         actor=new_network(states, controls, tuned.WIDTH, rng),
         critic=new_network(states, 1, tuned.WIDTH, rng, products=tuned.REWARD_PRODUCTS),
         law=new_law(np.zeros((controls, states)), np.zeros(controls)),
-        errors=np.zeros(states + 1),
+        errors=np.ones(states + 1),
     )
 
 
@@ -75,26 +79,32 @@ def solve(
         critic = critic._replace(readout=0 * critic.readout, readout_bias=0 * critic.readout_bias)
         iterations = tuned.MOST_ITERATIONS if novelty is None else iterations
 
-    trials = _Trials(world, data, gamma, rng)
-    laws = [last.law, *regulators(data, gamma, is_discrete=world.is_discrete)]
-    law, by_law = max(((law, trials.run(law)) for law in reversed(laws)), key=lambda p: p[1].value)
-    if novelty is None and by_law.settles and by_law.value > trials.run(actor).value:
-        actor = _imitating(actor, law, data.states, world.is_discrete, rng)
-    solved = Solved(world, actor, critic, law, errors, True, novelty)
+    trials = Trials(world, data, gamma, rng)
+    laws = [*regulators(data, gamma, is_discrete=world.is_discrete), last.law]
+    law, by_law = max(((law, trials.run(law)) for law in laws), key=lambda pair: pair[1].value)
+    solved, by_actor = Solved(world, actor, critic, law, errors, novelty=novelty), trials.run(actor)
+    if novelty is None and by_law.settles and by_law.value > by_actor.value:
+        actor, by_actor = _imitating(actor, law, data.states, world.is_discrete), by_law
 
     starts = _starts(data, rng)
-    latest, by_actor = actor, trials.run(actor)
-    rounds = iterate(
+    trained, critic = iterate(
         solved.searched_world, actor, critic, starts, iterations=iterations, gamma=gamma, rng=rng
     )
-    for done, (latest, critic) in enumerate(rounds, 1):
-        if done % tuned.PROOF == 0 or done == iterations:
-            trial = trials.run(latest)
-            if novelty is not None or trial.value >= by_actor.value or not tuned.KEEP:
-                actor, by_actor = latest, trial
-    is_as_good = by_law.shortfall <= (1 + tuned.LAW_TOLERANCE) * by_actor.shortfall + trials.slack
-    uses_law = novelty is not None or (by_law.settles and is_as_good)
-    return solved._replace(actor=actor, critic=critic, uses_law=bool(uses_law))
+    by_trained = trials.run(trained)
+    if (
+        novelty is not None
+        or not by_actor.settles
+        or trials.is_near(by_trained, by_actor, tuned.SETBACK)
+    ):
+        actor, by_actor = trained, by_trained
+    is_proven = by_actor.settles and data.is_first.sum() >= tuned.STARTS_TO_TRUST
+    policy = ACTOR if is_proven else SEARCH
+    if novelty is not None or (
+        by_law.settles and trials.is_near(by_law, by_actor, tuned.LAW_TOLERANCE)
+    ):
+        policy = LAW
+    margin = tuned.SEARCH_MARGIN * float(critic(starts[:, : tuned.READOUT_ROWS]).std())
+    return solved._replace(actor=actor, critic=critic, policy=policy, margin=margin)
 
 
 def _starts(data: Experience, rng: np.random.Generator) -> Singles:
@@ -122,54 +132,13 @@ def _fit_novelty(last: Network, data: Experience, steps: int, rng: np.random.Gen
     rewards = (distances.T / (distances.mean() + 1e-30)).astype(np.float32)
     inputs = np.vstack([states, rng.permutation(data.controls[:, some], axis=1)])
     wide = np.array([[0], [2 * rewards.max()]], np.float32)
-    return fit_regression(last, inputs, rewards, steps, rng, tuned.REWARD)[0]._replace(
-        low=wide[0], high=wide[1]
-    )
+    novelty = fit_regression(last, inputs, rewards, steps, rng, tuned.REWARD)[0]
+    return novelty._replace(low=wide[0], high=wide[1])
 
 
-def _imitating(
-    actor: Network, law: Network, states: Singles, is_discrete: bool, rng: np.random.Generator
-) -> Network:
+def _imitating(actor: Network, law: Network, states: Singles, is_discrete: bool) -> Network:
     actor = restandardized(actor, states)
     gains, head = law.readout * law.gain, np.zeros_like(actor.training_head)
     head[:, : len(states)] = gains / np.where(actor.gain, actor.gain, np.inf)
     head[:, -1] = law.readout_bias + gains @ actor.center
     return with_head(actor, head * (3 / (law(states).std() + 1e-30) if is_discrete else 1))
-
-
-class _Trial(NamedTuple):
-    value: float
-    shortfall: float  # from the best conceivable return
-    settles: bool
-
-
-class _Trials:
-    """Imagined episodes from the same starts, under the same noise."""
-
-    def __init__(
-        self, world: World, data: Experience, gamma: float, rng: np.random.Generator
-    ) -> None:
-        half = tuned.TRIAL_STARTS // 2
-        count = len(data.rewards)
-        first = rng.choice(np.flatnonzero(data.is_first), half)
-        self._starts = data.states[:, np.r_[first, rng.integers(count // 2, count, half)]]
-        self._world, self._seed = world, rng.integers(2**62)
-        self._discounts = gamma ** np.arange(tuned.TRIAL_STEPS)[:, None]
-        running = data.rewards[~data.terminated]
-        self._top = float(running.max()) if len(running) else 0.0
-        self._usual = self._top - float(running.mean()) if len(running) else 0.0
-        self.slack = 1e-4 * float(np.abs(data.rewards).mean() * self._discounts.sum())
-
-    def run(self, actor: Network) -> _Trial:
-        rng = np.random.default_rng(self._seed)
-        rollout = imagine(self._world, actor, self._starts, tuned.TRIAL_STEPS, rng=rng)
-        alive = np.cumprod(rollout.goes_on, axis=0)
-        reached = np.vstack([np.ones(alive.shape[1]), alive[:-1]])
-        value = float((self._discounts * reached * rollout.rewards).sum(axis=0).mean())
-        late = self._top - rollout.rewards[-tuned.TRIAL_STEPS // 4 :].mean(axis=0)
-        has_settled = (late <= tuned.SETTLED * self._usual + 1e-3 * abs(self._top)) & (
-            alive[-1] > 0.5
-        )
-        settles = has_settled[: tuned.TRIAL_STARTS // 2].mean() >= 0.9
-        shortfall = max(self._top * self._discounts.sum() - value, 0.0)
-        return _Trial(value, shortfall, bool(settles))

@@ -10,13 +10,11 @@ from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.learners.planning.fitting import fit_logit, fit_regression
 from slstd_agents.learners.planning.network import (
-    COLUMNS,
     Network,
     Scratch,
     Singles,
     copy_rows,
     evaluate,
-    new_law,
     new_network,
     new_scratch,
 )
@@ -71,7 +69,9 @@ def new_world(states: int, controls: int, is_discrete: bool, rng: np.random.Gene
         new_network(inputs, 1, width, rng, products=tuned.REWARD_PRODUCTS),
         new_network(states, 1, width // 2, rng),
         new_network(inputs, 1, width // 4, rng),
-        *np.zeros((3, states), np.float32),
+        low=np.zeros(states, np.float32),
+        high=np.zeros(states, np.float32),
+        noise=np.zeros(states, np.float32),
         unknown_reward=0.0,
         can_end=False,
         is_discrete=is_discrete,
@@ -81,12 +81,12 @@ def new_world(states: int, controls: int, is_discrete: bool, rng: np.random.Gene
 def fit_world(
     world: World, data: Experience, steps: int, gamma: float, rng: np.random.Generator
 ) -> tuple[World, Floats]:
-    """Also returns the held-out root-mean-square error of each change, and then of the reward."""
+    """Also returns the held-out `relative_errors` of each change, and then of the reward."""
     inputs, changes = np.vstack([data.states, data.controls]), data.next_states - data.states
     change, errors = fit_regression(world.change, inputs, changes, steps, rng, tuned.DYNAMICS)
     change, ends = _within(change, changes, 0.5), data.terminated
     seen = np.hstack([data.states, data.next_states])
-    low, high = _range(seen, tuned.STATE_MARGIN if ends.any() else tuned.M2)
+    low, high = _range(seen, tuned.MARGIN_WITH_ENDINGS if ends.any() else tuned.MARGIN)
     # The median, since a contact is no reason to shake the states that are in free flight.
     noise = 1.48 * np.median(np.abs(errors), axis=1) if errors.size else 0 * low
     world = world._replace(change=change, low=low, high=high, noise=noise.astype(np.float32))
@@ -109,8 +109,16 @@ def fit_world(
         world = world._replace(ending=ending, last_reward=_within(last, rewards, 0.0), can_end=True)
     worst = np.where(ends, 1 - gamma, 1.0) * data.rewards
     world = world._replace(unknown_reward=float(worst.min()))
-    squares = [np.square(e).sum(axis=1) / max(e.shape[1], 1) for e in (errors, reward_errors)]
-    return world, np.sqrt(np.concatenate(squares))
+    pairs = (errors, changes), (reward_errors, data.rewards[None, ~ends])
+    return world, np.concatenate([relative_errors(*pair) for pair in pairs])
+
+
+def relative_errors(errors: np.ndarray, targets: Singles) -> Floats:
+    """Each row's root mean square, over the deviation of its targets. With no errors it is 1."""
+    if not errors.shape[1]:
+        return np.ones(len(errors))
+    spread = targets.std(axis=1, dtype=np.float64) + 1e-3 * np.abs(targets).max(axis=1) + 1e-30
+    return np.sqrt(np.square(errors, dtype=np.float64).mean(axis=1)) / spread
 
 
 def _range(points: Singles, margin: float) -> tuple[Singles, Singles]:
@@ -137,7 +145,7 @@ def new_rollout(world: World, steps: int, starts: int, *policies: Network) -> Ro
     states, controls = len(world.low), len(world.change.center) - len(world.low)
     shapes = (steps + 1, states), (steps, controls), (steps,), (steps,)
     scratch = new_scratch([*(getattr(world, name) for name in _NETWORKS), *policies], starts)
-    return Rollout(*(np.zeros((*shape, starts), np.float32) for shape in shapes), scratch)
+    return Rollout._make([*(np.zeros((*shape, starts), np.float32) for shape in shapes), scratch])
 
 
 def imagine(
@@ -147,13 +155,13 @@ def imagine(
     steps: int,
     *,
     offsets: Singles | None = None,
-    rng: np.random.Generator | None = None,
+    draws: Singles | None = None,
 ) -> Rollout:
-    """Follow the actor, with `offsets` on its first outputs and, given `rng`, the model's noise."""
+    """Follow the actor, with `offsets` on its first outputs and `draws` of the model's noise."""
     rollout = new_rollout(world, steps, starts.shape[1], actor)
     rollout.states[0] = starts
-    if rng is not None:
-        rollout.states[1:] = world.noise[:, None] * rng.standard_normal((steps, *starts.shape), "f")
+    if draws is not None:
+        rollout.states[1:] = world.noise[:, None] * draws
     _roll_out(world, actor, rollout.controls[:0] if offsets is None else offsets, rollout, True)
     return rollout
 
@@ -215,6 +223,7 @@ def _score_step(
     for k in range(len(rewards)):
         rewards[k], goes_on[k] = output[k], 1.0
     if world.can_end:
+        # Bounds that stop a state could also keep it from an ending, which is no real escape.
         for i in range(len(after)):
             row, low, high = after[i], world.low[i], world.high[i]
             for k in range(len(rewards) if low < high else 0):
@@ -230,17 +239,3 @@ def _score_step(
 
 
 _roll_out = Kernel(roll_out)
-
-
-def action_values(
-    world: World, critic: Network, states: Singles, outputs: Singles, gamma: float
-) -> Singles:
-    """Of one step with these outputs of an actor, and the critic's value after it."""
-    values, count = np.empty(states.shape[1], np.float32), len(outputs)
-    idle = new_law(np.zeros((count, len(states))), np.zeros(count))
-    for start in range(0, len(values), COLUMNS):
-        part = slice(start, start + COLUMNS)
-        offsets = np.ascontiguousarray(outputs[None, :, part], np.float32)
-        step = imagine(world, idle, states[:, part], 1, offsets=offsets)
-        values[part] = step.rewards[0] + gamma * step.goes_on[0] * critic(step.states[1])[0]
-    return values
