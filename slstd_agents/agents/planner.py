@@ -286,7 +286,7 @@ class Planner(Agent, Acting, kind="planner"):
 
     def _controls(self, actions: Any, count: int) -> Floats:
         if np.size(actions) % count:
-            raise ValueError(f"action has shape {np.shape(actions)}; expected {count} of them")
+            raise ValueError(f"expected {count} actions; got shape {np.shape(actions)}")
         codec, actions = self.outputs.codec, np.reshape(actions, (count, -1))
         if isinstance(codec, ActionCodec):
             return np.eye(codec.n)[codec.indices(actions, "action")]

@@ -31,6 +31,7 @@ CRITIC = FitStyle(3e-3, (*_POLYNOMIAL, (1e-3, 1e-3), (1e-2, 1e-2)))
 
 DYNAMICS_PRODUCTS, REWARD_PRODUCTS = 12, 24  # most inputs for which every product is a feature
 MODEL_STEPS, MOST_MODEL_STEPS = 400, 2500  # of Adam in a fit, with one more for each new row
+EXACT = 1e-3  # the relative error of a fit that is only rounding
 ENDINGS_SHARE = 0.25  # of the batches from which termination is learned
 # Of a sensor's range: how far outside it an imagined state may go.
 MARGIN, MARGIN_WITH_ENDINGS = 0.03, 0.15

@@ -46,7 +46,7 @@ class Trials:
 
     def is_near(self, trial: Trial, other: Trial, tolerance: float) -> bool:
         """Whether it is no worse, but for this share of the other's shortfall from the ideal."""
-        shortfall = max(self._ideal - other.value, 0.0)
+        shortfall = abs(self._ideal - other.value)
         return trial.value >= other.value - tolerance * shortfall - self._rounding
 
 

@@ -97,7 +97,9 @@ def fit_world(
         reward, reward_errors = fit_regression(
             world.reward, inputs[:, ~ends], rewards, steps, rng, tuned.REWARD
         )
-        world = world._replace(reward=_within(reward, rewards, 0.01))
+        # A fit that is exact, as of a quadratic cost, is believed beyond the rewards seen.
+        is_exact = relative_errors(reward_errors, rewards)[0] < tuned.EXACT
+        world = world._replace(reward=_within(reward, rewards, 1.0 if is_exact else 0.01))
     if ends.any():
         rewards = data.rewards[None, ends]
         last = fit_regression(
