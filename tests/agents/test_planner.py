@@ -1,6 +1,7 @@
 """The planner against exact answers: Riccati's, finite differences, and NumPy's arithmetic."""
 
 import copy
+import itertools
 
 import gymnasium as gym
 import numpy as np
@@ -152,7 +153,7 @@ def test_fitted_q_takes_over_where_nothing_predicts_the_next_state(tmp_path):
         np.random.default_rng(0),
     )
     x = rng.uniform(-1, 1, (1501, 1))
-    for step, (obs, next_obs) in enumerate(zip(x, x[1:], strict=False)):
+    for step, (obs, next_obs) in enumerate(itertools.pairwise(x)):
         if step == 700:
             agent.save(tmp_path / "agent.npz")
             twin = load(tmp_path / "agent.npz")
