@@ -48,6 +48,8 @@ def _search(program: Program, plan: Plan) -> None:
             _imagine_step(program, plan)
         _evaluate(program, "CRITIC", plan.critic, "point")
         program.write("total += discount * outputs[0]")
+        with program.when("candidate == 0"):
+            program.write(f"total += {float(plan.margin)}")
         with program.when(program.syntax.either.format("candidate == 0", "total > best")):
             program.write("best = total")
             program.for_each(controls, "values[i] = first[i]")
@@ -76,15 +78,12 @@ def _imagine_step(program: Program, plan: Plan) -> None:
     program.for_each(sensors, f"after[i] = {moved}")
     _evaluate(program, "REWARD", world.reward, "point")
     program.declare("double", "reward = outputs[0]")
-    is_stopped = program.syntax.either.format(f"after[i] <= {low}[i]", f"after[i] >= {high}[i]")
-    with (
-        program.loop("i", sensors),
-        program.when(f"{low}[i] < {high}[i]"),
-        program.when(is_stopped),
-    ):
-        program.write(f"reward = {float(world.unknown_reward)}")
     program.declare("double", "goes_on = 1.0")
     if world.can_end:
+        is_stopped = program.syntax.either.format(f"after[i] <= {low}[i]", f"after[i] >= {high}[i]")
+        varies = f"{low}[i] < {high}[i]"
+        with program.loop("i", sensors), program.when(varies), program.when(is_stopped):
+            program.write(f"reward = {float(world.unknown_reward)}")
         _evaluate(program, "ENDING", world.ending, "after")
         program.write(f"goes_on = 1.0 / (1.0 + exp({program.clip('outputs[0]', -80.0, 30.0)}))")
         with program.when("goes_on < 1.0"):

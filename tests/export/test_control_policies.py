@@ -55,7 +55,7 @@ def random_plan(kind, action_space, observation_space=READINGS):
         gains, bias = rng.normal(0, 0.4, (outputs.size, sensors)), rng.normal(0, 0.1, outputs.size)
         actor, offsets = new_law(gains, bias), offsets[:0]
     center, gain = rng.normal(0, 0.3, sensors), rng.uniform(0.5, 2, sensors)
-    plan = Plan(center, gain, actor, offsets, world, filled(blank.critic), 0.9)
+    plan = Plan(center, gain, actor, offsets, world, filled(blank.critic), 0.9, margin=0.01)
     policy._adopt(plan, (-np.ones(sensors), np.ones(sensors)))
     return policy
 
