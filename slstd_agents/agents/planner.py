@@ -272,7 +272,7 @@ class Planner(Agent, Acting, kind="planner"):
         return Forecast(after, rewards, ends)
 
     def model_errors(self, transitions: Transitions | None = None) -> ModelErrors:
-        """How well the model predicts `transitions`, or else the rows that its last fit held out."""
+        """How well the model predicts `transitions`, or else the rows that it held out."""
         self._require_model()
         errors = self.learner.solved.errors
         if transitions is not None:

@@ -14,7 +14,7 @@ from slstd_agents.spaces.masks import MaskForms
 from slstd_agents.spaces.numbers import as_floats, first_outside
 from slstd_agents.spaces.parts import ARRAY_SPACES, value_range
 
-_FEWER_ACTIONS = "Use fewer actions or a coarser `grid`, or an actor-critic method such as SAC."
+_FEWER_ACTIONS = "Use fewer actions or a coarser `grid`, or Planner, whose actions are continuous."
 
 
 class ActionCodec:

@@ -4,6 +4,7 @@ import numpy as np
 
 from slstd_agents.arrays import Floats
 from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.planning.learner import PlanningLearner
 from slstd_agents.learners.planning.network import Singles
 from slstd_agents.learners.planning.trials import imagined_values
@@ -17,7 +18,8 @@ def _columns(controls: Floats) -> Singles:
 def values(learner: PlanningLearner, observations: Floats, controls: Floats) -> Floats:
     world, states = learner.solved.world, learner.units.states(observations)
     found = imagined_values(world, learner.plan.actor, states, _columns(controls), learner.gamma)
-    return learner.units.reward_unit * found
+    bounds = return_bounds(learner.store.rows, learner.gamma) if len(learner.store) else (0, 0)
+    return (learner.units.reward_unit * found).clip(*bounds)
 
 
 def forecast(
