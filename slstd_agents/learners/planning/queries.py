@@ -18,8 +18,9 @@ def _columns(controls: Floats) -> Singles:
 def values(learner: PlanningLearner, observations: Floats, controls: Floats) -> Floats:
     world, states = learner.solved.world, learner.units.states(observations)
     found = imagined_values(world, learner.plan.actor, states, _columns(controls), learner.gamma)
-    bounds = return_bounds(learner.store.rows, learner.gamma) if len(learner.store) else (0, 0)
-    return (learner.units.reward_unit * found).clip(*bounds)
+    low, high = return_bounds(learner.store.rows, learner.gamma) if len(learner.store) else (0, 0)
+    # A cost may vanish at a set point that no row has reached.
+    return (learner.units.reward_unit * found).clip(low, max(high, 0.0))
 
 
 def forecast(
