@@ -87,6 +87,8 @@ class ActorCriticLearner:
             weight_decay=settings.weight_decay,
             leverage=settings.leverage,
             average_share=settings.average_share,
+            bounds_targets=False,
+            returns=np.zeros(2),
             counts=np.zeros(len(COUNTS), np.int64),
             levels=np.zeros(len(LEVELS)),
             actor=np.zeros((actuators, width)),
@@ -115,8 +117,12 @@ class ActorCriticLearner:
             self._held.drop(1)
 
     def fit(self, log: Batch) -> None:
-        """One pass over the held rows and the log, in random order."""
-        held, loop = self._held, self.loop
+        """One pass over the held rows and the log, in random order.
+
+        No new data will correct values that run away where the log is thin. So targets are bounded,
+        and forgetting stops once the horizon is full.
+        """
+        held, loop = self._held, self.loop._replace(bounds_targets=True)
         held.hold(log)
         if self._is_warming_up and held.count < LEAST_WARMUP:
             return
@@ -164,7 +170,9 @@ class ActorCriticLearner:
         self._learn_rows(self.critic, self.function.compiled, loop, rows)
         self._learned += len(rows.rewards)
         if self._learned % UPKEEP_STEPS == 0:
-            blend(self.critic.M, self._prior, 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS)
+            if not loop.bounds_targets or discount(loop.gamma, loop.levels[HORIZON]) < loop.gamma:
+                share = 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS
+                blend(self.critic.M, self._prior, share)
             self.function.scaler.refresh()
 
     def unvaried_actuators(self, log: Batch) -> list[int]:
@@ -197,6 +205,7 @@ class ActorCriticLearner:
     def _learned_arrays(self) -> dict[str, Floats]:
         return {
             "critic": self.critic.theta,
+            "returns": self.loop.returns,
             "M": self.critic.M,
             "actor": self.loop.actor,
             "average_actor": self.loop.average_actor,

@@ -9,6 +9,7 @@ from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import actor_critic as tuned
 from slstd_agents.defaults import scaling
 from slstd_agents.estimators.averaging import add_to_average
+from slstd_agents.estimators.bellman import lasting_return
 from slstd_agents.estimators.guards import guarded
 from slstd_agents.estimators.quadratic_critic import (
     critic_features,
@@ -37,6 +38,8 @@ class ActorLoop(NamedTuple):
     weight_decay: float
     leverage: float
     average_share: float
+    bounds_targets: bool  # whether next values are held within `returns`
+    returns: Floats  # the lowest and the highest that the rewards so far allow
     counts: Integers
     levels: Floats
     actor: Floats  # actuators × features
@@ -103,7 +106,13 @@ def _update_critic(
     critic_features(features, model.scaled, loop.pairs, batch.controls[row], slope)
 
     gamma = discount(loop.gamma, loop.levels[HORIZON])
-    target = batch.rewards[row] + gamma * dot(critic.theta, next_slope)
+    lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
+    loop.returns[0], loop.returns[1] = min(loop.returns[0], lasting), max(loop.returns[1], lasting)
+    next_value = dot(critic.theta, next_slope)
+    if loop.bounds_targets and not loop.returns[0] <= next_value <= loop.returns[1]:
+        next_value = min(max(next_value, loop.returns[0]), loop.returns[1])
+        fill(next_slope, 0.0)  # a value at its bound no longer depends on θ
+    target = batch.rewards[row] + gamma * next_value
     # Values and their errors grow with the square of the distance from the usual readings.
     noise = (1.0 + loop.leverage * dot(model.scaled, model.scaled)) ** 2
     if len(batch.weights):
