@@ -126,6 +126,14 @@ def test_a_large_reward_that_recurs_is_believed():
     assert agent.value(STATES).mean() == pytest.approx(50, rel=0.1)
 
 
+def test_it_starts_again_after_a_divergence():
+    agent = taught(new_agent(), transitions(500))
+    agent.learner.critic.theta[:] *= 1e30
+    taught(agent, transitions(10_000))
+    assert agent.diagnostics["restarts"] == 1
+    assert_optimal(agent)
+
+
 def test_twelve_actuators_find_their_peaks_or_their_bounds():
     rng, count = np.random.default_rng(0), 8_000
     obs, actions = rng.uniform(-1, 1, (count, 2)), rng.uniform(-1, 1, (count, 12))

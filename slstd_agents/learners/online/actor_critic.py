@@ -1,6 +1,6 @@
 """An actor and its sLSTD critic, learned from each transition once, in constant memory.
 
-This does what is rare enough to run in Python: the warm-up, forgetting and rescaling the inputs.
+This does what is rare enough to run in Python: warm-up, forgetting, rescaling and restarts.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,7 @@ from slstd_agents.learners.online.actor_loop import (
     HORIZON,
     LARGEST_REWARD,
     LEVELS,
+    MEAN_SQUARE_SLOPE,
     ActorLoop,
     discount,
     learn_rows,
@@ -33,6 +34,7 @@ from slstd_agents.models.model import ValueFunction
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 
+_RUNAWAY = 1e12  # a weight over the largest reward: far past any true value, and far from overflow
 _SAMPLE_ROWS = 4_000  # of a log, from which its controller is judged
 
 
@@ -100,7 +102,8 @@ class ActorCriticLearner:
             controls=np.zeros(actuators),
             step=np.zeros(width),
         )
-        self.loop.levels[HORIZON] = tuned.FIRST_HORIZON
+        self._first_horizon = tuned.FIRST_HORIZON if settings.horizon_steps else limits.MAGNITUDE
+        self.loop.levels[HORIZON], self._restarts = self._first_horizon, 0
         self._learned, self._is_warming_up, self._held = 0, True, HeldRows(actuators)
         self._learn_rows: Callable[..., None] | None = None
 
@@ -170,10 +173,21 @@ class ActorCriticLearner:
         self._learn_rows(self.critic, self.function.compiled, loop, rows)
         self._learned += len(rows.rewards)
         if self._learned % UPKEEP_STEPS == 0:
+            if np.abs(self.critic.theta).max() > _RUNAWAY * loop.levels[LARGEST_REWARD]:
+                self._restart()
             if not loop.bounds_targets or discount(loop.gamma, loop.levels[HORIZON]) < loop.gamma:
                 share = 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS
                 blend(self.critic.M, self._prior, share)
             self.function.scaler.refresh()
+
+    def _restart(self) -> None:
+        """Learning off policy can diverge, and does not come back by itself."""
+        loop = self.loop
+        for weights in (self.critic.theta, loop.actor, loop.average_critic, loop.average_actor):
+            weights[...] = 0.0
+        self.critic.M[...] = self._prior
+        loop.levels[[HORIZON, MEAN_SQUARE_SLOPE]] = self._first_horizon, 0.0
+        self._restarts += 1
 
     def unvaried_actuators(self, log: Batch) -> list[int]:
         """Those that a log set by the state alone, which hides their effects."""
@@ -199,6 +213,7 @@ class ActorCriticLearner:
         return {
             "parameters": len(self._prior),
             **dict(zip(COUNTS, self.loop.counts.tolist(), strict=True)),
+            "restarts": self._restarts,
             "discount": discount(self.loop.gamma, float(self.loop.levels[HORIZON])),
         }
 
@@ -215,6 +230,7 @@ class ActorCriticLearner:
     def snapshot(self) -> Snapshot:
         return {
             "learned": self._learned,
+            "restarts": self._restarts,
             "warming_up": self._is_warming_up,
             **self._learned_arrays(),
             **dict(zip(COUNTS, self.loop.counts, strict=True)),
@@ -230,6 +246,7 @@ class ActorCriticLearner:
         self.loop.counts[:] = [saved.count(name) for name in COUNTS]
         self.loop.levels[:] = [saved.number(name, float(name == "horizon")) for name in LEVELS]
         self._learned, self._is_warming_up = saved.count("learned"), saved.flag("warming_up")
+        self._restarts = saved.count("restarts")
         rows = restored_batch(saved.within("held"), function.observations, function.actions)
         if len(rows.controls) != len(rows.rewards):
             raise ValueError("the transitions of its warm-up lack their actions")
