@@ -34,7 +34,7 @@ def random_actor(model, action_space):
 
 
 def random_plan(kind, action_space, observation_space=READINGS):
-    """`kind` is "law", "search" or "search with endings"."""
+    """`kind` is "law", "network", "search" or "search with endings"."""
     policy, rng = PlannedPolicy(observation_space, action_space), np.random.default_rng(0)
     sensors, outputs = policy.observation_codec.size, policy.outputs
 
@@ -53,21 +53,23 @@ def random_plan(kind, action_space, observation_space=READINGS):
     actor, offsets = filled(blank.actor), search_offsets(outputs.size, outputs.is_discrete, rng)[:3]
     if kind == "law":
         gains, bias = rng.normal(0, 0.4, (outputs.size, sensors)), rng.normal(0, 0.1, outputs.size)
-        actor, offsets = new_law(gains, bias), offsets[:0]
+        actor = new_law(gains, bias)
+    if "search" not in kind:
+        offsets = offsets[:0]
     center, gain = rng.normal(0, 0.3, sensors), rng.uniform(0.5, 2, sensors)
     plan = Plan(center, gain, actor, offsets, world, filled(blank.critic), 0.9, margin=0.01)
     policy._adopt(plan, (-np.ones(sensors), np.ones(sensors)))
     return policy
 
 
-def assert_exports_match(policy, folder, *, searches=False):
-    """A policy searches in single precision, and so may break a near tie differently."""
+def assert_exports_match(policy, folder, *, has_networks=False, searches=False):
+    """A planner's networks run in single precision, so a search may break a near tie otherwise."""
     rows = random_rows(policy, 300, np.random.default_rng(1))
     observations = list(map(policy.observation_codec.decode, rows))
     expected = np.array(list(map(policy, observations)), float)
     flat, size = expected.reshape(len(rows), -1), np.abs(expected).max(axis=0).ravel()
     assert len(np.unique(flat, axis=0)) > 1
-    tolerances = {"double": 1e-4 if searches else 1e-7, "single": 1e-4}
+    tolerances = {"double": 1e-4 if has_networks or searches else 1e-7, "single": 1e-4}
     for precision, tolerance in tolerances.items():
         _, status, actions = np.split(run_header(policy, folder, rows, precision), [1, 2], axis=1)
         assert (status >= 0).all()
@@ -91,6 +93,13 @@ def test_an_actor_exports(model, actions, tmp_path):
 @pytest.mark.parametrize("actions", ACTION_SPACES)
 def test_a_law_exports(actions, tmp_path):
     assert_exports_match(random_plan("law", ACTION_SPACES[actions], MIXED), tmp_path)
+
+
+@pytest.mark.parametrize("actions", ["uneven", "discrete"])
+def test_a_planners_network_exports(actions, tmp_path):
+    assert_exports_match(
+        random_plan("network", ACTION_SPACES[actions]), tmp_path, has_networks=True
+    )
 
 
 @pytest.mark.parametrize("kind", ["search", "search with endings"])
