@@ -78,6 +78,7 @@ class ActorPolicy(Actor, kind="actor-policy"):
 
     @classmethod
     def of(cls, source: Actor) -> "ActorPolicy":
+        """A frozen copy of the present actor of `source`."""
         return cls._revive(_arguments_of(source), _snapshot_of(source), source.notes)
 
     def __call__(self, obs: Any, *, mask: Any = None) -> Any:
