@@ -24,6 +24,7 @@ from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 from slstd_agents.spaces import ActionCodec, ControlCodec
 from slstd_agents.spaces.controls import refuse_mask
+from slstd_agents.spaces.masks import MASK
 
 
 class PlannerSettings(Settings):
@@ -102,14 +103,20 @@ class Planner(Agent, Acting, kind="planner"):
         self._noise, self._draws = np.zeros(outputs.size), 0
         self._policy: tuple[int, PlannedPolicy] | None = None
         self.successor: FittedQ | None = None
-        if outputs.is_discrete and codec.discrete.any():  # a smooth model cannot follow its jumps
+        has_mask = any(part.path[:1] == (MASK,) for part in codec.parts)
+        if outputs.is_discrete and (has_mask or codec.discrete.any()):  # no smooth model suits
             self._hand_over()
         self._mark_built()
 
     def _hand_over(self) -> FittedQ:
         """To a `FittedQ` that learns all the kept transitions, and from then on acts alone."""
         spaces, rows = (self.observation_space, self.action_space), self.learner.store.rows
-        successor = FittedQ(*spaces, gamma=self.gamma, seed=self.seed)
+        settings = {"capacity": self.settings.capacity}
+        if self.settings.epsilon != tuned.EPSILON:  # the user's own
+            settings["epsilon"] = self.settings.epsilon
+        if self.observation_codec.discrete.all():
+            del settings["capacity"]  # a table counts transitions, and keeps none
+        successor = FittedQ(*spaces, gamma=self.gamma, seed=self.seed, **settings)
         if isinstance(codec := self.outputs.codec, ControlCodec) and len(rows.rewards):
             actions = successor.action_codec.indices(codec.actions(rows.controls), "actions")
             rows = rows._replace(actions=actions, controls=rows.controls[:0])
@@ -137,13 +144,13 @@ class Planner(Agent, Acting, kind="planner"):
         if is_poor:
             self._hand_over()
 
-    def _delegate(self, mask: Any, name: str) -> FittedQ | None:
+    def _delegate(self, mask: Any, name: str, may_be_empty: bool = False) -> FittedQ | None:
         """The successor, if there is one. A mask calls for one, since the model knows no masks."""
         if not self.outputs.is_discrete:
             refuse_mask(mask, name)
         elif self.successor is None and mask is not None:
             codec: Any = self.outputs.codec
-            if not codec.mask(mask, name, may_be_empty=True).all():
+            if not codec.mask(mask, name, may_be_empty=may_be_empty).all():
                 self._hand_over()
         return self.successor
 
@@ -183,7 +190,7 @@ class Planner(Agent, Acting, kind="planner"):
             row.controls[0] = codec.controls(action)
         self._intake.write(obs, index, reward, next_obs, terminated, truncated)
         refits = self.learner.refits
-        if successor := self._delegate(next_mask, "next_mask"):
+        if successor := self._delegate(next_mask, "next_mask", bool(terminated)):
             step = obs, action, reward, next_obs, terminated, truncated
             successor.observe(*step, next_mask=next_mask)
         else:
@@ -195,7 +202,7 @@ class Planner(Agent, Acting, kind="planner"):
     def fit(self, transitions: Transitions) -> Self:
         with self._all_or_nothing():
             batch = self._read_log(transitions, self.notes)
-            if self.successor is None and not batch.next_masks.all():
+            if self.successor is None and self._is_partial(batch):
                 self._hand_over()
             self.steps += len(batch.rewards)
             if self.successor is None:
@@ -205,6 +212,13 @@ class Planner(Agent, Acting, kind="planner"):
                 self.successor.notes = self.notes
                 self.successor.fit(transitions)
         return self
+
+    def _is_partial(self, log: Batch) -> bool:
+        """Whether a mask forbids some discrete action, or no row holds one."""
+        tried = np.union1d(self.learner.store.rows.actions, log.actions)
+        return self.outputs.is_discrete and (
+            len(tried) < self.outputs.size or not log.next_masks.all()
+        )
 
     def _read_log(self, transitions: Transitions, notes: dict[str, Any]) -> Batch:
         return read_transitions(transitions, self.observation_codec, self.outputs.codec, notes)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 WARMUP = 50  # random steps before the first fit
 # A fit is due once the data has grown by this share, but within these many steps and this share.
 GROWTH, LEAST_GROWTH, MOST_GROWTH, SLOWEST_GROWTH = 0.25, 50, 1000, 0.08
-STORE_BYTES, MOST_ROWS = 80_000_000, 200_000
+STORE_BYTES, MOST_ROWS = 80_000_000, 100_000
+OUTGROWN = 1e4  # times its unit, from which a sensor or the reward starts the networks afresh
 LOG_ROUNDS = 3  # fits in a row, on a log
 
 WIDTH = 64  # hidden units in each of two layers

@@ -233,3 +233,42 @@ def test_a_rare_ending_gets_its_true_chance():
     network = fit_logit(new_network(1, 1, 16, rng), x, ends, 1000, rng)
     chances = 1 / (1 + np.exp(-network(np.array([[-0.6, 0.6]], "f"))[0]))
     assert chances == pytest.approx([0.005, 0.05], rel=0.4)
+
+
+def test_terminal_observations_and_rows_of_no_weight_are_not_read():
+    plant = Linear(5)
+    log = Transitions.collect(plant, steps=200, seed=0)
+    ends, weights = np.arange(200) == 7, np.arange(200) % 2
+    after = np.where(weights[:, None], log.next_observations, -log.next_observations)
+    after[ends] = 1e6
+    spoiled = Transitions(log.observations, log.actions, log.rewards, after, ends, weights=weights)
+    x, u = np.full(3, 0.5), np.ones(2)
+    forecast = plant.planner().fit(spoiled).forecast(x, u)
+    assert forecast.next_obs == pytest.approx(plant.A @ x + plant.B @ u, abs=1e-3)
+
+
+def test_tiny_first_rewards_do_not_fix_the_unit():
+    agent, rng = Planner(LINE, spaces.Box(-1, 1, (1,)), seed=0), np.random.default_rng(0)
+    for x in np.r_[rng.uniform(7, 8, 50), rng.uniform(-2, 2, 50)]:
+        agent.observe([x], rng.uniform(-1, 1, 1), np.exp(-x * x), [x], False)
+    assert agent.forecast([0.0], [0.0]).reward == pytest.approx(1, abs=0.2)
+
+
+def test_a_hand_over_keeps_the_users_settings_and_heeds_a_mask_of_floats():
+    space = spaces.Dict(action_mask=spaces.Box(0, 1, (3,)), x=LINE)
+    agent = Planner(space, spaces.Discrete(3), seed=0, epsilon=0.5, capacity=500)
+    assert {agent.act({"action_mask": [0, 0, 1], "x": [0.0]}) for _ in range(20)} == {2}
+    assert (agent.successor.settings.epsilon, agent.successor.settings.capacity) == (0.5, 500)
+    with pytest.raises(ValueError, match="allows no action"):
+        Planner(LINE, spaces.Discrete(2)).act([0.0], mask=[0, 0])
+
+
+def test_an_action_that_a_log_lacks_is_not_chosen():
+    rng = np.random.default_rng(0)
+    x, actions = rng.uniform(-1, 1, (300, 1)), rng.integers(2, size=300)
+    log = Transitions(
+        x, actions, -1 - x[:, 0] ** 2, x + 0.2 * actions[:, None] - 0.1, np.zeros(300, bool)
+    )
+    with pytest.warns(UserWarning, match="no data"):
+        agent = Planner(LINE, spaces.Discrete(3), seed=0).fit(log)
+    assert agent.predict([[-0.5], [0.5]])[0].tolist() == [1, 0] and agent.predict([0.0])[0] != 2

@@ -92,7 +92,7 @@ def reweighted(rows: Batch, rough: Solution, gamma: float) -> tuple[Batch, float
     # Noise is no reason to weigh rows: the weights would follow it, and bias the values.
     # Nor is misfit, unless targets pass it on from state to state.
     passed_on = gamma * (1 - rows.terminated.mean())
-    if passed_on * _misfit(function, rows, errors) > tuned.CLEAR_MISFIT:
+    if squares.any() and passed_on * _misfit(function, rows, errors) > tuned.CLEAR_MISFIT:
         cells = _cells(function, rows.observations)
         others = np.bincount(cells, squares)[cells] - squares  # so that rare outcomes still count
         variances = (others + np.median(squares)) / np.bincount(cells)[cells]

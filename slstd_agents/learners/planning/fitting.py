@@ -103,6 +103,7 @@ def _train(
     rate: float,
     loss_slope: Callable[[Singles, Integers], Singles],
 ) -> Network:
+    inputs = np.ascontiguousarray(inputs)  # or else each `take` would copy them all
     adam = Adam(network, batches.shape[1], rate, len(batches))
     for points in batches:
         inputs.take(points, axis=1, out=adam.tape.inputs, mode="clip")

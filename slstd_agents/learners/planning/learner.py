@@ -16,6 +16,19 @@ from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ObservationCodec
 
 
+def _usable(rows: Batch) -> Batch:
+    """Without glitches or rows of no weight. A terminal observation is never read."""
+    if rows.weights.any() and not rows.weights.all():
+        rows = rows.rows(rows.weights > 0)
+    rows = rows._replace(
+        rewards=RewardCap(rows.rewards).capped(rows.rewards),
+        next_observations=np.where(
+            rows.terminated[:, None], rows.observations, rows.next_observations
+        ),
+    )
+    return without_glitches(None, rows)
+
+
 class PlanningLearner:
     def __init__(
         self,
@@ -33,9 +46,8 @@ class PlanningLearner:
         self.steps = self.refits = self._solved_at = 0
         self._due, rng = warmup, np.random.default_rng(seed)
         self.offsets = search_offsets(controls, is_discrete, rng)
-        self._adopt(
-            Units(observations.size), unsolved(observations.size, controls, is_discrete, rng)
-        )
+        self._unsolved = unsolved(observations.size, controls, is_discrete, rng)
+        self._adopt(Units(observations.size), self._unsolved)
 
     def learn(self, row: Batch) -> None:
         """Add one row. A fit that fails or is interrupted changes nothing."""
@@ -55,10 +67,10 @@ class PlanningLearner:
         self._finish(*fitted)
 
     def _solve(self, rows: Batch, steps: int, rounds: int = 1) -> tuple[Units, Solved]:
-        rows = without_glitches(
-            None, rows._replace(rewards=RewardCap(rows.rewards).capped(rows.rewards))
-        )
+        rows = _usable(rows)
         units, solved = self.units.extended(rows), self.solved
+        if units.are_outgrown(rows):
+            units, solved = Units(len(units.gain)).extended(rows), self._unsolved
         data, rng = self.experience(rows, units), np.random.default_rng([self._seed, steps])
         with one_blas_thread():
             for _ in range(rounds):
@@ -68,7 +80,9 @@ class PlanningLearner:
     def experience(self, rows: Batch, units: Units) -> Experience:
         count = len(self.solved.law.readout)
         controls = np.eye(count)[rows.actions] if self._is_discrete else rows.controls
-        is_first = rows.steps == 0 if (rows.steps == 0).any() else np.ones(len(rows.rewards), bool)
+        is_first = rows.steps == 0
+        if not is_first.any():
+            is_first = np.r_[True, (rows.terminated | rows.truncated)[:-1]]
         return Experience(
             states=units.states(rows.observations),
             controls=np.ascontiguousarray(controls.T, np.float32),

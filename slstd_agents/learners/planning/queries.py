@@ -41,7 +41,11 @@ def forecast(
 def errors(learner: PlanningLearner, rows: Batch) -> Floats:
     """As `Solved.errors`, on these rows."""
     world, data = learner.solved.world, learner.experience(rows, learner.units)
-    inputs, goes_on = np.vstack([data.states, data.controls]), ~data.terminated
-    changes, rewards = data.next_states - data.states, data.rewards[None, goes_on]
-    pairs = (world.change(inputs), changes), (world.reward(inputs[:, goes_on]), rewards)
+    goes_on = ~data.terminated
+    inputs, rewards = (
+        np.vstack([data.states, data.controls])[:, goes_on],
+        data.rewards[None, goes_on],
+    )
+    changes = (data.next_states - data.states)[:, goes_on]
+    pairs = (world.change(inputs), changes), (world.reward(inputs), rewards)
     return np.concatenate([relative_errors(found - true, true) for found, true in pairs])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.planning.network import Singles
 from slstd_agents.learners.planning.search import LARGEST_STATE
@@ -26,6 +27,13 @@ class Units:
         units.gain = np.where(self.gain, self.gain, gain)
         units.reward = np.where(self.reward, self.reward, np.abs(rows.rewards).max())
         return units
+
+    def are_outgrown(self, rows: Batch) -> bool:
+        """Whether the first rows gave units so small that single precision could overflow."""
+        sizes = np.r_[
+            (self.highest - self.lowest) * self.gain, np.abs(rows.rewards).max() / self.reward_unit
+        ]
+        return bool(sizes.max() > tuned.OUTGROWN)
 
     def states(self, observations: Floats) -> Singles:
         states = ((observations - self.center) * self.gain).clip(-LARGEST_STATE, LARGEST_STATE)

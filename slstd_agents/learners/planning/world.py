@@ -83,8 +83,13 @@ def fit_world(
 ) -> tuple[World, Floats]:
     """Also returns the held-out `relative_errors` of each change, and then of the reward."""
     inputs, changes = np.vstack([data.states, data.controls]), data.next_states - data.states
-    change, errors = fit_regression(world.change, inputs, changes, steps, rng, tuned.DYNAMICS)
-    change, ends = _within(change, changes, 0.5), data.terminated
+    ends = data.terminated
+    moves = ~ends | ends.all()  # a terminal observation may be anything
+    changes = changes[:, moves]
+    change, errors = fit_regression(
+        world.change, inputs[:, moves], changes, steps, rng, tuned.DYNAMICS
+    )
+    change = _within(change, changes, 0.5)
     seen = np.hstack([data.states, data.next_states])
     low, high = _range(seen, tuned.MARGIN_WITH_ENDINGS if ends.any() else tuned.MARGIN)
     # The median, since a contact is no reason to shake the states that are in free flight.
