@@ -41,7 +41,9 @@ def test_each_pixel_shows_the_agent_at_that_observation(agent, tmp_path):
 
 @pytest.mark.parametrize("kind", CONTINUOUS_AGENTS.values(), ids=CONTINUOUS_AGENTS)
 def test_each_actuator_has_a_panel_beside_the_value(kind):
-    agent = kind(MIXED, ACTION_SPACES["matrix"], seed=0)
+    # On random rewards a Planner would hand over to FittedQ, whose actions lie on a grid.
+    settings = {"hand_over": False} if kind.kind == "planner" else {}
+    agent = kind(MIXED, ACTION_SPACES["matrix"], seed=0, **settings)
     assert 0 < np.diff(panels(draw_values(agent, resolution=2))["Value"].get_xlim())[0] < 10
     agent.fit(as_log(random_steps(agent, 400))).notes["action_names"] = ["fan", "valve"]
     options = {"ranges": [(0, 1), (1, 2)], "at": {"z": [0, 0], "a": 1}, "resolution": 3}
