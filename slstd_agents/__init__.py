@@ -4,34 +4,29 @@ Importing this registers the `slstd/...` environments. All else loads when first
 keeps the command line quick to answer.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
 import slstd_envs  # noqa: F401
-
-if TYPE_CHECKING:
-    from slstd_agents import analysis, exploration, models, prediction, presets, rules, testing
-    from slstd_agents import sb3 as sb3
-    from slstd_agents.agents import (
-        AGENTS,
-        KTDQ,
-        LSPI,
-        SLSTDQ,
-        ActorCritic,
-        ActorPolicy,
-        Agent,
-        FittedQ,
-        NeuralLSTD,
-        PlannedPolicy,
-        Planner,
-        Policy,
-        QAgent,
-        QLearning,
-    )
-    from slstd_agents.logs import Transitions
-    from slstd_agents.persistence.saving import load
-    from slstd_agents.rollout.evaluation import Evaluation, evaluate
-    from slstd_agents.settings import setting
+lazy from slstd_agents import analysis, exploration, models, prediction, presets, rules, testing
+lazy from slstd_agents import sb3 as sb3
+lazy from slstd_agents.agents import (
+    AGENTS,
+    KTDQ,
+    LSPI,
+    SLSTDQ,
+    ActorCritic,
+    ActorPolicy,
+    Agent,
+    FittedQ,
+    NeuralLSTD,
+    PlannedPolicy,
+    Planner,
+    Policy,
+    QAgent,
+    QLearning,
+)
+lazy from slstd_agents.logs import Transitions
+lazy from slstd_agents.persistence.saving import load
+lazy from slstd_agents.rollout.evaluation import Evaluation, evaluate
+lazy from slstd_agents.settings import setting
 
 __all__ = [
     "AGENTS",
@@ -62,23 +57,6 @@ __all__ = [
     "testing",
 ]
 
-_MODULES = ("analysis", "exploration", "models", "prediction", "presets", "rules", "sb3", "testing")
-_HOMES = {
-    "Evaluation": "rollout.evaluation",
-    "evaluate": "rollout.evaluation",
-    "Transitions": "logs",
-    "setting": "settings",
-    "load": "persistence.saving",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in __all__:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'agents')}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
 
 def __dir__() -> list[str]:
-    return __all__
+    return __all__  # without `sb3`, which a tool that lists members could not import

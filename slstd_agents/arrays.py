@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -20,6 +21,5 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 @cache
 def _thread_pools() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -7,11 +7,9 @@ import math
 import secrets
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-
-Value = TypeVar("Value")
 
 
 def setting(default: Any, doc: str, low: float = 0, high: float = math.inf, **rules: Any) -> Any:
@@ -75,7 +73,7 @@ class Settings(_Checked):
         return {name for name, is_built_in in ours.items() if is_built_in}
 
 
-class Fixed(Generic[Value]):
+class Fixed[Value]:
     """An attribute that cannot change, since a change would not reach the parts built from it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -95,7 +93,7 @@ class Fixed(Generic[Value]):
 class Component(_Checked):
     """A part of an agent that a file holds as its class's name and its fields, such as a model."""
 
-    types: ClassVar[dict[str, type["Component"]]] = {}
+    types: ClassVar[dict[str, type[Component]]] = {}
 
     def __init_subclass__(cls) -> None:
         if is_ours(Component.types.get(cls.__name__, cls)) and not is_ours(cls):

@@ -5,16 +5,15 @@
 
 import math
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from slstd_envs.checks import checked_action, checked_control
-
-if TYPE_CHECKING:
-    from slstd_envs.drawing import Window
+lazy from slstd_envs import drawing
+lazy from slstd_envs.drawing import Window
 
 
 class Physics(NamedTuple):
@@ -172,7 +171,6 @@ class InvertedPendulum(gym.Env[np.ndarray, Any]):
             return None
         if self.state is None:
             raise gym.error.ResetNeeded("call reset() before render()")
-        from slstd_envs import drawing
 
         scene = drawing.Scene(
             angle=self.state[0],

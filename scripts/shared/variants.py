@@ -68,5 +68,5 @@ def print_differences(title, variants, tasks, scores):
     print_header("Variant", *tasks, "Mean")
     print_row("default", *(f"{np.mean(column):.1f}" for column in columns("default")))
     for variant in others:
-        pairs = map(paired_difference, columns(variant), columns("default"))
+        pairs = map(paired_difference, columns(variant), columns("default"), strict=True)
         print_row(variant, *(f"{mean:+.1f} ± {half_width:.1f}" for mean, half_width in pairs))

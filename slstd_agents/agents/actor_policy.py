@@ -14,6 +14,7 @@ from slstd_agents.models.model import ValueFunction, require_model
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ControlCodec, ObservationCodec
 from slstd_agents.spaces.controls import refuse_mask
+lazy from slstd_agents.export import export_policy
 
 
 def clipped(outputs: Floats) -> Floats:
@@ -77,7 +78,7 @@ class ActorPolicy(Actor, kind="actor-policy"):
         self._mark_built()
 
     @classmethod
-    def of(cls, source: Actor) -> "ActorPolicy":
+    def of(cls, source: Actor) -> ActorPolicy:
         """A frozen copy of the present actor of `source`."""
         return cls._revive(_arguments_of(source), _snapshot_of(source), source.notes)
 
@@ -100,7 +101,6 @@ class ActorPolicy(Actor, kind="actor-policy"):
 
     def export(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write a controller that needs nothing of ours: a C99 header (.h) or Python (.py)."""
-        from slstd_agents.export import export_policy
 
         export_policy(self, path, **options)
 

@@ -13,6 +13,7 @@ from slstd_agents.models.acting import Acting
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ActionCodec, ControlCodec, ObservationCodec, is_continuous
 from slstd_agents.spaces.controls import refuse_mask
+lazy from slstd_agents.export import export_policy
 
 
 class PlannedActions:
@@ -78,7 +79,6 @@ class PlannedPolicy(Acting, kind="planned-policy"):
 
     def export(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write a controller that needs nothing of ours, as `Policy.export` does."""
-        from slstd_agents.export import export_policy
 
         export_policy(self, path, **options)
 

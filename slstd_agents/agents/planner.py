@@ -132,14 +132,14 @@ class Planner(Agent, Acting, kind="planner"):
         if not self.settings.hand_over or len(self.learner.store) < tuned.ROWS_TO_JUDGE:
             return
         if self.outputs.is_discrete:
-            is_poor = solved.errors.max() > tuned.POOR_MODEL
+            is_poor = float(solved.errors.max()) > tuned.POOR_MODEL
         else:
             # A grid costs much, so it is kept for rewards that cannot be predicted, with endings.
             rewards = self.learner.store.rows.rewards[~self.learner.store.rows.terminated]
             error = solved.errors[-1] * np.linalg.norm(
                 rewards - rewards.sum() / max(len(rewards), 1)
             )
-            is_poor = error > tuned.POOR_MODEL * np.linalg.norm(rewards) and solved.world.can_end
+            is_poor = solved.world.can_end and error > tuned.POOR_MODEL * np.linalg.norm(rewards)
             is_poor &= solved.policy != LAW and self.outputs.size <= tuned.GRID_ACTUATORS
         if is_poor:
             self._hand_over()

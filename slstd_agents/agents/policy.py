@@ -11,6 +11,7 @@ from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.solution import Solution
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 from slstd_agents.spaces import ObservationCodec
+lazy from slstd_agents.export import export_policy
 
 
 class Policy(ActionValued, kind="policy"):
@@ -31,7 +32,7 @@ class Policy(ActionValued, kind="policy"):
         self._mark_built()
 
     @classmethod
-    def of(cls, source: ActionValued) -> "Policy":
+    def of(cls, source: ActionValued) -> Policy:
         solution = source.solution()
         arguments = {
             "observation_space": source.observation_space,
@@ -62,7 +63,6 @@ class Policy(ActionValued, kind="policy"):
             name: Starts every identifier in a header. By default it is made from the file's name.
             precision: "double", or "single" for a header that computes in `float` alone.
         """
-        from slstd_agents.export import export_policy
 
         export_policy(self, path, name=name, precision=precision)
 

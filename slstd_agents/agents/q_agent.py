@@ -235,7 +235,7 @@ class QAgent(Agent, ActionValued):
         if deterministic:
             return super()._choose_rows(rows, masks, deterministic)
         allowed = [self._all_actions] * len(rows) if masks is None else masks
-        return np.array(list(map(self._explore, rows, allowed)), dtype=np.int64)
+        return np.array(list(map(self._explore, rows, allowed, strict=True)), dtype=np.int64)
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"model": self.model}

@@ -108,7 +108,7 @@ class _Problem:
         is_table = np.count_nonzero(features, axis=0).max() <= 1
         converges = bool(on_policy or is_table or np.all(nonzero.real < -1e-12 * np.abs(nonzero)))
         zeros = np.zeros(features.shape[1] - len(nonzero))
-        return np.sort_complex(np.concatenate([nonzero, zeros]))[::-1], converges
+        return np.sort_complex(np.r_[nonzero, zeros].astype(np.complex128))[::-1], converges
 
     def _solution(self, fit: Fit, weighting: Callable[[], Floats] | None) -> Solution:
         values = self.features @ fit.weights

@@ -1,6 +1,6 @@
 """The `slstd` command: parsing and printing only.
 
-Each command imports the harness when it runs, so that `--help` answers at once.
+The commands import the harness lazily, so that `--help` answers at once.
 """
 
 import os

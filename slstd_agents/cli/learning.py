@@ -13,6 +13,7 @@ from slstd_agents.cli.output import command, say
 from slstd_agents.harness import folders
 from slstd_agents.harness.assignments import parse_assignments
 from slstd_agents.harness.folders import default_folder
+lazy from slstd_agents.harness import catalogue, fitting, studies, training
 
 _ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight")
 _NO_COLUMN = ("none", "False")  # the log reader's messages say False
@@ -44,7 +45,6 @@ def train(
       slstd train my_envs:Tank-v0 --env-arg inflow=0.3 --agent slstd-q --set gamma=0.95
       slstd train CartPole-v1 --agent my_agents:Traces --set lam=0.9
     """
-    from slstd_agents.harness import training
 
     def on_start(run: training.Run) -> None:
         nonlocal out
@@ -110,7 +110,6 @@ def fit(
       slstd fit log.csv
       slstd fit rig.csv --observations angle,rate --action force --reward score --terminated fell
     """
-    from slstd_agents.harness import catalogue, fitting
 
     out = out or default_folder(path.stem, catalogue.agent_class(agent).kind, seed)
     given = keywords(context, out=out, report=say)
@@ -153,7 +152,6 @@ def compare(
       slstd compare Pendulum-v1 planner sac --steps 5000
       slstd compare Acrobot-v1 slstd-q 'slstd-q(model=Fourier(order=1), gamma=0.98)'
     """
-    from slstd_agents.harness import studies
 
     out = out or default_folder("compare", env_id.rpartition(":")[2], steps)
     given = keywords(context, out=out, seeds=range(seed, seed + seeds))
@@ -179,7 +177,6 @@ def settings(
     env_args: options.EnvArgs = None,
 ) -> None:
     """List the agents and models, or the settings of one."""
-    from slstd_agents.harness import catalogue
 
     if name is None:
         say(catalogue.describe_choices())

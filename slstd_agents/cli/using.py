@@ -12,6 +12,11 @@ from slstd_agents.cli.options import number, option
 from slstd_agents.cli.output import say
 from slstd_agents.harness import folders
 from slstd_agents.harness.assignments import parse_assignments, parse_value
+lazy from slstd_agents.harness import playing, saved_agents
+lazy from slstd_agents.harness.picture import draw_values
+lazy from slstd_agents.harness.tables import rounded
+lazy from slstd_agents.harness.video import frame_rate, record
+lazy from slstd_agents.rollout import evaluation
 
 VIDEO_SECONDS = 20
 Range = Annotated[tuple[float, float] | None, option("LOW HIGH", "", "what the agent has seen")]
@@ -35,9 +40,6 @@ def play(
     right arrow keys shove the cart. A video is one episode, and at most 20 seconds, unless you
     say otherwise.
     """
-    from slstd_agents.harness import playing, saved_agents
-    from slstd_agents.harness.tables import rounded
-    from slstd_agents.harness.video import frame_rate, record
 
     if video is not None:
         folders.refuse_existing(video, overwrite=overwrite)
@@ -67,8 +69,6 @@ def evaluate(
     env_args: options.EnvArgs = None,
 ) -> None:
     """Measure a saved agent's return on fresh episodes."""
-    from slstd_agents.harness import saved_agents
-    from slstd_agents.rollout import evaluation
 
     saved = saved_agents.open_to_use(path, agent, _remark)
     with saved_agents.env_for(saved, env, parse_assignments(env_args or ())) as made:
@@ -92,8 +92,6 @@ def plot(
     the first two, or those of --x and --y. With --x alone, it draws curves. Continuous
     actions have a panel for each actuator.
     """
-    from slstd_agents.harness import saved_agents
-    from slstd_agents.harness.picture import draw_values
 
     saved = saved_agents.open_saved(path, agent)
     file = file or saved_agents.saved_file(path).with_name("values.png")
@@ -119,7 +117,6 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a controller that depends on nothing."""
-    from slstd_agents.harness import saved_agents
 
     folders.refuse_existing(file, overwrite=overwrite)
     saved: Any = saved_agents.open_to_use(path, agent, _remark)

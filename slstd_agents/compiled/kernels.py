@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from llvmlite.binding import Linkage
@@ -21,8 +21,6 @@ from numba.core import codegen, compiler, event
 from numba.extending import register_jitable
 
 from slstd_agents.compiled.cache import TolerantCache
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Full fastmath would remove the checks for NaN.
 OPTIONS: dict[str, Any] = {
@@ -34,18 +32,18 @@ OPTIONS: dict[str, Any] = {
 compiled_modules = {__name__}
 
 
-def jitable(function: _Function, **options: Any) -> _Function:
+def jitable[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Let compiled code call `function`."""
     compiled_modules.add(function.__module__)
     return register_jitable(**OPTIONS | options)(function)
 
 
-def inlined(function: _Function) -> _Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """`jitable`, for the short steps of choosing an action, where a call costs as much."""
     return jitable(function, forceinline=True)
 
 
-def exact(function: _Function) -> _Function:
+def exact[Function: Callable[..., Any]](function: Function) -> Function:
     """`jitable`, rounding just as Python does."""
     return jitable(function, fastmath=False)
 

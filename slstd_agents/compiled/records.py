@@ -6,14 +6,12 @@ when it is first used. They have a Numba type of their own, which leaves other N
 
 import inspect
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import types
 from numba.extending import models, overload_method, register_model, typeof_impl
 
 from slstd_agents.compiled.kernels import OPTIONS, compiled_modules
-
-_Class = TypeVar("_Class", bound=type)
 
 _INLINED_METHODS = ("encode", "action_values")  # in choosing an action, a call costs as much
 _method_names: set[str] = set()
@@ -29,7 +27,7 @@ class _RecordType(types.NamedTuple):
 register_model(_RecordType)(models.TupleModel)
 
 
-def compiled_methods(cls: _Class) -> _Class:
+def compiled_methods[Class: type](cls: Class) -> Class:
     """Let compiled code call the public methods of the NamedTuple `cls`."""
     compiled_modules.add(cls.__module__)
     typeof_impl.register(cls, _type_of)

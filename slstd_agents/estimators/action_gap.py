@@ -5,16 +5,12 @@ errors of approximation change the policy less often. It needs every action's va
 drops it once it meets a mask.
 """
 
-from typing import TypeVar
-
 from slstd_agents.arrays import Floats
 from slstd_agents.compiled.kernels import inlined
 
-_Value = TypeVar("_Value", float, Floats)
-
 
 @inlined
-def gap_penalty(share: float, best: _Value, taken: _Value) -> _Value:
+def gap_penalty[Value: (float, Floats)](share: float, best: Value, taken: Value) -> Value:
     """What a target gives up, and so what a learned value needs added to be the true one.
 
     It is linear, so it applies to the values' images and to their normal equations too.

@@ -1,6 +1,7 @@
 """Ridge regression with one weight vector for each action, and a prior that they share."""
 
 import numpy as np
+lazy from scipy.linalg import block_diag, lapack
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.arithmetic import add_scaled, dot, set_scaled
@@ -98,7 +99,6 @@ class SharedRidge:
 
     def covariance(self) -> Floats:
         """The posterior covariance of θ, action by action, for targets of unit variance."""
-        from scipy.linalg import block_diag
 
         stacked = np.vstack(list(self._own))
         return block_diag(*self._own) + stacked @ self._common @ stacked.T
@@ -114,7 +114,6 @@ class SharedRidge:
 
 def _inverse(matrix: Floats) -> Floats:
     """The inverse of a positive definite matrix, which is overwritten."""
-    from scipy.linalg import lapack
 
     # Rounding in the sums must not outweigh a small penalty on duplicate features.
     matrix.flat[:: len(matrix) + 1] *= 1 + 1e-12

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     second_terminated: Flags = np.zeros(0, np.bool_)
     controls: Floats = np.ones((0, 0))  # continuous actions, from −1 to 1; `actions` are then 0
 
-    def rows(self, which: Any) -> "Batch":
+    def rows(self, which: Any) -> Batch:
         """The rows picked by a slice or an index array."""
         return Batch._make([field[which] if len(field) else field for field in self])
 

@@ -62,7 +62,7 @@ def parse_value(text: str) -> Any:
         # Python would drop what follows a #.
         if "#" not in text or ast.get_source_segment(text, tree) == text:
             return _value(tree)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, TypeError, RecursionError, MemoryError:
         pass
     if text.startswith(tuple("([{'\"")):
         raise ValueError(f"cannot read {text[:80]!r}: check its brackets, commas and quotes")

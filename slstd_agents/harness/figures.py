@@ -1,17 +1,15 @@
 """What all figures share. They need no display, and Matplotlib loads when one is drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib import rc_context
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from slstd_agents.harness.folders import PathLike
 from slstd_agents.persistence.files import replacing
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
 CURVES = {
@@ -31,8 +29,6 @@ def drawing(
     path: PathLike | None, size: tuple[float, float], style: dict[Any, Any] = CURVES
 ) -> Iterator[Figure]:
     """Give a figure of this size in inches, and then save it in the format of `path`'s suffix."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
 
     with rc_context(style):
         figure = Figure(figsize=size, layout="constrained")

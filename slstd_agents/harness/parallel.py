@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import resource_tracker
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import threadpool_limits
@@ -21,8 +21,7 @@ from slstd_agents.harness.user_code import pickle_with_users_code
 from slstd_agents.rollout.progress import progress_bar
 from slstd_agents.settings import checked
 
-Task = TypeVar("Task")
-Outcomes = Generator[tuple[int, Any], None, None]  # a task's place, and its result or Failure
+Outcomes = Generator[tuple[int, Any]]  # a task's place, and its result or Failure
 WarmUp = Callable[[], object] | None
 
 CONNECT_SECONDS = 10
@@ -44,11 +43,11 @@ class Failure:
     details: str = ""
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException) -> Failure:
         return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
 
-def run_all(
+def run_all[Task](
     function: Callable[[Task], Any],
     tasks: Iterable[Task],
     *,

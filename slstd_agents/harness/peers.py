@@ -11,6 +11,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+lazy from stable_baselines3 import DQN, PPO, SAC
+lazy from stable_baselines3.common.env_util import make_vec_env
+lazy from stable_baselines3.common.vec_env import VecNormalize
 
 from slstd_agents.spaces import is_continuous
 from slstd_agents.spaces.parts import ARRAY_SPACES
@@ -62,9 +65,6 @@ class Peer:
             settings = zoo_settings(name, probe.spec.id if probe.spec else None)
             require_able(name, probe)
             has_dict_observations = isinstance(probe.observation_space, gym.spaces.Dict)
-        from stable_baselines3 import DQN, PPO, SAC
-        from stable_baselines3.common.env_util import make_vec_env
-        from stable_baselines3.common.vec_env import VecNormalize
 
         self.zoo_steps: int | None = settings.pop("n_timesteps", None)
         for key in settings.pop("linear_decay", []):

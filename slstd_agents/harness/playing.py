@@ -6,15 +6,16 @@ from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
+lazy import pygame
 
 from slstd_agents.logs import Transitions
+lazy from slstd_envs.drawing import Window
 
 SHOVE = 60.0  # newtons, for one step: plain to see, and a good controller recovers
 
 
 def require_display() -> None:
     """Call this before the env is made, since it closes any window that pygame has open."""
-    from slstd_envs.drawing import Window
 
     try:
         Window().close()
@@ -50,7 +51,6 @@ class _Closed(Exception):
 
 class _Keyboard(gym.Wrapper):
     def step(self, action: Any) -> Any:
-        import pygame
 
         forces = {pygame.K_LEFT: -SHOVE, pygame.K_RIGHT: SHOVE}
         for event in pygame.event.get() if pygame.display.get_init() else ():

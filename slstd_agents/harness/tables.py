@@ -13,7 +13,7 @@ from slstd_agents.logs.csvfile import write_csv
 def aligned(rows: Iterable[Sequence[Any]]) -> str:
     cells = [list(map(str, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)
 
 
 def rounded(value: float) -> str:

@@ -57,7 +57,7 @@ class Task:
     @classmethod
     def from_notes(
         cls, notes: Mapping[str, Any], env_id: str | None, arguments: Mapping[str, Any]
-    ) -> "Task":
+    ) -> Task:
         """The task that a saved file names, with any changes that the user asks for."""
         saved, texts = notes.get("env_id"), notes.get("env_args", [])
         if env_id is None:

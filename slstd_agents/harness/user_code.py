@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
+lazy import cloudpickle
+
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "slstd_agents", "slstd_envs"}
 
 
@@ -66,7 +68,6 @@ def _required_packages() -> set[str]:
 
 def pickle_with_users_code(values: Iterable[object]) -> list[bytes]:
     """Pickles that hold the user's classes and functions, for workers that lack their folder."""
-    import cloudpickle
 
     registered = cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as stack:

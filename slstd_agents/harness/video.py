@@ -65,7 +65,7 @@ def frame_rate(env: gym.Env) -> float:
     return float(env.metadata.get("render_fps") or 30)
 
 
-def _shoot(env: gym.Env, film: Path, encoding: dict[str, Any]) -> Generator[None, None, None]:
+def _shoot(env: gym.Env, film: Path, encoding: dict[str, Any]) -> Generator[None]:
     """Adds the env's present frame to the film each time that it is advanced."""
     frame = np.atleast_3d(np.asarray(env.render()))
     height, width = frame.shape[:2]

@@ -5,16 +5,14 @@ import io
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from slstd_agents.logs.cells import decimal_mark, escape, is_text, parse_cell, unescape
 from slstd_agents.logs.columns import ColumnOptions, is_header
 from slstd_agents.persistence.files import replacing
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from slstd_agents.logs.table import parse_text
 
 MAX_BYTES = 2 * 1024**3
 MAX_CELLS = 100_000_000
@@ -28,7 +26,7 @@ Lines = Iterator[tuple[int, str]]  # each line after its number
 
 def read_csv(
     path: Path, options: ColumnOptions, decimal: str | None, encoding: str
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The file's rows of data, indexed by their lines."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', got {decimal!r}.")
@@ -144,10 +142,7 @@ def _data_lines(lines: Lines, header: list[str], separator: str) -> Lines:
         yield number, f'"{quoted}"\n'
 
 
-def _parse(rows: Lines, header: list[str], separator: str, stated: str | None) -> "pd.DataFrame":
-    import pandas as pd
-
-    from slstd_agents.logs.table import parse_text
+def _parse(rows: Lines, header: list[str], separator: str, stated: str | None) -> pd.DataFrame:
 
     sample = list(islice(rows, SAMPLE_CELLS // len(header)))
     cells = csv.reader((line for _, line in sample), delimiter=separator)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from slstd_agents.arrays import Flags, Floats, Integers
 
@@ -96,7 +97,6 @@ def _look_ordinary(rows: Floats, ends: Integers, done: Flags) -> Flags:
 
 def _share_of_ends_nearby(rows: Floats, ends: Integers, done: Flags) -> Floats:
     """For each of these `ends`, the share of its nearest neighbours that are ends too."""
-    from scipy.spatial import KDTree
 
     spread = rows.std(axis=0)
     scaled = rows / np.where(spread > 0, spread, 1)

@@ -1,17 +1,16 @@
 """A data set of transitions, and the same with its spaces."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
+lazy import pandas as pd
 
 from slstd_agents.logs import validation
 from slstd_agents.logs.columns import ColumnChoice, ColumnOptions, places_of
@@ -20,9 +19,8 @@ from slstd_agents.logs.episodes import join_episodes, run_env
 from slstd_agents.logs.flattening import log_columns
 from slstd_agents.logs.nested import NestedArrays, arrange, as_matrix, map_arrays, row_shapes
 from slstd_agents.logs.task import MAX_ACTION_CODES, States, infer_actions, infer_observation_space
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from slstd_agents.logs.table import as_table
+lazy from slstd_agents.logs.table_reader import read_table
 
 
 class Transitions:
@@ -130,13 +128,11 @@ class Transitions:
     @classmethod
     def from_frame(cls, frame: Any, **columns: ColumnChoice) -> Transitions:
         """From a data frame or dict of columns, chosen as in `from_csv`. Cells may be arrays."""
-        from slstd_agents.logs.table import as_table
 
         return cls._from_table(as_table(frame), columns)
 
     @classmethod
     def _from_table(cls, table: pd.DataFrame, columns: ColumnOptions) -> Transitions:
-        from slstd_agents.logs.table_reader import read_table  # pandas is slow to import
 
         log, description = read_table(table, columns)
         del table  # frees its memory before the log is copied
@@ -183,7 +179,6 @@ class Transitions:
 
     def to_frame(self) -> pd.DataFrame:
         """A pandas data frame with the columns of `to_csv`."""
-        import pandas as pd
 
         return pd.DataFrame(self._columns())
 

@@ -38,7 +38,7 @@ class Linear(Model):
 
     def bind(
         self, observations: ObservationCodec, actions: int, rng: np.random.Generator
-    ) -> "LinearFunction":
+    ) -> LinearFunction:
         basis = self.features if isinstance(self.features, Basis) else _UserFeatures(self.features)
         return LinearFunction(self, basis, observations, actions, rng)
 

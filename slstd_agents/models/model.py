@@ -30,7 +30,7 @@ class Model(Component, ABC):
     @abstractmethod
     def bind(
         self, observations: ObservationCodec, actions: int, rng: np.random.Generator
-    ) -> "ValueFunction":
+    ) -> ValueFunction:
         """This model for the given spaces. A state-value function has one action."""
 
 

@@ -28,7 +28,7 @@ class Solution(NamedTuple):
         return {"theta": self.theta, **self.units.snapshot(), "bounds": bounds, **model}
 
     @classmethod
-    def restored(cls, function: ValueFunction, saved: SavedArrays) -> "Solution":
+    def restored(cls, function: ValueFunction, saved: SavedArrays) -> Solution:
         function.restore(saved.within("model"))
         theta = saved.take("theta", np.float64, (function.size,)).copy()
         low, high = saved.take("bounds", np.float64, (None,)).tolist() or UNBOUNDED

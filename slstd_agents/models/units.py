@@ -36,7 +36,7 @@ class ValueUnits(NamedTuple):
         return {"reward_scale": self.reward_scale, "offset": self.offset, "gap": self.action_gap}
 
     @classmethod
-    def restored(cls, saved: SavedArrays) -> "ValueUnits":
+    def restored(cls, saved: SavedArrays) -> ValueUnits:
         return cls(
             saved.number("reward_scale", 0), saved.number("offset"), saved.number("gap", 0, 1)
         )

@@ -94,7 +94,7 @@ def sample(chain: Chain, methods: list[str], steps: int, rng: np.random.Generato
     for method in methods:
         make, solution = METHODS[method]
         estimator, limit = make(chain.observation_space, seed=0, **start), getattr(exact, solution)
-        for rows in map(slice, [0, *checkpoints], checkpoints):
+        for rows in map(slice, [0, *checkpoints], checkpoints, strict=False):
             extra: Any = {"second": second[rows]} if method == TWO_SAMPLES else {}
             weights = estimator.fit(first[rows], **extra).theta
             differences = chain.features @ weights - [exact.exact, limit.values]

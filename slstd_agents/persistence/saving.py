@@ -53,7 +53,7 @@ class Saveable(ABC):
     Saving, pickling and copying all take this one route.
     """
 
-    kinds: ClassVar[dict[str, type["Saveable"]]] = {}
+    kinds: ClassVar[dict[str, type[Saveable]]] = {}
     kind: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     notes: dict[str, Any]  # any JSON that a caller wants kept in the file, such as the env's id
@@ -205,7 +205,7 @@ def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveab
 def _header(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     try:
         header = json.loads(arrays["header"].tobytes())
-    except (KeyError, json.JSONDecodeError, UnicodeDecodeError):
+    except KeyError, json.JSONDecodeError, UnicodeDecodeError:
         header = None
     if not isinstance(header, dict) or header.get("format") != "slstd":
         raise ValueError("it is not a file saved by slstd")

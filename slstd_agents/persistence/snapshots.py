@@ -21,7 +21,7 @@ class SavedArrays:
     def __contains__(self, name: str) -> bool:
         return self._prefix + name in self._arrays
 
-    def within(self, prefix: str) -> "SavedArrays":
+    def within(self, prefix: str) -> SavedArrays:
         return SavedArrays(self._arrays, f"{self._prefix}{prefix}.")
 
     def take(self, name: str, dtype: Any, shape: tuple[int | None, ...]) -> np.ndarray:

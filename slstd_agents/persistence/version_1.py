@@ -88,7 +88,7 @@ def _upgrade_held_rows(arrays: Arrays, kind: str, is_agent: bool) -> None:
         arrays |= rows
 
 
-def _upgrade_traces(arrays: Arrays, episodes: "_Episodes") -> None:
+def _upgrade_traces(arrays: Arrays, episodes: _Episodes) -> None:
     """Each trace was kept under the state at which it stopped, and `truncated` marked a start."""
     stops, traces = list(arrays.pop("traces.states")), list(arrays.pop("traces.paused"))
     latest, step = arrays.pop("traces.resumes_at"), 1
@@ -108,7 +108,7 @@ def _upgrade_traces(arrays: Arrays, episodes: "_Episodes") -> None:
     episodes.begun += len(stops) + 1
 
 
-def _upgrade_store(arrays: Arrays, episodes: "_Episodes", *, is_fitted_q: bool) -> None:
+def _upgrade_store(arrays: Arrays, episodes: _Episodes, *, is_fitted_q: bool) -> None:
     """`truncated` also marked a log's rows, and episodes were found by comparing observations."""
     prefix = "learner.store."
     arrays[prefix + "next_masks"] = arrays.pop(prefix + "next_choices")

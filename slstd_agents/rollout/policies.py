@@ -95,7 +95,7 @@ def _random_chooser(action_space: gym.Space[Any], seed: int | None) -> Chooser:
             grid = len(mask[0]) if is_split else round(len(mask) ** (1 / space.low.size))
         codec = codec_with(grid)
         allowed = np.flatnonzero(codec.mask(mask, "the env's mask"))
-        return codec.action(space.np_random.choice(allowed))
+        return codec.action(int(space.np_random.choice(allowed)))
 
     return choose
 

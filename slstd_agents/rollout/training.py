@@ -12,6 +12,7 @@ from slstd_agents.rollout import apart_from_training, runner_for, training_in
 from slstd_agents.rollout.evaluation import evaluate, evaluation_seed
 from slstd_agents.rollout.trainer import Trainable, Trainer, require_same_task
 from slstd_agents.settings import checked
+lazy from slstd_agents.rollout.progress import progress_bar
 
 _SECONDS_BETWEEN_DRAWS = 0.1
 
@@ -106,7 +107,6 @@ class _Evaluator:
 
 @contextmanager
 def _progress_bar(agent: Trainable, stop: int) -> Iterator[Callable[[], None]]:
-    from slstd_agents.rollout.progress import progress_bar
 
     history, next_draw = agent.history, 0.0
 

@@ -211,7 +211,7 @@ class VecEnvRunner(_ResettingRunner):
 
     def step(self, choosers: Sequence[Chooser]) -> list[EnvStep]:
         before, in_force = self._obs, self._masks
-        actions = list(map(call, choosers, before, in_force))
+        actions = list(map(call, choosers, before, in_force, strict=True))
         batch = np.array(actions, self.action_space.dtype)
         obs, rewards, dones, infos = self._step_envs(batch)
         self.latest = dict(actions=batch, new_obs=obs, rewards=rewards, dones=dones, infos=infos)

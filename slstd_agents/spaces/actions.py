@@ -49,7 +49,7 @@ class ActionCodec:
         self._levels = [self._count_levels(width, is_continuous) for width in widths]
         self.n = math.prod(self._levels)
         limits.require_within("distinct actions", self.n, limits.ACTIONS, _FEWER_ACTIONS)
-        axes = map(np.linspace, self._low, self._high, self._levels)
+        axes = map(np.linspace, self._low, self._high, self._levels, strict=True)
         points = np.array(list(itertools.product(*axes)))
         if not is_continuous:
             points = np.rint(points)

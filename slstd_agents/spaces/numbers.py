@@ -16,7 +16,7 @@ def as_floats(value: Any, name: str) -> Floats:
     """`value` as an array of finite float64, or an error that names it."""
     try:
         array = np.asarray(value)
-    except (ValueError, TypeError):  # ragged
+    except ValueError, TypeError:  # ragged
         array = np.array(None)
     if array.dtype.kind not in "fiub":
         # A whole result of env.reset() is the usual cause.

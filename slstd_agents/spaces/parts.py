@@ -129,7 +129,7 @@ class Part:
 class Group:
     """A Dict or Tuple within an observation space."""
 
-    def __init__(self, path: KeyPath, children: "dict[Any, Part | Group]", is_dict: bool) -> None:
+    def __init__(self, path: KeyPath, children: dict[Any, Part | Group], is_dict: bool) -> None:
         self._path, self._children, self._is_dict = path, children, is_dict
 
     def split(self, obs: Any, name: str) -> Iterator[Any]:

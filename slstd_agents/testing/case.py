@@ -88,7 +88,9 @@ class Case:
         actions = self.random_actions(rng)
         rewards = rng.normal(size=self.count).tolist()
         terminated, truncated = (rng.random((2, self.count)) < 0.05).tolist()
-        return list(map(ObservedStep, seen, actions, rewards, seen[1:], terminated, truncated))
+        return list(
+            map(ObservedStep, seen, actions, rewards, seen[1:], terminated, truncated, strict=False)
+        )
 
     @cached_property
     def parts(self) -> list[list[ObservedStep]]:

@@ -32,7 +32,7 @@ def require_same(found: Any, expected: Any, message: str) -> None:
 def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> None:
     try:
         call(*arguments, **options)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return
     raise AssertionError(f"{what} raised no ValueError or TypeError")
 
@@ -148,7 +148,7 @@ def batches_of_values(case: Case) -> None:
     value = agent.q_values if case.has_q_values else agent.value
     shape = (len(case.actions),) if case.has_q_values else ()
     for actions in [()] if case.has_q_values else [(), (taken,)]:
-        each = np.array(list(map(value, seen, *actions)))
+        each = np.array(list(map(value, seen, *actions, strict=False)))
         require(each.shape[1:] == shape, f"got shape {each.shape[1:]}")
         require(np.isfinite(each).all(), "some are not finite")
         together = np.asarray(value(case.batch(seen), *map(np.array, actions)))

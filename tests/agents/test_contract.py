@@ -211,7 +211,7 @@ class Parabolic:
     def value(self, obs, action=None):
         if np.ndim(obs):
             actions = itertools.repeat(None) if action is None else action
-            return np.array(list(map(self.value, obs, actions)))
+            return np.array(list(map(self.value, obs, actions, strict=False)))
         return self.weights[obs] @ (self.best(obs) if action is None else action) ** np.arange(3)
 
     def greedy_policy(self):

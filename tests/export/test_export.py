@@ -75,7 +75,9 @@ def assert_exports_match(policy, folder, count=10_000):
 
     module = load_python(policy, folder)
     given = [mask if used else None for mask, used in zip(masks.tolist(), masked, strict=True)]
-    np.testing.assert_array_equal(list(map(module["act"], observations, given)), expected)
+    np.testing.assert_array_equal(
+        list(map(module["act"], observations, given, strict=True)), expected
+    )
     python_values = list(map(module["q_values"], observations[:100]))
     np.testing.assert_allclose(python_values, values[:100], rtol=1e-9, atol=1e-9)
 

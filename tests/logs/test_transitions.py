@@ -177,6 +177,7 @@ def test_a_minari_data_set_matches_what_was_played(env_id, tmp_path, monkeypatch
         buffers,
         observation_space=env.observation_space,
         action_space=env.action_space,
+        data_format="arrow",
     )
     log = Transitions.from_episodes(minari.load_dataset("test/play-v0"))
     assert type(log.observations) is type(played[0].observations)

@@ -85,7 +85,7 @@ def use(path, original):
         exercise(loaded, 120, like=original)
         if hasattr(loaded, "act"):
             loaded.fit(as_log(random_steps(original, 20)))
-    except (FloatingPointError, np.linalg.LinAlgError):  # from absurd but finite numbers
+    except FloatingPointError, np.linalg.LinAlgError:  # from absurd but finite numbers
         return "diverged"
     except ValueError:
         if spaces_of(loaded) == spaces_of(original):

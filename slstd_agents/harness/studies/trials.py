@@ -6,6 +6,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
+lazy import torch
+
 from slstd_agents.agents import Agent
 from slstd_agents.harness.assignments import Call, parse_value
 from slstd_agents.harness.catalogue import agent_class, build_agent
@@ -23,7 +25,7 @@ class Entrant(NamedTuple):
     factory: Factory | None  # None for a peer, whose record is its name
 
     @classmethod
-    def of(cls, source: str | Factory, settings: Mapping[str, Any]) -> "Entrant":
+    def of(cls, source: str | Factory, settings: Mapping[str, Any]) -> Entrant:
         """A name may carry settings of its own, as in "slstd-q(prior=10)"."""
         if isinstance(source, str):
             name, bracket, rest = source.strip().partition("(")
@@ -65,8 +67,6 @@ def run_trial(
     with task.make() as eval_env:
         if entrant.factory is None:
             with closing(Peer(entrant.record, task.make, seed=seed)) as learner:
-                import torch
-
                 torch.set_num_threads(1)
                 started = time.process_time()
                 learner.train(steps, every=1, check=test_if_due)

@@ -9,6 +9,7 @@ It changes the path, and never the fixed point.
 from typing import cast
 
 import numpy as np
+lazy from scipy.linalg import block_diag
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
@@ -87,7 +88,7 @@ class LspiLearner(LinearReplayLearner):
 
     def _equation(
         self, function: LinearFunction, rows: Batch, ceilings: Ceilings | None
-    ) -> "BellmanEquation":
+    ) -> BellmanEquation:
         return BellmanEquation(function, rows, self.settings, self.gamma, self.action_gap, ceilings)
 
     def posterior(self, solution: Solution, rows: Batch) -> RidgePosterior:
@@ -110,7 +111,6 @@ class BellmanEquation:
         gap: float,
         ceilings: Ceilings | None,
     ) -> None:
-        from scipy.linalg import block_diag
 
         self._rows, self._gamma, self._gap, self._ceilings = rows, gamma, gap, ceilings
         design = self.design = _design(function, rows)

@@ -1,6 +1,7 @@
 """Neural fitted Q-iteration (Riedmiller, 2005), by Levenberg–Marquardt steps."""
 
 import numpy as np
+lazy from scipy.linalg import cho_factor, cho_solve
 
 from slstd_agents.arrays import Floats
 from slstd_agents.defaults import fitted_q as tuned
@@ -21,7 +22,6 @@ class NfqLearner(NonlinearLearner):
     def iterate(
         self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator
     ) -> Solved:
-        from scipy.linalg import cho_factor, cho_solve
 
         function, theta, center = start.function, start.theta, start.function.initial_theta
         limit = self.iteration_limit(online)

@@ -63,10 +63,10 @@ class NonlinearLearner(ReplayLearner):
         )
         return self.settings.ridge * precision
 
-    def posterior(self, solution: Solution, rows: Batch) -> "LaplacePosterior":
+    def posterior(self, solution: Solution, rows: Batch) -> LaplacePosterior:
         return LaplacePosterior(solution, _inverse(self._curvature(solution, rows)))
 
-    def recursive_regression(self, solution: Solution, rows: Batch) -> "OutputRegression":
+    def recursive_regression(self, solution: Solution, rows: Batch) -> OutputRegression:
         # A large error would throw the hidden weights beyond where their slopes hold.
         moved = solution.function.head if solution.function.head_rows else slice(None)
         covariance = _inverse(self._curvature(solution, rows)[moved, moved])

@@ -48,7 +48,7 @@ class RunawayWeights:
         self._solution = solution
         running = rows.rewards[~rows.terminated]
         top, reach = _usual_range(running)
-        self.are_needed = reach > 0 and top - running.min() > reach
+        self.are_needed = reach > 0 and top - float(running.min()) > reach
         if self.are_needed:
             sample = rows.observations[:: 1 + len(running) // _SAMPLE_ROWS]
             self._top, self._reach = _usual_range(self._values(sample))
@@ -66,4 +66,4 @@ class RunawayWeights:
 def _usual_range(numbers: Floats) -> tuple[float, float]:
     """A high quantile, and how far below it a number may lie and still be usual."""
     low, top = np.quantile(numbers, [0.25, 0.95]) if len(numbers) else (0.0, 0.0)
-    return top, tuned.RUNAWAY_SPREADS * (top - low)
+    return float(top), float(tuned.RUNAWAY_SPREADS * (top - low))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg import block_diag
 
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers, one_blas_thread
@@ -147,7 +148,6 @@ class ActorCriticLearner:
         self.critic.M[...], self._is_warming_up = self._prior, False
 
     def _renew_prior(self) -> None:
-        from scipy.linalg import block_diag
 
         settings, actuators = self._settings, self.function.actions
         of_state = self.function.head_covariance()

@@ -36,7 +36,7 @@ class NoiseFilter:
             # The others get the resolution that they would have alone: the inputs share a
             # variance of 1, and a default kernel widens with the root of their number.
             sensors = self._function.observations.size
-            scaler.weights[:] = sensors / max(sensors - noise.sum(), 1)
+            scaler.weights[:] = sensors / max(sensors - int(noise.sum()), 1)
             scaler.weights[noise] *= tuned.NOISE_WEIGHT
 
     def calibrate(self, rows: Batch) -> None:

@@ -179,7 +179,7 @@ class OnePassLearner(Learner):
         self._updater.drop_action_gap()
         self._preview = None
 
-    def _settled(self) -> "OnePassLearner":
+    def _settled(self) -> OnePassLearner:
         """This learner or, while it holds rows, a copy that has learned them."""
         if not self._held.count:
             return self
@@ -193,7 +193,7 @@ class OnePassLearner(Learner):
         self._preview = twin
         return twin
 
-    def _caught_up_copy(self) -> "OnePassLearner":
+    def _caught_up_copy(self) -> OnePassLearner:
         rule = type(self.rule)(self.function.copy(), self.rule.settings, self.rule.gamma)
         twin, rows = OnePassLearner(rule, self.seed), self._held.rows()
         twin.restore(SavedArrays(self.snapshot()))

@@ -29,7 +29,7 @@ class FeatureUnits(NamedTuple):
     constant: Floats  # weights that give the value 1 everywhere, or zeros
 
     @classmethod
-    def plain(cls, function: ValueFunction) -> "FeatureUnits":
+    def plain(cls, function: ValueFunction) -> FeatureUnits:
         width = function.head_width or function.size
         return cls(np.ones(width), np.zeros(width), np.zeros(width))
 

@@ -91,9 +91,13 @@ def restandardized(network: Network, inputs: Singles) -> Network:
         first, bias = first * ratios, bias + first @ shift
         head[:, -1] += head[:, : len(gain)] @ shift
         head[:, : len(gain)] *= ratios
-    arrays = {"center": center, "gain": gain, "first": first, "first_bias": bias}
-    singles = {name: array.astype(np.float32) for name, array in arrays.items()}
-    return network._replace(training_head=head, **singles)
+    return network._replace(
+        center=center.astype(np.float32),
+        gain=gain.astype(np.float32),
+        first=first.astype(np.float32),
+        first_bias=bias.astype(np.float32),
+        training_head=head,
+    )
 
 
 def _train(

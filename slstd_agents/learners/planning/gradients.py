@@ -23,7 +23,7 @@ class Tape:
         self._slopes = np.empty((2, *self.hidden.shape), np.float32)
 
     @classmethod
-    def at(cls, network: Network, inputs: Singles) -> "Tape":
+    def at(cls, network: Network, inputs: Singles) -> Tape:
         tape = cls(network, inputs.shape[1])
         tape.inputs[:] = inputs
         tape.record()

@@ -56,7 +56,8 @@ def iterate(
             ends, lives = rollout.states[-1], reached[-1] * rollout.goes_on[-1]
             goes_on = rng.random(tuned.STARTS) < tuned.GOES_ON * lives
             slopes *= reached.ravel()
-            adam.descend(slopes / -(np.abs(slopes).mean() + np.float32(1e-30)))
+            slopes /= -(np.abs(slopes).mean() + np.float32(1e-30))
+            adam.descend(slopes)
             kept = rng.random(columns) < (reached.ravel() + 0.02) * tuned.CRITIC_SHARE
             visited.append(adam.tape.inputs[:, kept])
             targets.append(returns.reshape(1, -1)[:, kept])

@@ -39,7 +39,7 @@ class Network(NamedTuple):
     def snapshot(self) -> Snapshot:
         return self._asdict()
 
-    def restored(self, saved: SavedArrays) -> "Network":
+    def restored(self, saved: SavedArrays) -> Network:
         """The saved network, which must have this one's shape."""
         twin = Network._make(array.copy() for array in self)
         saved.fill(twin.snapshot())

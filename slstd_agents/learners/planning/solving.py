@@ -39,7 +39,7 @@ class Solved(NamedTuple):
                 arrays |= nested(name, part.snapshot())
         return arrays
 
-    def restored(self, saved: SavedArrays) -> "Solved":
+    def restored(self, saved: SavedArrays) -> Solved:
         names = ("world", "actor", "critic", "law")
         parts = {name: getattr(self, name).restored(saved.within(name)) for name in names}
         explores = "novelty.center" in saved

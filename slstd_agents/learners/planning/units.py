@@ -17,7 +17,7 @@ class Units:
         self.center, self.gain, self.reward = np.zeros(sensors), np.zeros(sensors), np.zeros(1)
         self.lowest, self.highest = np.zeros((2, sensors))
 
-    def extended(self, rows: Batch) -> "Units":
+    def extended(self, rows: Batch) -> Units:
         """With the rows' range. Units that are known stay, since the networks depend on them."""
         units, seen = Units(0), np.vstack([rows.observations, rows.next_observations])
         units.lowest, units.highest = seen.min(axis=0), seen.max(axis=0)

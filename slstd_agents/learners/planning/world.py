@@ -53,7 +53,7 @@ class World(NamedTuple):
             arrays |= nested(name, getattr(self, name).snapshot())
         return arrays
 
-    def restored(self, saved: SavedArrays) -> "World":
+    def restored(self, saved: SavedArrays) -> World:
         parts = {name: getattr(self, name).restored(saved.within(name)) for name in _NETWORKS}
         for name in ("low", "high", "noise"):
             parts[name] = saved.take(name, np.float32, self.low.shape).copy()

@@ -1,6 +1,8 @@
 """Solving a table's counts to the end, as a whole log or a discount near 1 needs."""
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import bicgstab
 
 from slstd_agents.arrays import Floats, Integers, one_blas_thread
 from slstd_agents.compiled.kernels import Kernel
@@ -61,8 +63,6 @@ def solved_afresh(counts: Counts, like: Values, gamma: float) -> Values:
 
 def _iterate_policies(counts: Counts, values: Values) -> None:
     """Policy iteration with sparse solves, for as long as these succeed."""
-    from scipy import sparse
-    from scipy.sparse.linalg import bicgstab
 
     edges = np.flatnonzero(counts.sums[:, WEIGHT])
     q, actions = values.q.reshape(-1), values.q.shape[1]
