@@ -17,6 +17,7 @@ from slstd_agents.experience.intake import Intake, read_transitions
 from slstd_agents.learners.planning import queries
 from slstd_agents.learners.planning.learner import PlanningLearner
 from slstd_agents.learners.planning.solving import LAW, POLICIES
+from slstd_agents.learners.wild_rewards import warn_of_wild_rewards
 from slstd_agents.logs import Transitions
 from slstd_agents.models.acting import Acting
 from slstd_agents.persistence.descriptions import describe_arguments, rebuild_arguments
@@ -206,6 +207,7 @@ class Planner(Agent, Acting, kind="planner"):
                 self._hand_over()
             self.steps += len(batch.rewards)
             if self.successor is None:
+                warn_of_wild_rewards(batch)
                 self.learner.fit(batch)
                 self._judge_model()
             else:

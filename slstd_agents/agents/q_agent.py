@@ -18,6 +18,7 @@ from slstd_agents.experience.intake import Intake, read_transitions
 from slstd_agents.learners.learner import Learner
 from slstd_agents.learners.tabular.learner import TableLearner
 from slstd_agents.learners.unlogged import UnloggedActions, has_own_outputs
+from slstd_agents.learners.wild_rewards import warn_of_wild_rewards
 from slstd_agents.logs import Transitions
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.model import Model, ValueFunction, require_model
@@ -193,6 +194,8 @@ class QAgent(Agent, ActionValued):
             warnings.warn(
                 f"the transitions have no data for actions {unused.tolist()}", stacklevel=2
             )
+        if self.learner.caps_rewards:
+            warn_of_wild_rewards(batch)
         with self._all_or_nothing():
             if self.learner.needs_trajectories:
                 batch = self.episodes.arrange(batch, np.random.default_rng([self.seed, self.steps]))

@@ -39,7 +39,6 @@ NFQ_STEPS_PER_JACOBIAN = 10  # its curvature costs rows × p², and a step costs
 NFQ_FIRST_DAMPING, NFQ_LEAST_DAMPING, NFQ_MOST_DAMPING = 1e-3, 1e-5, 1e6
 SAMPLE_ROWS = 10_000  # an iteration of a network on more rows draws a fresh sample of them
 HIDDEN_PRECISION = 5.0  # of a hidden weight's prior, relative to an output weight's
-CONFIRMING_REWARDS = 3  # a size of reward is believed once so many have reached it
 BOUND_MARGIN = 0.1  # a model that fits well may still overshoot the possible values a little
 UNLOGGED_MARGIN = 0.01  # of the largest reward: an action with no data is rated so far below
 # An action that a log lacks has no data if it was tried at most so often, and in so small a share.

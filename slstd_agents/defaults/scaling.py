@@ -10,9 +10,13 @@ STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its 
 WILD_RANGES = 30.0  # and from here on, a model that does not cut its inputs off skips the row
 COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
 LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings
-# A reward counts as at most this many times the largest that is believed. Learning gets over a
-# glitch of that size, and a real prize or penalty still stands out.
-WILD_REWARD = 100.0
+
+# A reward counts as at most this many times the size that so many rewards have reached. One that
+# ends an episode stands for a whole future, so it may be a horizon's worth of the running ones.
+WILD_REWARD, WILD_ENDING, CONFIRMING_REWARDS = 20.0, 100.0, 10
+FORGIVING_STEPS = 5_000  # in which one wild reward is forgotten
+# It is real if one of so many neighbours shares it, apart from the steps that one glitch may last.
+NEIGHBOURS, GLITCH_STEPS = 3, 10
 
 # After the warm-up, each step learns this many rows until none is held. A model of p parameters
 # that is small enough learns WORK / p² rows, which take well under a millisecond.

@@ -15,6 +15,7 @@ NO_COVARIANCE = "this method keeps no covariance, so it has no uncertainty"
 class Learner(ABC):
     choose: ChooseAction  # an exploring action, usually from `ValueFunction.chooser`
     follows_episodes = False  # so single rows must carry their episode and step
+    caps_rewards = False  # wild ones
     needs_trajectories = False  # so a data set must too, and lie in order
 
     @abstractmethod

@@ -302,16 +302,16 @@ def test_one_wild_reward_leaves_other_states_alone(cls, model):
     states, actions, rewards, *rest = drifting(3000)
     states[5], rewards[5] = 0.98, -1e6
     agent = cls(LINE, Discrete(2), gamma=0.9, model=model, seed=0)
-    agent.fit(Transitions(states, actions, rewards, *rest))
+    with pytest.warns(UserWarning, match="1 of the log's rewards"):
+        agent.fit(Transitions(states, actions, rewards, *rest))
     agent.observe([0.98], 0, -1e6, [0.5], False)
-    error = 4.0 if cls is LSPI and model else 0.8  # neural LSPI spreads even the capped reward
-    assert agent.q_values(PLACES[:2]) == pytest.approx(DRIFTING_Q[:2], abs=error)
+    assert agent.q_values(PLACES[:2]) == pytest.approx(DRIFTING_Q[:2], abs=0.8)
     assert agent.predict(PLACES[:2])[0].tolist() == [1, 1]
     assert agent.diagnostics["capped_rewards"] == 2
 
 
 def test_a_large_reward_that_recurs_counts_in_full():
-    rewards = np.repeat([-1.0, -1e4], [997, 3])
+    rewards = np.repeat([-1.0, -1e4], [990, 10])
     log = Transitions([[0.0]] * 1000, [0] * 1000, rewards, [[0.0]] * 1000, [True] * 1000)
     agent = FittedQ(LINE, Discrete(1), seed=0).fit(log)
     assert agent.q_values([0.0]) == pytest.approx([rewards.mean()], rel=0.01)

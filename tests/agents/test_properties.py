@@ -178,6 +178,46 @@ def test_a_wild_reward_does_not_change_the_policy_elsewhere(name, before, reward
     assert maze.error(agent) < 0.5 and maze.regret(agent) < 0.1
 
 
+@every_agent
+@pytest.mark.parametrize("rows", [[5, 700, 1_400, 2_100], [2_000, 2_001, 2_002]])
+@pytest.mark.parametrize("way", ["observe", "fit"])
+def test_several_wild_rewards_do_not_change_the_policy(name, rows, way):
+    rng = np.random.default_rng(0)
+    x, actions = rng.uniform(-1, 1, (4_001, 1)), rng.integers(2, size=4_000)
+    rewards = x[:-1, 0] * (2 * actions - 1)
+    rewards[rows] = -3_000
+    agent = AGENTS[name](Maze.observation_space, Maze.action_space, gamma=0.5, seed=0)
+    steps = x[:-1], actions, rewards, x[1:], np.zeros(4_000, bool)
+    if way == "fit":
+        with pytest.warns(UserWarning, match=f"{len(rows)} of the log's rewards"):
+            agent.fit(Transitions(*steps))
+    else:
+        for step in zip(*steps, strict=True):
+            agent.observe(*step)
+    assert agent.predict([[-0.8], [-0.5], [0.5], [0.8]])[0].tolist() == [0, 0, 1, 1]
+
+
+@every_agent
+def test_values_stay_within_returns_that_are_all_far_from_zero(name):
+    rng = np.random.default_rng(0)
+    agent = AGENTS[name](Maze.observation_space, Maze.action_space, seed=0)
+    for x in rng.uniform(-1, 1, (400, 1)):
+        agent.observe(x, agent.act(x), 50 * x[0] - 200, x, True)
+    values = agent.q_values(np.linspace(-30, 30, 61)[:, None])
+    assert values.min() >= -250 and values.max() <= -150
+
+
+@pytest.mark.parametrize("method", ["LSTD", "SLSTD", "KTDV", "TD", "TDC"])
+def test_a_wild_reading_does_not_reach_a_policys_values(method):
+    model = models.Linear(lambda obs: [1.0, obs[0]])
+    estimator = getattr(prediction, method)(Maze.observation_space, model=model, gamma=0.5, seed=0)
+    x = np.random.default_rng(0).uniform(-1, 1, 3_001)
+    readings = np.where(np.arange(3_001) == 1_000, 1e6, x)[:, None]
+    for step in range(3_000):
+        estimator.observe(readings[step], 1 + x[step], readings[step + 1], False)
+    assert estimator.value([[-1.0], [1.0]]) == pytest.approx([1, 3], abs=0.1)
+
+
 @pytest.mark.parametrize("way", ["observe", "fit"])
 def test_a_large_reward_that_recurs_is_learned_in_full(way):
     x = np.random.default_rng(0).integers(2, size=(4_000, 1)).astype(float)

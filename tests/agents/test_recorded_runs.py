@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
-from samples import CONTINUOUS_AGENTS, Q_AGENTS
+from samples import Q_AGENTS
 from scripted import assert_as_recorded, log_of, outcome, trajectory
 
-from slstd_agents import models, prediction, presets
+from slstd_agents import ActorCritic, models, prediction, presets
 
 RECORD = Path(__file__).with_name("recorded_runs.json")
 READINGS, STATES, THREE = spaces.Box(-2, 2, (2,)), spaces.Discrete(5, start=-2), spaces.Discrete(3)
@@ -62,10 +62,10 @@ def all_runs():
         table = partial(agent_type, STATES, THREE, gamma=0.9, seed=0)
         yield f"{name} table", partial(online, table)
         yield f"{name} table gappy log", partial(from_a_log_then_online, table, lacking=1)
-    for name, agent_type in CONTINUOUS_AGENTS.items():
-        make = partial(agent_type, READINGS, spaces.Box(-1, 3, (1,)), gamma=0.9, seed=0)
-        yield f"{name} default", partial(online, make, 160 if name == "planner" else 500)
-        yield f"{name} log", partial(from_a_log_then_online, make, more=10)
+    # Planner has none: its training magnifies the last bits, which differ among libraries.
+    make = partial(ActorCritic, READINGS, spaces.Box(-1, 3, (1,)), gamma=0.9, seed=0)
+    yield "actor-critic default", partial(online, make)
+    yield "actor-critic log", partial(from_a_log_then_online, make, more=10)
     for name in presets.PENDULUM_NAMES:
         yield f"preset {name}", partial(online, partial(presets.pendulum, name, seed=0))
     for name in ("SLSTD", "LSTD", "KTDV", "TD", "TDC", "GTD2", "ResidualGradient"):

@@ -3,7 +3,7 @@
 import numpy as np
 from samples import values_of
 
-from slstd_agents import Agent, Transitions, prediction
+from slstd_agents import Agent, Planner, Transitions, prediction
 from slstd_agents.models.acting import Acting
 from slstd_agents.spaces import ActionCodec
 
@@ -63,8 +63,12 @@ def outcome(subject, steps):
 
 
 def continuation(loaded):
-    """How a saved file goes on, through its warm-up and several solves."""
-    return outcome(loaded, trajectory(loaded, 350, seed=1))
+    """How a saved file goes on, through its warm-up and several solves.
+
+    A Planner stops short of its next fit, in which training magnifies a library's last bits.
+    """
+    count = loaded.learner._due - loaded.steps - 1 if isinstance(loaded, Planner) else 350
+    return outcome(loaded, trajectory(loaded, count, seed=1))
 
 
 def assert_as_recorded(found, recorded):

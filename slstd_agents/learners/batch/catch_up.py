@@ -6,10 +6,10 @@ import numpy as np
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.experience.batch import Batch
-from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.targets import arrivals, greedy, of_taken, return_bounds
 from slstd_agents.learners.glitches import GlitchFilter
 from slstd_agents.learners.unlogged import logged_actions
+from slstd_agents.learners.wild_rewards import RewardCap
 from slstd_agents.models.solution import Solution
 
 _PART_ROWS = 1000
@@ -34,17 +34,27 @@ class CatchUp:
     ) -> None:
         self._solved, self._regression, self._gamma = solved, regression, gamma
         self._logged = logged_actions(older, solved.function.actions)
-        self._cap = RewardCap(older.rewards)
+        self._cap, self._older = RewardCap.of(older), len(older.rewards)
+        self._largest = np.zeros(2)  # of the added rewards, as `limits` are
         self._without_glitches = GlitchFilter(solved.function, older)
         self._change = np.zeros(len(solved.theta))
         self.solution, self.count = solved, 0
 
-    def add(self, rows: Batch) -> None:
-        function, theta, units, _ = self._solved
+    def add(self, rows: Batch) -> bool:
+        """Whether it could. If the rows change how earlier rewards are capped, start again."""
+        counted = np.minimum(self._largest, self._cap.limits)
+        self._cap.add(rows, self._older + self.count)
+        if (np.minimum(self._largest, self._cap.limits) != counted).any():
+            return False
+        np.maximum.at(self._largest, rows.terminated.view(np.uint8), np.abs(rows.rewards))
         self.count += len(rows.rewards)
-        rows = self._without_glitches(rows._replace(rewards=self._cap.add(rows.rewards)))
-        if not len(rows.rewards):
-            return
+        rows = self._without_glitches(rows._replace(rewards=self._cap.capped(rows)))
+        if len(rows.rewards):
+            self._absorb(rows)
+        return True
+
+    def _absorb(self, rows: Batch) -> None:
+        function, theta, units, _ = self._solved
         for start in range(0, len(rows.rewards), _PART_ROWS):
             part = rows.rows(slice(start, start + _PART_ROWS))
             later = greedy(self._solved.values(arrivals(part)), self._logged, part.next_masks)[1]

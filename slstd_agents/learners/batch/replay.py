@@ -11,12 +11,12 @@ from slstd_agents.defaults import fitted_q as tuned
 from slstd_agents.estimators.least_squares import SharedRidge
 from slstd_agents.experience.batch import Batch, with_fields
 from slstd_agents.learners.batch.catch_up import CatchUp, RecursiveRegression
-from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.glitches import without_glitches
 from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.learners.unlogged import barely_tried
+from slstd_agents.learners.wild_rewards import RewardCap
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits, largest_reward
@@ -73,6 +73,7 @@ class ReplaySettings(Settings):
 
 
 class ReplayLearner(Learner):
+    caps_rewards = True
     online_iterations: int  # the most in a solve that is soon replaced
 
     def __init__(
@@ -130,7 +131,7 @@ class ReplayLearner(Learner):
 
     def _solve(self, rows: Batch, *, online: bool) -> Solved:
         rng = np.random.default_rng([self.seed, self.steps])
-        rows = self._usable(rows._replace(rewards=_capped(rows.rewards)))
+        rows = self._usable(rows._replace(rewards=_capped(rows)))
         with one_blas_thread():
             solved = self.solve(rows, self._solved.solution, online, rng)
         bounds = return_bounds(rows, self.gamma)
@@ -175,7 +176,8 @@ class ReplayLearner(Learner):
             with one_blas_thread():
                 regression = self.recursive_regression(solution, rows)
             kept = dropped, CatchUp(solution, rows, regression, self.gamma)
-        kept[1].add(self.store.since(older + kept[1].count))
+        if not kept[1].add(self.store.since(older + kept[1].count)):
+            return self._caught_up()
         self._catch_up = kept
         return kept[1].solution
 
@@ -183,7 +185,7 @@ class ReplayLearner(Learner):
         """The posterior, and the largest reward, which is taken as the targets' noise."""
         if self._posterior is None or self._posterior[0] != self.steps:
             rows = self._usable(self.store.rows)
-            noise = largest_reward(_capped(rows.rewards)) or 1.0
+            noise = largest_reward(_capped(rows)) or 1.0
             self._posterior = self.steps, self.posterior(self.solution(), rows), noise
         return self._posterior[1:]
 
@@ -204,11 +206,11 @@ class ReplayLearner(Learner):
 
     def diagnostics(self) -> dict[str, Any]:
         solution, iterations, converged, _ = self._solved
-        rewards = self.store.rows.rewards
+        rows = self.store.rows
         return {
             "parameters": solution.function.size,
             "stored": len(self.store),
-            "capped_rewards": int(np.count_nonzero(_capped(rewards) != rewards)),
+            "capped_rewards": int(np.count_nonzero(_capped(rows) != rows.rewards)),
             "refits": self.refits,
             "iterations": iterations,
             "converged": converged,
@@ -250,5 +252,5 @@ class LinearReplayLearner(ReplayLearner):
         return self.posterior(solution, rows)
 
 
-def _capped(rewards: Floats) -> Floats:
-    return RewardCap(rewards).capped(rewards)
+def _capped(rows: Batch) -> Floats:
+    return RewardCap.of(rows).capped(rows)

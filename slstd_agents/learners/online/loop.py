@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel, inlined
@@ -55,7 +56,7 @@ def plain_loop(function: ValueFunction, theta: Floats, gamma: float) -> LoopStat
         average_share=1.0,
         trace=np.zeros(0),
         latest_values=np.zeros(0),
-        returns=np.zeros(2),
+        returns=np.array([limits.MAGNITUDE, -limits.MAGNITUDE]),  # none yet
         bounds_targets=False,
         moments=np.zeros((0, 0)),
         skips_glitches=False,
@@ -82,8 +83,8 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
         if len(loop.moments):
             record(loop.moments, batch.observations[row])
         lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
-        loop.returns[0] = min(loop.returns[0], lasting)
-        loop.returns[1] = max(loop.returns[1], lasting)
+        loop.returns[0] = min(loop.returns[0], lasting, batch.rewards[row])
+        loop.returns[1] = max(loop.returns[1], lasting, batch.rewards[row])
         window = min(1.0 + loop.average_share * counts[AGE], loop.average_steps)
         add_to_average(loop.average, estimator.theta, window)
         loop.visits[transition.action] += transition.weight > 0
@@ -135,5 +136,6 @@ def _encode(
 def _within_returns(loop: LoopState, output: float) -> float:
     """The nearest output whose value the rewards allow. An optimistic start, at 0, is allowed."""
     scale, offset = loop.units.reward_scale, loop.units.offset
-    low, high = loop.returns[0] / scale - offset, max(loop.returns[1] / scale - offset, 0.0)
+    low = min(loop.returns[0], 0.0) / scale - offset
+    high = max(max(loop.returns[1], 0.0) / scale - offset, 0.0)
     return min(max(output, low), high)

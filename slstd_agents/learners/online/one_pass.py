@@ -38,13 +38,13 @@ class ControlSettings(Settings):
     restart: bool = setting(False, "start again if values run far beyond what rewards allow")
     shuffle: bool = setting(False, "`fit` takes a log's rows in random order")
     avoid_unlogged: bool = setting(False, "after `fit`, rate untried actions below the others")
-    wild_reward: ClassVar[float] = scaling.WILD_REWARD
+    caps_rewards: ClassVar[bool] = True
 
 
 class _NoControl(ControlSettings):
     """For the values of a fixed policy, in which every reward counts in full."""
 
-    wild_reward = np.inf
+    caps_rewards = False
 
 
 class OnePassLearner(Learner):
@@ -58,8 +58,9 @@ class OnePassLearner(Learner):
             optimistic=self._control.optimistic,
             action_gap=self._control.action_gap,
             restart=self._control.restart,
-            wild_reward=self._control.wild_reward,
+            caps_rewards=self._control.caps_rewards,
         )
+        self.caps_rewards = self._control.caps_rewards and self._updater.scales_rewards
         self.needs_trajectories = self._updater.traces is not None
         self.follows_episodes = self.needs_trajectories or self._updater.callback is not None
         self.choose = function.chooser(rule.theta)
@@ -131,8 +132,7 @@ class OnePassLearner(Learner):
         updater, self._preview = self._updater, None
         if not self.loop.counts[UPDATES]:
             updater.set_units(offset=0.0)  # in a log, optimism would only favour what it lacks
-        updater.expect_rewards(batch.rewards)
-        low, high = return_bounds(batch, self.loop.gamma)
+        low, high = return_bounds(updater.expect_rewards(batch), self.loop.gamma)
         self.loop.returns[:] = min(low, self.loop.returns[0]), max(high, self.loop.returns[1])
         visits = self.loop.visits
         if self._held.count:

@@ -3,6 +3,7 @@
 That is units of reward, the rule's upkeep, rescaling the inputs, fading the gap and restarts.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -28,6 +29,7 @@ from slstd_agents.learners.online.python_rules import python_estimator
 from slstd_agents.learners.online.rule import UpdateRule
 from slstd_agents.learners.online.traces import Traces
 from slstd_agents.learners.unlogged import rank_outputs_last
+from slstd_agents.learners.wild_rewards import RewardCap
 from slstd_agents.models.linear import LinearFunction
 from slstd_agents.models.units import ValueUnits, largest_reward, rescale
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
@@ -37,7 +39,7 @@ class Updater:
     """Applies a rule to each row as it comes. If the rule needs data, `calibrate` comes first.
 
     Args:
-        wild_reward: A reward counts as at most this many times the largest that is believed.
+        caps_rewards: Whether wild rewards are cut down, if the rewards are scaled.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class Updater:
         optimistic: bool,
         action_gap: float,
         restart: bool,
-        wild_reward: float,
+        caps_rewards: bool,
     ) -> None:
         function, settings = rule.function, rule.settings
         self.rule, self.function, self._seed = rule, function, seed
@@ -56,7 +58,7 @@ class Updater:
         # Units can change only where some parameters scale the values.
         self.scales_rewards = settings.scale_rewards and function.head_rows > 0
         self._largest_reward = 0.0 if self.scales_rewards else np.inf
-        self._wild_reward, self._doubted_reward = wild_reward, 0.0
+        self._cap = RewardCap.new() if caps_rewards and self.scales_rewards else None
         self.gap_fades = False
         self._estimator, self.callback = rule.estimator, None
         if self._estimator is None or not rule.is_compiled():
@@ -66,7 +68,7 @@ class Updater:
             self._estimator, self.callback = bridge
         trace = getattr(rule, "trace", np.zeros(0))
         self.traces = Traces(trace) if trace.size else None
-        skips_glitches = rule.needs_data and is_exposed(function)
+        skips_glitches = is_exposed(function)
         keeps_moments = function.scaler.adaptive or skips_glitches
         self.loop = plain_loop(function, rule.theta, rule.gamma)._replace(
             units=ValueUnits(
@@ -84,28 +86,39 @@ class Updater:
         self._learn_rows: Callable[..., int] | None = None
 
     def learn(self, batch: Batch) -> None:
-        rewards = batch.rewards
-        if len(rewards) == 1 and abs(rewards.item()) <= self._largest_reward:
+        cap = self._cap
+        if (
+            len(batch.rewards) == 1
+            and (size := abs(batch.rewards.item())) <= self._largest_reward
+            and (cap is None or cap.is_plain(size, batch.terminated.item()))
+        ):
             self._update(batch)
             return
-        start = 0
-        while start < len(rewards):
-            start += self._learn_some(batch.rows(slice(start, None)) if start else batch)
+        first, before = self.steps, copy.deepcopy(cap)
+        rows = batch if cap is None else batch._replace(rewards=cap.add(batch, first))
+        try:
+            while (start := self.steps - first) < len(rows.rewards):
+                self._learn_some(rows.rows(slice(start, None)) if start else rows)
+        except BaseException:
+            if before is not None:  # rows that were not learned must not count
+                before.add(batch.rows(slice(self.steps - first)), first)
+            self._cap = before
+            raise
 
-    def expect_rewards(self, rewards: Floats) -> None:
-        """In rows that are all at hand, a size that recurs is believed the first time."""
-        if len(rewards) > 1:
-            second = np.partition(np.abs(rewards), -2)[-2]
-            self._doubted_reward = max(self._doubted_reward, float(second))
+    def expect_rewards(self, rows: Batch) -> Batch:
+        """In rows that are all at hand, a real reward is believed the first time. Caps them."""
+        if self._cap is None:
+            return rows
+        self._cap.expect(rows)
+        return rows._replace(rewards=self._cap.capped(rows))
 
     def calibrate(self, rows: Batch, sample: Batch | None) -> None:
         """Fit the model and the units to the warm-up's rows, and to a log's `sample` if any."""
-        self._noise.calibrate(rows)
-        self._fit_model(rows, sample)
-        rewards = rows.rewards
-        self.expect_rewards(rewards)
-        believed = rewards[np.abs(rewards) <= self._most_believed()]
-        if (largest := largest_reward(believed)) > self._largest_reward:
+        believed = self.expect_rewards(rows)
+        self._noise.calibrate(believed)
+        self._fit_model(believed, sample)
+        usual = rows.rewards[believed.rewards == rows.rewards]
+        if (largest := largest_reward(usual)) > self._largest_reward:
             self._rescale(largest)
 
     def _fit_model(self, rows: Batch, sample: Batch | None = None) -> None:
@@ -146,31 +159,19 @@ class Updater:
         for theta in (self.rule.theta, self.loop.average):
             rank_outputs_last(self.function, theta, logged, observations)
 
-    def _learn_some(self, batch: Batch) -> int:
-        """Learn rows up to the next event that Python must handle. Returns how many."""
+    def _learn_some(self, batch: Batch) -> None:
+        """Learn rows up to the next event that Python must handle."""
         due = self.rule.upkeep_steps - self.steps % self.rule.upkeep_steps
         count = min(due, self.function.rows_between_returns(10 * self.function.size**2))
         sizes = np.abs(batch.rewards[:count])
         if sizes[0] > self._largest_reward:
             try_user_function(self.function, self.rule.theta, batch.rows(slice(1)))
-            if sizes[0] > (most := self._most_believed()):
-                self._doubted_reward = float(sizes[0])
-                self._rescale(most)
-                first = batch.rows(slice(1))
-                self._update(first._replace(rewards=np.copysign(most, first.rewards)))
-                return 1
             self._rescale(float(sizes[0]))
         larger = np.flatnonzero(sizes > self._largest_reward)
         batch = batch.rows(slice(larger[0] if len(larger) else count))
         if self.traces is not None:
             batch = batch.rows(slice(self.traces.rows_without_swap(batch)))
         self._update(batch)
-        return len(batch.rewards)
-
-    def _most_believed(self) -> float:
-        """A reward that dwarfs all others is cut down to this size. If it recurs, it is real."""
-        known = max(self._largest_reward, self._doubted_reward)
-        return self._wild_reward * known if known else np.inf
 
     def _update(self, batch: Batch) -> None:
         model, traces = self.function.compiled, self.traces
@@ -232,13 +233,13 @@ class Updater:
         return {
             "steps": self.steps,
             "largest_reward": self._largest_reward if self.scales_rewards else 0.0,
-            "doubted_reward": self._doubted_reward,
             "visits": self.loop.visits,
             "offset": self.loop.units.offset,
             "gap": self.loop.units.action_gap,
             "average": self.loop.average,
             "returns": self.loop.returns,
             **{name: self.loop.counts[place] for place, name in enumerate(COUNTS)},
+            **nested("cap", {} if self._cap is None else self._cap.snapshot()),
             **nested("noise", self._noise.snapshot()),
             **nested("rule", self.rule.snapshot()),
             **nested("traces", {} if self.traces is None else self.traces.snapshot()),
@@ -257,7 +258,8 @@ class Updater:
             self.loop.counts[place] = saved.count(name)
         # A single number stands for every action.
         self.loop.visits[:] = saved.indices("visits", (None,), 0, 2**62)
-        self._doubted_reward = saved.number("doubted_reward", 0)
+        if self._cap is not None:
+            saved.within("cap").fill(self._cap.snapshot())
         largest = saved.number("largest_reward", 0)
         if self.scales_rewards:
             self._largest_reward = largest

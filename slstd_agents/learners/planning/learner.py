@@ -5,13 +5,13 @@ import numpy as np
 from slstd_agents.arrays import Floats, one_blas_thread
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
-from slstd_agents.learners.batch.outliers import RewardCap
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.glitches import without_glitches
 from slstd_agents.learners.planning.search import Controller, Plan, search_offsets
 from slstd_agents.learners.planning.solving import LAW, SEARCH, Solved, solve, unsolved
 from slstd_agents.learners.planning.units import Units
 from slstd_agents.learners.planning.world import Experience
+from slstd_agents.learners.wild_rewards import RewardCap
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ObservationCodec
 
@@ -21,7 +21,7 @@ def _usable(rows: Batch) -> Batch:
     if rows.weights.any() and not rows.weights.all():
         rows = rows.rows(rows.weights > 0)
     rows = rows._replace(
-        rewards=RewardCap(rows.rewards).capped(rows.rewards),
+        rewards=RewardCap.of(rows).capped(rows),
         next_observations=np.where(
             rows.terminated[:, None], rows.observations, rows.next_observations
         ),

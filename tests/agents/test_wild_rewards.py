@@ -1,0 +1,57 @@
+"""Which large rewards count in full."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slstd_agents.experience.batch import blank_batch
+from slstd_agents.learners.wild_rewards import RewardCap
+
+
+def costs(count, seed=0):
+    """Steps at random places, each of which costs 1."""
+    rows = blank_batch(count, 2)
+    rows.observations[:] = rows.next_observations[:] = np.random.default_rng(seed).random(
+        (count, 2)
+    )
+    rows.rewards[:] = -1
+    return rows
+
+
+def test_a_penalty_that_comes_twice_in_one_place_is_real():
+    rows = costs(2_000)
+    rows.rewards[[300, 1_500]] = -1e4
+    assert RewardCap.of(rows).capped(rows).min() == -20
+    rows.observations[300] = rows.next_observations[300] = rows.observations[1_500]
+    assert RewardCap.of(rows).capped(rows).min() == -1e4
+
+
+def test_a_glitch_that_lasts_a_few_steps_does_not_confirm_itself():
+    rows = costs(2_000)
+    rows.rewards[300:304], rows.observations[300:304], rows.next_observations[300:304] = 1e4, 2, 2
+    assert RewardCap.of(rows).capped(rows).max() == 20
+
+
+def test_the_second_ending_that_pays_a_prize_counts_in_full():
+    rows = costs(2_000)
+    rows.rewards[[500, 1_900]], rows.terminated[[500, 1_900]] = 1e4, True
+    assert RewardCap.new().add(rows, 0)[[500, 1_900]].tolist() == [100, 1e4]
+
+
+@pytest.mark.parametrize(("every", "is_real"), [(1_000, True), (6_000, False)])
+def test_rare_glitches_never_add_up(every, is_real):
+    rows = costs(200_000)
+    rows.rewards[every::every] = -1e4
+    assert RewardCap.new().add(rows, 0).min() == (-1e4 if is_real else -20)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.integers(0, 1_000), st.integers(0, 300), st.floats(-8, 8))
+def test_neither_units_nor_how_rows_are_split_matter(seed, split, power):
+    rng, rows, unit = np.random.default_rng(seed), costs(300, seed), 10**power
+    rows.rewards[:], rows.terminated[:] = rng.standard_cauchy(300) ** 3, rng.random(300) < 0.05
+    whole, cap = RewardCap.new().add(rows, 0), RewardCap.new()
+    rows.rewards[:] *= unit
+    parts = cap.add(rows.rows(slice(split)), 0), cap.add(rows.rows(slice(split, None)), split)
+    assert np.concatenate(parts) == pytest.approx(unit * whole)
