@@ -14,6 +14,7 @@ SMALL_RANGE = 0.02  # of a feature between 0 and 1, under which it may be in sma
 GAP_FADE = 1e-4  # of the action gap at each step, once a mask has come late
 RANDOM_PHASE = 500  # steps: shorter phases cut the search for a first reward off too soon
 RUNAWAY = 4.0  # values have diverged at this many times the most that the rewards could add up to
+DISOWNED = 5.0  # times the cap on rewards, from which an earlier reward is unlearned
 DRIFT_DELAY = 2_000  # steps after which hidden weights drift at half their final rate
 # A model that is not linear in θ gets this much less variance, to keep steps where slopes hold.
 NONLINEAR_CAUTION = 30.0

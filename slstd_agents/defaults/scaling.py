@@ -11,12 +11,14 @@ WILD_RANGES = 30.0  # and from here on, a model that does not cut its inputs off
 COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
 LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings
 
-# A reward counts as at most this many times the size that so many rewards have reached. One that
-# ends an episode stands for a whole future, so it may be a horizon's worth of the running ones.
-WILD_REWARD, WILD_ENDING, CONFIRMING_REWARDS = 20.0, 100.0, 10
-FORGIVING_STEPS = 5_000  # in which one wild reward is forgotten
-# It is real if one of so many neighbours shares it, apart from the steps that one glitch may last.
-NEIGHBOURS, GLITCH_STEPS = 3, 10
+# A reward counts as at most this many times the usual largest. One that ends an episode stands for
+# a whole future, so it may be a horizon's worth of the running ones.
+WILD_REWARD, WILD_ENDING = 20.0, 100.0
+# Each wild reward is 1 of evidence that its like is real, and up to so much more for a coincidence.
+PROOF, MOST_SURPRISE = 8.0, 3.5
+GLITCH_STEPS, LASTING_EVIDENCE = 10, 0.4  # one that follows so soon may be the same glitch
+FORGIVING_STEPS = 5_000  # in which 1 of evidence is forgotten
+NEIGHBOURS = 3  # the most similar transitions, of which one must share a wild reward
 
 # After the warm-up, each step learns this many rows until none is held. A model of p parameters
 # that is small enough learns WORK / p² rows, which take well under a millisecond.

@@ -1,44 +1,53 @@
 """Rewards that dwarf all others, which least squares would spread over unrelated states.
 
-Such a reward may be a glitch, or a real prize or penalty. It is cut down until it proves real: by
-recurring often or, where the rows are at hand, by recurring in the same place. Endings are counted
-apart from other steps, since a task may have few of them and pay only there.
+Such a reward may be a glitch, or a real prize or penalty. It is cut down until it proves real by
+recurring. A glitch strikes anywhere, so it proves more if it recurs with the same action, at
+another ending or, where the rows are at hand, in the same place.
 """
 
+import math
 import warnings
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
-from slstd_agents.arrays import Floats
+from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import scaling as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.persistence.snapshots import Snapshot
 
 _RUNNING, _ENDING = range(2)
-_PROVEN, _FORGIVEN_AT = range(2)
-_MOST_SUSPECTS = 32  # whose neighbours are looked up
+_REWARD, _ACTION, _KIND, _STEP, _EVIDENCE = range(5)
+_KEPT = 5  # largest sizes, whose median is the usual one
+_MOST_SUSPECTS = 16  # whose neighbours are looked up
 
 
 class RewardCap(NamedTuple):
-    largest: Floats  # the largest sizes of running and of ending rewards, each in falling order
-    levels: Floats  # a size that a data set has proven, and the step of the last forgiving
+    largest: Floats  # sizes that were not wild, of running and of ending rewards, in falling order
+    proven: Floats  # one size, that was wild and has proven real
+    doubt: Floats  # about the latest wild reward
 
     @classmethod
     def new(cls) -> RewardCap:
-        return cls(np.zeros((2, 2 * tuned.CONFIRMING_REWARDS - 1)), np.zeros(2))
+        return cls(np.zeros((2, _KEPT)), np.zeros(1), np.zeros(_EVIDENCE + 1))
 
     @classmethod
     def of(cls, rows: Batch) -> RewardCap:
         """As it is after all these rows."""
-        cap = cls.new()
-        cap.add(rows, 0)
-        suspects = np.flatnonzero(cap.capped(rows) != rows.rewards)
-        sizes = np.abs(rows.rewards)
-        for row in suspects[:: 1 + len(suspects) // _MOST_SUSPECTS]:
-            if _recurs_in_place(rows, row):
-                cap.levels[_PROVEN] = max(cap.levels[_PROVEN], sizes[row])
+        cap, visits = cls.new(), np.bincount(rows.actions)
+        cap.add(rows, 0, visits)
+        if not cap.doubt.any() and (cap.capped(rows) == rows.rewards).all():
+            return cap
+        if len(rows.episodes):  # a glitch that lasts must be seen as one
+            cap, rows = cls.new(), rows.rows(np.lexsort((rows.steps, rows.episodes)))
+            cap.add(rows, 0, visits)
+        if len(suspects := np.flatnonzero(cap.capped(rows) != rows.rewards)):
+            places = _places(rows)
+            for row in suspects[:: 1 + len(suspects) // _MOST_SUSPECTS]:
+                if _recurs_in_place(rows, places, row):
+                    cap.proven[0] = max(cap.proven[0], abs(rows.rewards[row]))
         return cap
 
     @property
@@ -50,17 +59,18 @@ class RewardCap(NamedTuple):
         limits = self.limits[rows.terminated.view(np.uint8)]
         return rows.rewards.clip(-limits, limits)
 
-    def add(self, rows: Batch, step: int) -> Floats:
-        """Count the rewards of further rows, from this step on, and cap each by those up to it."""
+    def add(self, rows: Batch, step: int, visits: Integers) -> Floats:
+        """Count the rewards of further rows, from this step on, and cap each by those up to it.
+
+        `visits` is how often each action has been taken.
+        """
         rewards = np.empty_like(rows.rewards)
-        _add_rows(self, rows.rewards, rows.terminated, step, rewards)
+        _add_rows(self, rows, step, visits, rewards)
         return rewards
 
     def expect(self, rows: Batch) -> None:
         """Believe from now on what these rows prove, before they are added."""
-        judged = RewardCap.of(rows)
-        usual = max(_usual(judged.largest[_RUNNING]), _usual(judged.largest[_ENDING]))
-        self.levels[_PROVEN] = max(self.levels[_PROVEN], judged.levels[_PROVEN], usual)
+        self.proven[0] = max(self.proven[0], _believed(RewardCap.of(rows)))
 
     def is_plain(self, size: float, terminated: bool) -> bool:
         """Whether `add` would change neither this reward nor itself."""
@@ -82,34 +92,52 @@ def warn_of_wild_rewards(log: Batch) -> None:
 
 
 @jitable
-def add_reward(cap: RewardCap, reward: float, terminated: bool, step: int) -> float:
-    """Count a reward, and return it as it should be learned."""
-    kind, size = _ENDING if terminated else _RUNNING, abs(reward)
-    sizes = cap.largest[kind]
+def add_reward(cap: RewardCap, rows: Batch, row: int, step: int, visits: Integers) -> float:
+    """Count a row's reward, and return it as it should be learned."""
+    reward, kind = rows.rewards[row], _ENDING if rows.terminated[row] else _RUNNING
+    size, sizes = abs(reward), cap.largest[kind]
     if size <= sizes[-1]:
         return reward
-    # Glitches must not add up over a long run until they are believed.
-    while step - cap.levels[_FORGIVEN_AT] >= tuned.FORGIVING_STEPS:
-        cap.levels[_FORGIVEN_AT] += tuned.FORGIVING_STEPS
-        for each in (_RUNNING, _ENDING):
-            kept = cap.largest[each]
-            if kept[-1] and kept[0] > _limit(cap, each):
-                for place in range(len(kept) - 1):
-                    kept[place] = kept[place + 1]
+    if size >= _limit(cap, kind):
+        _weigh_doubt(cap, reward, rows.actions[row], kind, step, visits)
+        limit = _limit(cap, kind)
+        if size >= limit:
+            return limit if reward > 0 else -limit
     place = len(sizes) - 1
     while place and sizes[place - 1] < size:
         sizes[place], place = sizes[place - 1], place - 1
     sizes[place] = size
-    limit = _limit(cap, kind)
-    return min(max(reward, -limit), limit)
+    return reward
+
+
+@jitable
+def _weigh_doubt(
+    cap: RewardCap, reward: float, action: int, kind: int, step: int, visits: Integers
+) -> None:
+    doubt = cap.doubt
+    since, last, evidence = abs(step - doubt[_STEP]), doubt[_REWARD], 1.0
+    if last and 1 / tuned.WILD_REWARD < reward / last < tuned.WILD_REWARD:
+        # In bits: how seldom a glitch would share so much with the last one.
+        surprise, steps = 0.0, 1.0
+        if action == doubt[_ACTION] and action < len(visits):
+            for count in visits:
+                steps += count
+            surprise = math.log2(steps / (visits[action] + 1))
+        if kind == _ENDING and doubt[_KIND] == _ENDING and cap.largest[_RUNNING, 0]:
+            surprise = math.inf
+        evidence += min(surprise, tuned.MOST_SURPRISE)
+        evidence = tuned.LASTING_EVIDENCE if since <= tuned.GLITCH_STEPS else evidence
+        evidence += max(doubt[_EVIDENCE] - since / tuned.FORGIVING_STEPS, 0.0)
+        if evidence >= tuned.PROOF:
+            cap.proven[0] = max(cap.proven[0], min(abs(reward), abs(last)))
+    doubt[_REWARD], doubt[_ACTION], doubt[_KIND] = reward, action, kind
+    doubt[_STEP], doubt[_EVIDENCE] = step, evidence
 
 
 @Kernel
-def _add_rows(
-    cap: RewardCap, rewards: Floats, terminated: np.ndarray, step: int, out: Floats
-) -> None:
-    for row in range(len(rewards)):
-        out[row] = add_reward(cap, rewards[row], terminated[row], step + row)
+def _add_rows(cap: RewardCap, rows: Batch, step: int, visits: Integers, out: Floats) -> None:
+    for row in range(len(out)):
+        out[row] = add_reward(cap, rows, row, step + row, visits)
 
 
 @jitable
@@ -122,24 +150,33 @@ def _usual(sizes: Floats) -> float:
 
 
 @jitable
+def _believed(cap: RewardCap) -> float:
+    return max(_usual(cap.largest[_RUNNING]), _usual(cap.largest[_ENDING]), cap.proven[0])
+
+
+@jitable
 def _limit(cap: RewardCap, kind: int) -> float:
-    running = _usual(cap.largest[_RUNNING])
-    usual = max(running, _usual(cap.largest[_ENDING]), cap.levels[_PROVEN])
-    limit = max(tuned.WILD_REWARD * usual, tuned.WILD_ENDING * running if kind == _ENDING else 0.0)
+    limit = tuned.WILD_REWARD * _believed(cap)
+    if kind == _ENDING:
+        limit = max(limit, tuned.WILD_ENDING * _usual(cap.largest[_RUNNING]))
     return limit if limit else np.inf
 
 
-def _recurs_in_place(rows: Batch, row: int) -> bool:
+def _places(rows: Batch) -> Floats:
+    """Each transition's numbers, in units of their deviations."""
+    arrivals = np.where(rows.terminated[:, None], rows.observations, rows.next_observations)
+    places = np.hstack([part for part in (rows.observations, arrivals, rows.controls) if len(part)])
+    spread = places[:: 1 + len(places) // 10_000].std(axis=0)
+    return np.divide(places, np.where(spread, spread, 1.0), out=places)
+
+
+def _recurs_in_place(rows: Batch, places: Floats, row: int) -> bool:
     """Whether the transitions that are most like this one were often paid much the same."""
     is_alike = (rows.terminated == rows.terminated[row]) & (rows.actions == rows.actions[row])
     is_alike[max(row - tuned.GLITCH_STEPS, 0) : row + tuned.GLITCH_STEPS + 1] = False
-    if not is_alike.any():
+    if is_alike.sum() < 2:
         return False
-    distances = np.zeros(len(is_alike))
-    arrivals = () if rows.terminated[row] else rows.next_observations.T
-    for column in (*rows.observations.T, *arrivals, *rows.controls.T):
-        distances += np.square((column - column[row]) / (column.std() or 1.0))
-    distances, rewards = distances[is_alike], rows.rewards[is_alike]
+    distances = cdist(places[[row]], places, "sqeuclidean")[0, is_alike]
     nearest = min(tuned.NEIGHBOURS, len(distances)) - 1
-    near = rewards[distances <= np.partition(distances, nearest)[nearest]]
+    near = rows.rewards[is_alike][distances <= np.partition(distances, nearest)[nearest]]
     return bool(np.mean(near / rows.rewards[row] > 0.25) * tuned.NEIGHBOURS >= 1)

@@ -311,7 +311,7 @@ def test_one_wild_reward_leaves_other_states_alone(cls, model):
 
 
 def test_a_large_reward_that_recurs_counts_in_full():
-    rewards = np.repeat([-1.0, -1e4], [990, 10])
+    rewards = np.where(np.arange(1000) % 100 == 50, -1e4, -1.0)
     log = Transitions([[0.0]] * 1000, [0] * 1000, rewards, [[0.0]] * 1000, [True] * 1000)
     agent = FittedQ(LINE, Discrete(1), seed=0).fit(log)
     assert agent.q_values([0.0]) == pytest.approx([rewards.mean()], rel=0.01)

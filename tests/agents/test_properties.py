@@ -179,7 +179,7 @@ def test_a_wild_reward_does_not_change_the_policy_elsewhere(name, before, reward
 
 
 @every_agent
-@pytest.mark.parametrize("rows", [[5, 700, 1_400, 2_100], [2_000, 2_001, 2_002]])
+@pytest.mark.parametrize("rows", [[5, 700, 1_400, 2_100], list(range(2_000, 2_010))])
 @pytest.mark.parametrize("way", ["observe", "fit"])
 def test_several_wild_rewards_do_not_change_the_policy(name, rows, way):
     rng = np.random.default_rng(0)
@@ -195,6 +195,30 @@ def test_several_wild_rewards_do_not_change_the_policy(name, rows, way):
         for step in zip(*steps, strict=True):
             agent.observe(*step)
     assert agent.predict([[-0.8], [-0.5], [0.5], [0.8]])[0].tolist() == [0, 0, 1, 1]
+
+
+@every_agent
+def test_a_rare_penalty_that_keeps_to_one_action_is_real(name):
+    rng = np.random.default_rng(0)
+    x, actions = rng.uniform(-1, 1, (4_000, 1)), rng.integers(2, size=4_000)
+    rewards = actions - 2.0
+    rewards[rng.choice(np.flatnonzero(actions), 9, replace=False)] = -1_000
+    agent = AGENTS[name](Maze.observation_space, Maze.action_space, seed=0)
+    agent.fit(Transitions(x, actions, rewards, x, np.ones(4_000, bool)))
+    assert agent.q_values(x)[:, 1].mean() < -2.5  # it would be −1.2 if they were cut down
+
+
+@every_agent
+def test_a_wild_reward_before_any_other_is_got_over(name):
+    agent, place = AGENTS[name](Maze.observation_space, Maze.action_space, gamma=0.9, seed=0), 0
+    for step in range(7_000):
+        if step == 400:
+            agent.observe([3], 0, -1e4, [2], False)
+        action = agent.act([place]) if step > 400 else step % 2
+        after = max(place + 2 * action - 1, 0)
+        agent.observe([place], action, float(after == 6), [after], after == 6)
+        place = after % 6
+    assert agent.predict(np.arange(6.0)[:, None])[0].all()
 
 
 @every_agent

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from slstd_agents.experience.batch import blank_batch
 from slstd_agents.learners.wild_rewards import RewardCap
 
+ONE_ACTION = np.array([1_000])
+
 
 def costs(count, seed=0):
     """Steps at random places, each of which costs 1."""
@@ -33,17 +35,32 @@ def test_a_glitch_that_lasts_a_few_steps_does_not_confirm_itself():
     assert RewardCap.of(rows).capped(rows).max() == 20
 
 
-def test_the_second_ending_that_pays_a_prize_counts_in_full():
-    rows = costs(2_000)
-    rows.rewards[[500, 1_900]], rows.terminated[[500, 1_900]] = 1e4, True
-    assert RewardCap.new().add(rows, 0)[[500, 1_900]].tolist() == [100, 1e4]
+def test_a_shuffled_glitch_that_lasted_is_still_one():
+    rows = costs(2_000)._replace(episodes=np.zeros(2_000, int), steps=np.arange(2_000))
+    rows.rewards[300:310], rows.observations[300:310], rows.next_observations[300:310] = 1e4, 2, 2
+    rows = rows.rows(np.random.default_rng(0).permutation(2_000))
+    assert RewardCap.of(rows).capped(rows).max() == 20
+
+
+def test_the_third_ending_that_pays_a_prize_counts_in_full():
+    rows, ends = costs(2_000), [500, 1_000, 1_900]
+    rows.rewards[ends], rows.terminated[ends] = 1e4, True
+    assert RewardCap.new().add(rows, 0, ONE_ACTION)[ends].tolist() == [100, 100, 1e4]
+
+
+@pytest.mark.parametrize(("visits", "times"), [([950, 50], 3), ([500, 500], 5), ([0, 1_000], 9)])
+def test_a_penalty_that_keeps_to_a_rare_action_is_believed_sooner(visits, times):
+    rows = costs(1_000)
+    rows.rewards[100::100], rows.actions[100::100] = -1e4, 1
+    rewards = RewardCap.new().add(rows, 0, np.array(visits))[100::100]
+    assert rewards.tolist() == [-20] * (times - 1) + [-1e4] * (10 - times)
 
 
 @pytest.mark.parametrize(("every", "is_real"), [(1_000, True), (6_000, False)])
 def test_rare_glitches_never_add_up(every, is_real):
     rows = costs(200_000)
     rows.rewards[every::every] = -1e4
-    assert RewardCap.new().add(rows, 0).min() == (-1e4 if is_real else -20)
+    assert RewardCap.new().add(rows, 0, ONE_ACTION).min() == (-1e4 if is_real else -20)
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -51,7 +68,10 @@ def test_rare_glitches_never_add_up(every, is_real):
 def test_neither_units_nor_how_rows_are_split_matter(seed, split, power):
     rng, rows, unit = np.random.default_rng(seed), costs(300, seed), 10**power
     rows.rewards[:], rows.terminated[:] = rng.standard_cauchy(300) ** 3, rng.random(300) < 0.05
-    whole, cap = RewardCap.new().add(rows, 0), RewardCap.new()
+    whole, cap = RewardCap.new().add(rows, 0, ONE_ACTION), RewardCap.new()
     rows.rewards[:] *= unit
-    parts = cap.add(rows.rows(slice(split)), 0), cap.add(rows.rows(slice(split, None)), split)
+    parts = (
+        cap.add(rows.rows(slice(split)), 0, ONE_ACTION),
+        cap.add(rows.rows(slice(split, None)), split, ONE_ACTION),
+    )
     assert np.concatenate(parts) == pytest.approx(unit * whole)

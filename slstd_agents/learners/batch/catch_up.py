@@ -35,6 +35,7 @@ class CatchUp:
         self._solved, self._regression, self._gamma = solved, regression, gamma
         self._logged = logged_actions(older, solved.function.actions)
         self._cap, self._older = RewardCap.of(older), len(older.rewards)
+        self._visits = np.bincount(older.actions, minlength=solved.function.actions)
         self._largest = np.zeros(2)  # of the added rewards, as `limits` are
         self._without_glitches = GlitchFilter(solved.function, older)
         self._change = np.zeros(len(solved.theta))
@@ -43,7 +44,7 @@ class CatchUp:
     def add(self, rows: Batch) -> bool:
         """Whether it could. If the rows change how earlier rewards are capped, start again."""
         counted = np.minimum(self._largest, self._cap.limits)
-        self._cap.add(rows, self._older + self.count)
+        self._cap.add(rows, self._older + self.count, self._visits)
         if (np.minimum(self._largest, self._cap.limits) != counted).any():
             return False
         np.maximum.at(self._largest, rows.terminated.view(np.uint8), np.abs(rows.rewards))

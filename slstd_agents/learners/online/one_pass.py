@@ -126,13 +126,14 @@ class OnePassLearner(Learner):
         return count
 
     def fit(self, batch: Batch) -> None:
+        batch = self._updater.expect_rewards(batch)
         if self._control.shuffle and not self.needs_trajectories:
             rng = np.random.default_rng([self.seed, self._steps])
             batch = batch.rows(rng.permutation(len(batch.rewards)))
         updater, self._preview = self._updater, None
         if not self.loop.counts[UPDATES]:
             updater.set_units(offset=0.0)  # in a log, optimism would only favour what it lacks
-        low, high = return_bounds(updater.expect_rewards(batch), self.loop.gamma)
+        low, high = return_bounds(batch, self.loop.gamma)
         self.loop.returns[:] = min(low, self.loop.returns[0]), max(high, self.loop.returns[1])
         visits = self.loop.visits
         if self._held.count:

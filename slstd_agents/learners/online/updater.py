@@ -12,7 +12,7 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import one_pass as tuned
-from slstd_agents.defaults.scaling import CAUTIOUS_AVERAGE
+from slstd_agents.defaults.scaling import CAUTIOUS_AVERAGE, WILD_REWARD
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.glitches import is_exposed, without_glitches
 from slstd_agents.learners.learner import try_user_function
@@ -95,15 +95,26 @@ class Updater:
             self._update(batch)
             return
         first, before = self.steps, copy.deepcopy(cap)
-        rows = batch if cap is None else batch._replace(rewards=cap.add(batch, first))
+        rows, visits = batch, self.loop.visits.copy()
+        if cap is not None:
+            rows = batch._replace(rewards=cap.add(batch, first, visits))
         try:
             while (start := self.steps - first) < len(rows.rewards):
                 self._learn_some(rows.rows(slice(start, None)) if start else rows)
         except BaseException:
             if before is not None:  # rows that were not learned must not count
-                before.add(batch.rows(slice(self.steps - first)), first)
+                before.add(batch.rows(slice(self.steps - first)), first, visits)
             self._cap = before
             raise
+        if cap is not None and self._largest_reward > tuned.DISOWNED * cap.limits.max():
+            self._disown_rewards(cap.limits.max())
+
+    def _disown_rewards(self, size: float) -> None:
+        """The first rewards had no others to be judged by, and are now seen to have been wild."""
+        self._rescale(size / WILD_REWARD)
+        self.set_units(offset=tuned.OPTIMISM if self.loop.units.offset else 0.0)
+        self.loop.returns[:] = 0.0
+        self._restart()
 
     def expect_rewards(self, rows: Batch) -> Batch:
         """In rows that are all at hand, a real reward is believed the first time. Caps them."""
@@ -213,9 +224,12 @@ class Updater:
         loop = self.loop
         horizon = 1 + (1 / (1 - loop.gamma) if loop.gamma < 1 else self.steps)
         if abs(loop.latest_values.max()) > tuned.RUNAWAY * horizon:
-            self.rule.restart()
-            self._restart_average()
-            loop.counts[RESTARTS] += 1
+            self._restart()
+
+    def _restart(self) -> None:
+        self.rule.restart()
+        self._restart_average()
+        self.loop.counts[RESTARTS] += 1
 
     def _restart_average(self) -> None:
         self.loop.average[:] = self.rule.theta
