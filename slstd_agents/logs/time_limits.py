@@ -10,11 +10,12 @@ from slstd_agents.arrays import Flags, Floats, Integers
 COINCIDENCE = 0.02  # episodes that end together with less chance than this met a limit
 SHORTEST_LIMIT = 3
 ORDINARY_SHARE = 0.1  # of ends that plainly are terminal states, at most this may look like others
-# A drifting state ends just outside the range of those before, so a lone end must pass that range
-# by this share of it. More ends need far less.
+# A drifting state ends just outside the range of those before, so an end must pass that range by
+# this share of it, over the square of the number of ends.
 RANGE_MARGIN = 0.15
 FEWEST_ENDS = 20  # with fewer, unequal lengths do not show that there is no limit
 MOST_ENDS, NEIGHBOURS = 500, 10  # so many ends are judged, each by so many rows
+_ORDINARY = "episodes end in states like those from which others go on"
 
 
 def sign_of_time_limits(
@@ -47,11 +48,16 @@ def sign_of_time_limits(
     for length in values[is_limit & (counts > 1) & (values >= SHORTEST_LIMIT)]:
         if _look_ordinary(rows, at_limit := ends[lengths == length], done).mean() > ORDINARY_SHARE:
             return f"{len(at_limit):,} of {len(ends):,} episodes end after {length:,} steps"
+    # A state that runs away is far out at a time limit too, so a few such ends prove nothing.
+    if len(values) == 1 and values[0] >= SHORTEST_LIMIT and len(ends) < FEWEST_ENDS:
+        return f"every end comes after {values[0]:,} steps"
 
     ends = ends[:: len(ends) // MOST_ENDS + 1]
     is_ordinary = _look_ordinary(rows, ends, done)
-    if is_ordinary.mean() <= ORDINARY_SHARE or len(rows) <= NEIGHBOURS:
+    if is_ordinary.mean() <= ORDINARY_SHARE:
         return None
+    if len(rows) <= NEIGHBOURS:  # too few to show that the ends keep together
+        return _ORDINARY
     near, overall = _share_of_ends_nearby(rows, ends, done), done.mean()
     are_scattered = near.mean() * (1 - overall) < 2 * overall * (1 - near.mean())  # as odds
     # The less the lengths can rule a limit out, the more plainly terminal each end must be.
@@ -60,7 +66,7 @@ def sign_of_time_limits(
     else:
         is_unexplained = (near == 0) & (is_shuffled or len(ends) < FEWEST_ENDS)
     if are_scattered or (is_ordinary & is_unexplained).mean() > ORDINARY_SHARE:
-        return "episodes end in states like those from which others go on"
+        return _ORDINARY
     return None
 
 

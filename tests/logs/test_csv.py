@@ -297,7 +297,7 @@ def with_next_states(names, rows):
 def test_rows_with_next_states_keep_episodes_that_count_their_steps(
     read, names, rows, episodes, steps
 ):
-    log = read(with_next_states(names, rows))
+    log = read(with_next_states(names, rows), terminated="done")
     assert (log.episodes.tolist(), log.steps.tolist()) == (episodes, steps)
     assert log.observation_names == ("x",)
 
@@ -321,7 +321,7 @@ UNCLEAR_ORDERS = {
 @pytest.mark.parametrize("case", UNCLEAR_ORDERS)
 def test_rows_with_next_states_need_no_order(read, case):
     names, rows = UNCLEAR_ORDERS[case]
-    log = read(with_next_states(names, rows))
+    log = read(with_next_states(names, rows), terminated="done")
     assert (len(log), log.episodes, log.steps) == (len(rows.split()), None, None)
     assert dict(log.reading)["ignored columns"] == names.replace(",", ", ")
 

@@ -98,6 +98,26 @@ def test_so_is_one_that_ends_a_single_settling_episode():
         Transitions.from_frame(pd.DataFrame(table))
 
 
+@pytest.mark.parametrize(
+    "episodes",
+    [
+        [np.zeros(9)],
+        [np.zeros(3), np.zeros(5)],
+        [1.3 ** np.arange(31)],
+        [np.arange(5), -np.arange(5)],
+    ],
+    ids=["eight rows", "short and unequal", "running away", "two that run away"],
+)
+def test_so_is_one_in_a_log_too_small_to_tell(episodes):
+    table = pd.concat(
+        pd.DataFrame({"x": x[:-1], "next_x": x[1:], "done": np.arange(2, len(x) + 1) == len(x)})
+        for x in episodes
+    ).assign(u=0, reward=1.0)
+    with pytest.raises(ValueError, match="terminal states or time limits"):
+        Transitions.from_frame(table)
+    assert Transitions.from_frame(table, truncated="done").truncated.sum() == len(episodes)
+
+
 def test_so_is_one_in_a_sample_of_a_log_s_rows():
     log = Transitions.collect(gym.make("CartPole-v1", max_episode_steps=25), episodes=300, seed=0)
     with pytest.raises(ValueError, match="terminal states or time limits"):
