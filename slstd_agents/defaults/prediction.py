@@ -10,10 +10,19 @@ from slstd_agents.defaults import Family, ModelTraits
 RANDOM_FEATURES = 96
 WARMUP = 1_000
 DIVERGED = 100.0  # times both the largest possible return and the starting values
+AUTOMATIC_DIVERGED = 2.0  # times the starting values, for steps that never overshoot
 
 TD_RATES = {"learning_rate": 0.5}
 TDC_RATES = {"learning_rate": 0.5, "helper_rate": 0.25}
 GTD2_RATES = {"learning_rate": 0.35, "helper_rate": 0.15}
+
+# On a nonlinear model the slopes move with θ, and the helper weights w must keep up with them.
+TD_CURVED = {"max_bend": 0.03}
+TDC_CURVED = {"max_bend": 0.03, "rate_delay": 1_000.0}
+GTD2_CURVED = {"max_bend": 0.02, "rate_delay": 1_000.0, "helper_rate": 0.25}  # it steps by w alone
+BEND_MEMORY = 200  # steps over which the change of the slopes is averaged
+ROUND = 500  # steps whose errors are summed, to tell whether they fall or rise
+HELPER_CUT = 3.0  # after n rises, the helper's rate is divided by 1 + n times this
 
 LIKE_SIZE = 3.0  # features within this factor of the largest are treated alike, as in textbooks
 LEVEL_RATE = 0.01  # of the extra step along the weights that raise all values alike
@@ -29,9 +38,10 @@ _SCALED_FEATURES_PRIOR, _VAGUE_PRIOR = 30.0, 1e8
 _NETWORKS = (Family.NETWORK, Family.SQUASHED_NETWORK)
 
 
-def automatic_steps(model: ModelTraits) -> dict[str, Any]:
+def automatic_steps(model: ModelTraits, curved: dict[str, float]) -> dict[str, Any]:
     delay = max(1_000.0, 100.0 * model.parameters)
-    return {"normalize": True, "rate_delay": delay, "rate_power": 0.7, **_AVERAGING}
+    steps = {"normalize": True, "rate_delay": delay, "rate_power": 0.7, **_AVERAGING}
+    return steps if model.family.is_linear else steps | curved
 
 
 def lstd(model: ModelTraits) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Two O(p) remedies for the slowness of gradient steps on a linear model.
+"""Two O(p) remedies for the slowness of gradient steps.
 
 Each multiplies the steps by a positive definite matrix, so neither moves the solution.
 """
@@ -11,6 +11,7 @@ from slstd_agents.compiled.kernels import jitable
 from slstd_agents.defaults import prediction as tuned
 
 _LEAST_SQUARE = 2e-5  # within a long episode at γ = 1, only u's own error is left to divide by
+_SLOPE_ERROR = 1e-5  # of a central difference
 
 
 class Conditioning(NamedTuple):
@@ -19,6 +20,7 @@ class Conditioning(NamedTuple):
     sizes: Floats  # the largest magnitude of each feature
     level: Floats  # u, learned so that φᵀu ≈ 1: the weights that raise all values alike
     level_square: Floats  # one number, at first 1: the recent mean of ρ·((φ − γφ′)ᵀu)²
+    linear: bool  # if not, u holds only the weights that are simply added to the value
 
 
 @jitable
@@ -76,6 +78,11 @@ def step_level(
 @jitable
 def note_features(state: Conditioning, slope: Floats, gains: Floats, steps: float) -> None:
     """Learn `sizes` and `level` from one φ."""
+    if not state.linear:  # a large step along any other weight would outrun its slope
+        for i in range(len(state.level)):
+            is_added = abs(slope[i] - 1.0) < _SLOPE_ERROR
+            state.level[i] = is_added and (steps == 0 or state.level[i] > 0)
+        return
     for i in range(len(state.sizes)):
         state.sizes[i] = max(state.sizes[i], abs(slope[i]))
     length = square(slope, gains) if len(state.level) else 0.0

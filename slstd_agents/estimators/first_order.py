@@ -16,11 +16,22 @@ from slstd_agents.estimators.conditioning import (
     step_level,
 )
 from slstd_agents.estimators.interfaces import FIRST_ACTION, CompiledModel, Outcome, Transition
-from slstd_agents.estimators.step_size import UPDATES, StepSizes, count_update, decay, step_size
+from slstd_agents.estimators.step_size import (
+    CLOCK,
+    SLOPE_SQUARE,
+    StepSizes,
+    count_bend,
+    count_update,
+    decay,
+    helper_share,
+    step_size,
+    within_bend,
+)
 from slstd_agents.estimators.td_error import moved, next_trace, td_error
 
 # Balances rounding against curvature, for a gradient that may itself be a difference.
 _RELATIVE_STEP = 1e-4
+_MOST_TRIALS = 20
 
 
 class Descent(NamedTuple):
@@ -34,6 +45,8 @@ class Descent(NamedTuple):
     gains: Floats  # of each weight's step
     direction: Floats  # before the gains
     amplified: Floats  # after them
+    nearby_theta: Floats
+    nearby_slope: Floats
 
 
 @jitable
@@ -46,17 +59,71 @@ def _begin(descent: Descent, model: CompiledModel, theta: Floats, transition: Tr
 
 
 @jitable
-def _move(descent: Descent, theta: Floats, factor: float, reach: float) -> bool:
-    amplify(descent.direction, descent.gains, descent.amplified)
-    rate = step_size(descent.step_sizes, descent.rate, reach)
-    return moved(theta, rate * factor, descent.amplified)
+def _move(
+    descent: Descent,
+    model: CompiledModel,
+    theta: Floats,
+    transition: Transition,
+    factor: float,
+    reach: float,
+) -> bool:
+    sizes, direction = descent.step_sizes, descent.amplified
+    amplify(descent.direction, descent.gains, direction)
+    step = step_size(sizes, descent.rate, reach)
+    if not sizes.max_bend:
+        return moved(theta, step * factor, direction)
+    length = dot(descent.slope, descent.slope)
+    trial = factor * within_bend(sizes, step, 0.0, length)
+    bend = (factor * _slope_change(descent, model, theta, transition, trial)) ** 2
+    allowed = within_bend(sizes, step, bend, length)
+    if not (math.isfinite(bend + length) and moved(theta, allowed * factor, direction)):
+        return False
+    count_bend(sizes, step, bend, length)
+    return True
 
 
 @jitable
-def _finish(descent: Descent, reach: float) -> int:
-    updates = descent.step_sizes.seen[UPDATES]
+def _slope_change(
+    descent: Descent, model: CompiledModel, theta: Floats, transition: Transition, trial: float
+) -> float:
+    """How far φ changes for each unit of a trial step. A derivative would miss a kink."""
+    change = descent.nearby_slope
+    for _ in range(_MOST_TRIALS):
+        _find_slope_nearby(descent, model, theta, transition, trial, descent.amplified)
+        add_scaled(change, -1.0, descent.slope)
+        size = math.sqrt(dot(change, change))
+        if size <= _slope_size(descent):  # a longer trial says little of a short step
+            break
+        trial *= 0.25
+    return size / trial if size else 0.0
+
+
+@jitable
+def _slope_size(descent: Descent) -> float:
+    """‖φ‖, or its typical size if that is more."""
+    return math.sqrt(max(dot(descent.slope, descent.slope), descent.step_sizes.bends[SLOPE_SQUARE]))
+
+
+@jitable
+def _find_slope_nearby(
+    descent: Descent,
+    model: CompiledModel,
+    theta: Floats,
+    transition: Transition,
+    offset: float,
+    direction: Floats,
+) -> None:
+    """Write φ at θ + offset·direction to `nearby_slope`."""
+    set_scaled(descent.nearby_theta, 1.0, theta)
+    add_scaled(descent.nearby_theta, offset, direction)
+    model.gradient(descent.nearby_theta, transition.features, FIRST_ACTION, descent.nearby_slope)
+
+
+@jitable
+def _finish(descent: Descent, reach: float, error: float) -> int:
+    updates = descent.step_sizes.seen[CLOCK]
     note_features(descent.conditioning, descent.slope, descent.gains, updates)
-    count_update(descent.step_sizes, reach)
+    count_update(descent.step_sizes, reach, error)
     return Outcome.UPDATED.value
 
 
@@ -93,10 +160,10 @@ class TdEstimator(NamedTuple):
         error = _begin(descent, model, self.theta, transition)
         next_trace(self.trace, self.lam, transition, descent.slope, trace)
         reach = math.sqrt(square(trace, gains) * square(descent.slope, gains))
-        if not _move(descent, self.theta, error, reach):
+        if not _move(descent, model, self.theta, transition, error, reach):
             return Outcome.NOT_FINITE.value
         set_scaled(self.trace, 1.0, trace)
-        return _finish(descent, reach)
+        return _finish(descent, reach, error)
 
 
 @compiled_methods
@@ -127,10 +194,10 @@ class ResidualEstimator(NamedTuple):
         else:
             set_scaled(direction, 1.0, self.difference)
         reach = weight * math.sqrt(square(direction, gains) * square(self.difference, gains))
-        if not _move(descent, theta, weight * error, reach):
+        if not _move(descent, model, theta, transition, weight * error, reach):
             return Outcome.NOT_FINITE.value
         step_level(descent.conditioning, theta, direction, error, weight, decay(descent.step_sizes))
-        return _finish(descent, reach)
+        return _finish(descent, reach, error)
 
 
 @compiled_methods
@@ -147,8 +214,6 @@ class GradientTdEstimator(NamedTuple):
     linear: bool
     descent: Descent
     difference: Floats  # φ − γφ′
-    nearby_theta: Floats
-    nearby_slope: Floats
 
     def update(self, model: CompiledModel, transition: Transition) -> int:
         theta, descent, weight = self.theta, self.descent, transition.weight
@@ -164,16 +229,21 @@ class GradientTdEstimator(NamedTuple):
 
         length = square(slope, descent.gains)
         reach = weight * length
-        change = weight * step_size(descent.step_sizes, self.helper_rate, reach)
+        change = weight * step_size(
+            descent.step_sizes, self.helper_rate * helper_share(descent.step_sizes), reach
+        )
         change *= error - expected
-        if not (math.isfinite(change * change * length) and _move(descent, theta, weight, reach)):
+        if not (
+            math.isfinite(change * change * length)
+            and _move(descent, model, theta, transition, weight, reach)
+        ):
             return Outcome.NOT_FINITE.value
         amplify(slope, descent.gains, descent.amplified)
         add_scaled(self.helper, change, descent.amplified)
         # w follows such a step late. Without TDC's δφ to damp it, large weights make it ring.
         share = decay(descent.step_sizes) / (1.0 if self.corrected else max(weight, 1.0) ** 2)
         step_level(descent.conditioning, theta, self.difference, expected, weight, share)
-        return _finish(descent, reach)
+        return _finish(descent, reach, error)
 
 
 @jitable
@@ -181,13 +251,18 @@ def _add_curvature(
     state: GradientTdEstimator, model: CompiledModel, transition: Transition, weight: float
 ) -> None:
     """Add weight·∇²V(s)·w to the direction, by a central difference of the gradient along w."""
-    theta, helper = state.theta, state.helper
+    theta, helper, descent = state.theta, state.helper, state.descent
     length = math.sqrt(dot(helper, helper))
     if length < 1e-150:
         return
     distance = _RELATIVE_STEP * max(math.sqrt(dot(theta, theta) / len(theta)), 1.0) / length
+    product = descent.amplified  # not yet in use
+    fill(product, 0.0)
     for offset in (distance, -distance):
-        set_scaled(state.nearby_theta, 1.0, theta)
-        add_scaled(state.nearby_theta, offset, helper)
-        model.gradient(state.nearby_theta, transition.features, FIRST_ACTION, state.nearby_slope)
-        add_scaled(state.descent.direction, weight / (2.0 * offset), state.nearby_slope)
+        _find_slope_nearby(descent, model, theta, transition, offset, helper)
+        add_scaled(product, 0.5 / offset, descent.nearby_slope)
+    size = math.sqrt(dot(product, product))
+    # Far from the solution w is long and lags, and this term would drive θ to where V is flat.
+    if descent.step_sizes.max_bend and size > _slope_size(descent):
+        weight *= _slope_size(descent) / size
+    add_scaled(descent.direction, weight, product)

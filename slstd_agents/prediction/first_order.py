@@ -19,18 +19,20 @@ class FirstOrderEstimator(ValueEstimator):
     """A `learning_rate` gives the textbook update. Without one, steps are sized from the data."""
 
     automatic_rates: ClassVar[dict[str, float]] = tuned.TD_RATES
+    curved_steps: ClassVar[dict[str, float]] = tuned.TD_CURVED
 
     def _default_settings(self, model: ModelTraits, given: dict[str, Any]) -> dict[str, Any]:
         if "learning_rate" in given:
             return dict.fromkeys(self.automatic_rates, given["learning_rate"])
-        return self.automatic_rates | tuned.automatic_steps(model)
+        return self.automatic_rates | tuned.automatic_steps(model, self.curved_steps)
 
     def _values(self, rows: Floats) -> Floats:
         values, most = super()._values(rows), tuned.DIVERGED * self.learner.largest_return()
         if (size := np.abs(values).max(initial=0)) > most:
             function = self.learner.solution().function
             start = np.append(function.values(function.initial_theta, rows), function.initial_theta)
-            if size > tuned.DIVERGED * np.abs(start).max():
+            growth = tuned.AUTOMATIC_DIVERGED if self.settings.normalize else tuned.DIVERGED
+            if size > growth * np.abs(start).max():
                 raise FloatingPointError(
                     f"learning has diverged: a value of {size:.3g} is far beyond any return that "
                     "the rewards allow. Try a smaller learning rate, TDC or LSTD."
@@ -49,6 +51,7 @@ class TDC(FirstOrderEstimator, kind="prediction.tdc"):
 
     rule = TDCRule
     automatic_rates: ClassVar = tuned.TDC_RATES
+    curved_steps: ClassVar = tuned.TDC_CURVED
 
 
 class GTD2(FirstOrderEstimator, kind="prediction.gtd2"):
@@ -56,6 +59,7 @@ class GTD2(FirstOrderEstimator, kind="prediction.gtd2"):
 
     rule = GTD2Rule
     automatic_rates: ClassVar = tuned.GTD2_RATES
+    curved_steps: ClassVar = tuned.GTD2_CURVED
 
 
 class ResidualGradient(FirstOrderEstimator, kind="prediction.residual-gradient"):

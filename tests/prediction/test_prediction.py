@@ -339,6 +339,60 @@ def test_the_transforms_take_their_own_first_steps_on_the_spiral():
         assert estimator.theta[0] == pytest.approx(gain * (0.9 * means[2] - means[0]))
 
 
+def spiral_walk(steps, seed, turn=-1):
+    path = turn * np.random.default_rng(seed).integers(2, size=steps + 1).cumsum() % 3
+    return log(path[:-1], np.zeros(steps), path[1:])
+
+
+def spiral_error(estimator):
+    """As a share of the error at the start. The true values are zero."""
+    return np.linalg.norm(estimator.value(range(3))) / np.linalg.norm([10, -7, -3])
+
+
+@pytest.mark.parametrize("seed", [100, 101, 102])
+@pytest.mark.parametrize("method", [TDC, GTD2, ResidualGradient])
+def test_automatic_steps_go_down_the_spiral(method, seed):
+    estimator, walk = method(Discrete(3), model=Spiral(), gamma=0.9), spiral_walk(100_000, seed)
+    assert spiral_error(estimator.fit(walk[:3_000])) < 0.95
+    assert spiral_error(estimator.fit(walk[3_000:20_000])) < 0.5
+    assert spiral_error(estimator.fit(walk[20_000:])) < 0.05
+
+
+@pytest.mark.parametrize("method", [TDC, GTD2])
+def test_the_order_of_the_samples_does_not_carry_them_up_it(method):
+    estimator = method(Discrete(3), model=Spiral(), gamma=0.9)
+    assert spiral_error(estimator.fit(spiral_walk(100_000, 100, turn=1))) < 1
+
+
+def test_td_going_up_the_spiral_is_an_error():
+    estimator = TD(Discrete(3), model=Spiral(), gamma=0.9).fit(spiral_walk(2_000, 100))
+    with pytest.raises(FloatingPointError, match="diverged"):
+        estimator.value(range(3))
+
+
+@pytest.mark.parametrize("method", [TD, TDC, GTD2, ResidualGradient])
+def test_automatic_steps_do_not_throw_an_exponential_to_where_it_is_flat(method):
+    model = Custom(lambda theta, state: np.exp(theta[0] + theta[1] * state), [0.0, 0.0])
+    path = np.arange(2_001) % 2
+    estimator = method(Discrete(2), model=model, gamma=0.5)
+    estimator.fit(log(path[:-1], 15.0 + 15 * path[:-1], path[1:]))
+    assert estimator.value([0, 1]) == pytest.approx([40, 50], rel=0.05)
+
+
+@pytest.mark.parametrize("method", [TDC, GTD2])
+def test_a_network_finds_the_level_of_its_values_near_gamma_1(method, ring_walk):
+    exact = analysis.solve(*ring().model._replace(features=np.eye(3), gamma=0.99)).td.values
+    values = method(Discrete(3), model=MLP(), seed=100).fit(ring_walk).value(range(3))
+    assert values == pytest.approx(exact, rel=0.15)
+
+
+@pytest.mark.parametrize("method", [GTD2, ResidualGradient])
+def test_a_copy_goes_on_down_the_spiral_with_the_same_steps(method):
+    walk = spiral_walk(3_000, 100)
+    estimator = method(Discrete(3), model=Spiral(), gamma=0.9).fit(walk[:1_234])
+    assert copy.deepcopy(estimator).fit(walk[1_234:]).theta == estimator.fit(walk[1_234:]).theta
+
+
 def test_a_custom_model_needs_no_derivative(boyan):
     model = Custom(lambda theta, state: theta[0] * theta[1] * state + theta[2], [1.0, 0.5, 0.0])
     estimator = SLSTD(BOYAN.observation_space, model=model, gamma=1).fit(boyan[:1_500])

@@ -77,29 +77,46 @@ class DescentRule(UpdateRule):
     class Settings(RateSettings):
         rate_power: float = setting(1.0, "the decay is raised to this power", 0, 1)
         normalize: bool = setting(False, "divide rates by the typical ‖∇V‖², so they have no units")
+        max_bend: float = setting(0.0, "a typical step changes ∇V by at most this share; 0 for any")
 
     estimator: TdEstimator | ResidualEstimator | GradientTdEstimator
 
     def _descent(self, *, on_squared_error: bool) -> Descent:
         function, settings = self.function, self.settings
         is_conditioned = settings.normalize and function.linear
+        has_level = settings.normalize and (function.linear or settings.max_bend)
         conditioning = Conditioning(
             sizes=function.feature_sizes() if is_conditioned else np.zeros(0),
-            level=np.zeros(function.size if is_conditioned and on_squared_error else 0),
+            level=np.zeros(function.size if has_level and on_squared_error else 0),
             level_square=np.ones(1),
+            linear=function.linear,
         )
-        sizes = StepSizes(settings.rate_delay, settings.rate_power, settings.normalize, np.zeros(3))
-        vectors = np.zeros((4, function.size))
+        sizes = StepSizes(
+            delay=settings.rate_delay,
+            power=settings.rate_power,
+            normalize=settings.normalize,
+            seen=np.zeros(3),
+            max_bend=0.0 if function.linear else settings.max_bend,
+            bends=np.zeros(2),
+            rounds=np.zeros(6),
+        )
+        vectors = np.zeros((6, function.size))
         return Descent(settings.learning_rate, sizes, conditioning, np.zeros(1), *vectors)
 
     def learned_arrays(self) -> dict[str, np.ndarray]:
         descent = self.estimator.descent
-        return super().learned_arrays() | {
-            "sizes": descent.conditioning.sizes,
-            "level": descent.conditioning.level,
-            "level_square": descent.conditioning.level_square,
-            "schedule": descent.step_sizes.seen,
-        }
+        sizes = descent.step_sizes
+        bends = {"bends": sizes.bends, "rounds": sizes.rounds} if sizes.max_bend else {}
+        return (
+            super().learned_arrays()
+            | bends
+            | {
+                "sizes": descent.conditioning.sizes,
+                "level": descent.conditioning.level,
+                "level_square": descent.conditioning.level_square,
+                "schedule": sizes.seen,
+            }
+        )
 
 
 class TDRule(DescentRule):
@@ -131,10 +148,10 @@ class GTD2Rule(DescentRule):
     corrected = False
 
     def build_estimator(self) -> GradientTdEstimator:
-        helper, *buffers = np.zeros((4, self.function.size))
+        helper, difference = np.zeros((2, self.function.size))
         rate, descent = self.settings.helper_rate, self._descent(on_squared_error=True)
         return GradientTdEstimator(
-            self.theta, helper, rate, self.corrected, self.function.linear, descent, *buffers
+            self.theta, helper, rate, self.corrected, self.function.linear, descent, difference
         )
 
     def learned_arrays(self) -> dict[str, np.ndarray]:
