@@ -62,7 +62,7 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
     elif "learner.store.actions" in arrays:
         _upgrade_store(arrays, episodes, is_fitted_q="recency" in arguments)
     elif "learner.visits" in arrays:
-        arrays["learner.drift"] = np.zeros_like(arrays["learner.visits"])
+        _upgrade_table(arrays)
     return header, arrays | episodes.arrays()
 
 
@@ -70,6 +70,16 @@ def _renamed(name: str) -> str:
     for pattern, replacement in _RENAMED.items():
         name = re.sub(pattern, replacement, name)
     return name
+
+
+def _upgrade_table(arrays: Arrays) -> None:
+    shape = arrays["learner.visits"].shape
+    for name in ("drift", "retries", "peaks.paid", "peaks.counted", "peaks.weights"):
+        arrays[f"learner.{name}"] = np.zeros(shape)
+    arrays["learner.peaks.judged"] = np.zeros(shape, np.bool_)
+    # Every reward so far was believed.
+    arrays["learner.peaks.status"] = np.array([arrays["learner.largest"], 0.0, 0.0, 0.0])
+    arrays["learner.returns"] = np.array([-1e100, 1e100])  # not known
 
 
 def _upgrade_held_rows(arrays: Arrays, kind: str, is_agent: bool) -> None:

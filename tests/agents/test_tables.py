@@ -270,3 +270,72 @@ def test_a_table_follows_a_changed_reward_but_averages_a_sorted_log():
     log = Transitions([0] * 1000, [0] * 1000, rewards, [0] * 1000, [True] * 1000)
     assert feed(agent_for(FittedQ, 1, 1), log).q_values(0) == pytest.approx([-1.0])
     assert agent_for(FittedQ, 1, 1).fit(log).q_values(0) == pytest.approx([0.8])
+
+
+def walk_corridor(agent, steps):
+    cell = 0
+    for _ in range(steps):
+        action = agent.act(cell)
+        after = max(cell + 2 * action - 1, 0)
+        agent.observe(cell, action, -1.0, after, after == 6)
+        cell = after % 6
+
+
+@pytest.mark.parametrize("cls", [FittedQ, QLearning])
+@pytest.mark.parametrize("before", [0, 1000])
+@pytest.mark.parametrize("glitch", [(0, 0, 1e4, 0), (3, 1, -1e4, 4), (3, 1, 1e30, 4)])
+def test_a_wild_reward_is_cut_down(cls, before, glitch):
+    agent = agent_for(cls, 7, 2)
+    walk_corridor(agent, before)
+    agent.observe(*glitch, False)
+    agent = pickle.loads(pickle.dumps(agent))
+    walk_corridor(agent, 8000)
+    assert agent.q_values(0) == pytest.approx([-6.79, -5.85], abs=0.15)
+    assert agent.diagnostics["capped_rewards"] == 1
+
+
+def one_state_log(actions, rewards):
+    zeros = np.zeros(len(rewards), int)
+    return Transitions(zeros, actions, rewards, zeros, zeros == 0)
+
+
+@pytest.mark.parametrize("way", [feed, FittedQ.fit])
+@pytest.mark.parametrize("rows", [[1], [101], [1, 151], [101, 151]])
+def test_a_large_reward_counts_in_full_once_it_recurs(way, rows):
+    actions, rewards = np.tile([0, 1], 100), np.tile([1.0, 0.0], 100)
+    rewards[rows] = 1000.0
+    agent = way(agent_for(FittedQ, 1, 2), one_state_log(actions, rewards))
+    counted = rewards[1::2].clip(max=20 if len(rows) == 1 else None)
+    assert agent.q_values(0) == pytest.approx([1.0, counted.mean()])
+    assert agent.q_std(0)[1] == pytest.approx(
+        np.sqrt(100 * counted.var() + counted.max() ** 2) / 101, rel=0.1
+    )
+
+
+def test_a_glitch_before_any_other_reward_is_cut_down_later():
+    log = one_state_log([0] * 10 + [1] * 2, [0.0] * 5 + [1e30] + [0.0] * 4 + [1.0] * 2)
+    assert agent_for(FittedQ, 1, 2).fit(log).q_values(0) == pytest.approx([2.0, 1.0])
+
+
+def test_a_prize_at_a_pair_with_one_visit_is_believed():
+    log = one_state_log([0, 0, 0, 1], [1.0, 1.0, 1.0, 1e4])
+    assert agent_for(FittedQ, 1, 2).fit(log).q_values(0) == pytest.approx([1.0, 1e4])
+
+
+def test_a_rare_prize_is_sought_until_it_recurs():
+    agent = agent_for(FittedQ, 1, 2)
+    feed(agent, one_state_log([0, 1] * 50 + [1], [1.0, 0.0] * 50 + [1000.0]))
+    for luck in np.random.default_rng(0).random(3000):
+        action = agent.act(0)
+        agent.observe(0, action, 1000.0 * (luck < 0.01) if action else 1.0, 0, True)
+    assert agent.q_values(0) == pytest.approx([1.0, 10.0], rel=0.4)
+
+
+@pytest.mark.parametrize("cls", [FittedQ, QLearning])
+@pytest.mark.parametrize("low", [-6.0, 5.0])
+def test_values_without_data_lie_within_the_possible_returns(cls, low):
+    agent = agent_for(cls, 3, 2)
+    for state, action, reward in (0, 0, low), (0, 1, low + 1), (1, 0, low + 0.5):
+        agent.observe(state, action, reward, 2, True)
+    values = agent.q_values(np.arange(3))
+    assert low <= values.min() <= values.max() <= low + 1

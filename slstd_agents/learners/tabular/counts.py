@@ -25,10 +25,11 @@ _ROUNDING = 1e-9  # of a value
 
 
 class Counts(NamedTuple):
-    visits: Floats  # states × actions, like the next five
+    visits: Floats  # states × actions, like the next six
     rewards: Floats  # the mean
     squares: Floats  # of the rewards about their mean
     drift: Floats  # a running sum of the targets' surprises, which shows that the task has changed
+    retries: Floats  # visits for which a prize that was cut down is still sought
     masked_out: Flags  # by the mask that `act` last had in this state
     first_out: Integers
     first_in: Integers  # for each state
@@ -57,6 +58,7 @@ def empty_counts(states: int, actions: int, edges: int) -> Counts:
         rewards=np.zeros(shape),
         squares=np.zeros(shape),
         drift=np.zeros(shape),
+        retries=np.zeros(shape),
         masked_out=np.zeros(shape, np.bool_),
         first_out=np.zeros(shape, np.int64),
         first_in=np.zeros(states, np.int64),
@@ -111,6 +113,14 @@ def _same_end(edges: Integers, edge: int, other: int) -> bool:
 
 
 @jitable
+def rating(counts: Counts, values: Values, state: int, action: int) -> float:
+    """A pair's value with its optimism, if any. One that is being retried counts as untried."""
+    is_retried = counts.retries[state, action] > 0 and not counts.masked_out[state, action]
+    visits = 0.0 if is_retried else counts.visits[state, action]
+    return optimistic_value(values.q[state, action], visits, values.pseudo_count, values.unknown)
+
+
+@jitable
 def best_end(counts: Counts, values: Values, edge: int) -> tuple[float, int]:
     """The best value that the edge's mask allows, and its action or −1.
 
@@ -121,9 +131,7 @@ def best_end(counts: Counts, values: Values, edge: int) -> tuple[float, int]:
         if (counts.edges[edge, MASK + action // _BITS] >> (action % _BITS)) & 1:
             visits = counts.visits[state, action]
             if visits or (values.pseudo_count and not counts.masked_out[state, action]):
-                value = optimistic_value(
-                    values.q[state, action], visits, values.pseudo_count, values.unknown
-                )
+                value = rating(counts, values, state, action)
                 if choice < 0 or value > best:
                     best, choice = value, action
     return best, choice

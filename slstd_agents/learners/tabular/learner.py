@@ -33,6 +33,7 @@ from slstd_agents.learners.tabular.loop import (
     choose_optimistically,
     count_rows,
 )
+from slstd_agents.learners.tabular.peaks import DUE, NEXT, empty_peaks, revise
 from slstd_agents.learners.tabular.policy_iteration import (
     enqueue_all,
     settle,
@@ -72,9 +73,12 @@ class TableLearner(Learner):
             optimistic=optimistic._replace(
                 gamma=running, unknown=1.0, pseudo_count=tuned.PSEUDO_COUNT
             ),
+            peaks=empty_peaks(counts),
+            returns=np.array([limits.MAGNITUDE, -limits.MAGNITUDE]),  # none yet
             tallies=np.zeros(6, np.int64),
             scratch=np.zeros(function.actions),
             all_actions=np.ones(function.actions),
+            gamma=gamma,
             rate=rate,
             rate_delay=rate_delay,
         )
@@ -121,7 +125,29 @@ class TableLearner(Learner):
             if done == len(batch.rewards):
                 return
             batch = batch.rows(slice(done, None))
-            self._prepare(abs(float(batch.rewards[0])))
+            if self.table.peaks.status[DUE]:
+                self._revise()
+            self._prepare(abs(float(self.table.peaks.status[NEXT])))
+
+    def _revise(self) -> None:
+        """Cut down the rewards that have turned out wild, and restore those that proved real."""
+        table, counts, peaks = self.table, self.table.counts, self.table.peaks
+        before, changes = np.abs(peaks.counted), np.zeros(counts.visits.shape)
+        revise(peaks, counts, not table.rate, changes)
+        after = np.abs(peaks.counted)
+        if (after == before).all():
+            return
+        if not (is_cut := after < before).any():
+            table.true.q[...] += changes
+            if not table.rate:
+                table.optimistic.q[...] += changes
+        elif table.rate:  # no reward had recurred yet, so the values are made of little else
+            table.true.q[...] *= (after[is_cut] / before[is_cut]).min()
+        else:  # what was passed back may have rounded all else away
+            solved = solved_afresh(counts, table.true, table.true.gamma)
+            for values in (table.true, table.optimistic):
+                values.q[...], values.passed[...] = solved.q, solved.passed
+        self._largest, self._review_at = float(after.max()), 0
 
     def _prepare(self, reward: float) -> None:
         """Do what compiled code cannot, before a step with a reward of this size."""
@@ -184,7 +210,9 @@ class TableLearner(Learner):
             seen = tried.any(axis=1, keepdims=True)
             lowest = np.where(seen, lowest, 0.0)
             below = lowest - 1e-6 * (np.abs(lowest) + (self._largest or 1e-6))
-            theta = np.where(tried, values.q, np.where(seen, np.minimum(below, values.unknown), 0))
+            low, high = self.table.returns if seen.any() else (0.0, 0.0)
+            untried = np.minimum(below, max(values.unknown, low))
+            theta = np.where(tried, values.q, np.where(seen, untried, np.clip(0.0, low, high)))
             self._solved = steps, values, Solution(self.function, theta.ravel())
         return self._solved[1:]
 
@@ -215,6 +243,7 @@ class TableLearner(Learner):
         found = {
             "parameters": self.function.size,
             "pairs_tried": int(np.count_nonzero(table.counts.visits)),
+            "capped_rewards": int(np.count_nonzero(table.peaks.counted != table.peaks.paid)),
         }
         if table.rate:
             return found
@@ -232,6 +261,9 @@ class TableLearner(Learner):
             "rewards": counts.rewards,
             "squares": counts.squares,
             "drift": counts.drift,
+            "retries": counts.retries,
+            "returns": table.returns,
+            **nested("peaks", table.peaks._asdict()),
             "masked_out": counts.masked_out,
             "first_out": counts.first_out,
             "first_in": counts.first_in,

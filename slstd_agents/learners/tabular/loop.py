@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
-from slstd_agents.estimators.bellman import best_value
+from slstd_agents.estimators.bellman import best_value, lasting_return
 from slstd_agents.estimators.step_size import rate_decay
 from slstd_agents.experience.batch import Batch
-from slstd_agents.exploration.optimism import optimistic_value
 from slstd_agents.learners.tabular.counts import (
     REWARD,
     WEIGHT,
@@ -19,9 +18,11 @@ from slstd_agents.learners.tabular.counts import (
     has_changed,
     keep_latest,
     pass_back,
+    rating,
     sweep,
     write_latest,
 )
+from slstd_agents.learners.tabular.peaks import DUE, Peaks, judge, note
 from slstd_agents.models.row_kernels import pick_action
 from slstd_agents.models.table import CompiledTable
 
@@ -35,9 +36,12 @@ class TableState(NamedTuple):
     counts: Counts
     true: Values
     optimistic: Values
+    peaks: Peaks
+    returns: Floats  # the lowest and the highest that the rewards so far allow
     tallies: Integers
     scratch: Floats
     all_actions: Floats
+    gamma: float
     rate: float  # Q-learning's first step size; 0 to keep edges and solve them instead
     rate_delay: float
 
@@ -54,25 +58,38 @@ class _Visit(NamedTuple):
 
 @Kernel
 def count_rows(table: TableState, batch: Batch, stop: int, largest: float, backups: int) -> int:
-    """Learn rows until step `stop` or a reward beyond ±`largest`. Returns how many."""
+    """Learn rows until step `stop`, a reward beyond ±`largest` or a revision. Returns how many."""
+    counts, peaks = table.counts, table.peaks
     for row in range(len(batch.rewards)):
-        if table.tallies[STEPS] >= stop or abs(batch.rewards[row]) > largest:
+        pair = _state(table.model, batch.observations[row], table.scratch), batch.actions[row]
+        weight = batch.weights[row] if len(batch.weights) else 1.0
+        # Counts can take a reward back, so they believe a pair's first. Q-learning cannot.
+        may_cut = weight > 0 and (table.rate > 0 or counts.visits[pair] > 0)
+        reward = judge(peaks, pair, batch.rewards[row] if weight else 0.0, may_cut)
+        if table.tallies[STEPS] >= stop or abs(reward) > largest or peaks.status[DUE]:
             return row
         table.tallies[STEPS] += 1
         table.tallies[ENDS] += batch.terminated[row]
         visit = _Visit(
-            _state(table.model, batch.observations[row], table.scratch),
-            batch.actions[row],
-            batch.rewards[row],
+            pair[0],
+            pair[1],
+            reward,
             _state(table.model, batch.next_observations[row], table.scratch),
             not batch.terminated[row],
             batch.next_masks[row] if len(batch.next_masks) else table.all_actions,
-            batch.weights[row] if len(batch.weights) else 1.0,
+            weight,
         )
-        if visit.weight and table.rate:
+        if not weight:
+            continue
+        counts.retries[pair] = max(counts.retries[pair] - 1.0, 0.0)
+        if table.rate:
             _q_learning(table, visit)
-        elif visit.weight:
+        else:
             _least_squares(table, visit, backups)
+        note(peaks, counts, pair, batch.rewards[row], weight)
+        lasting = lasting_return(reward, batch.terminated[row], table.gamma)
+        table.returns[0] = min(table.returns[0], lasting, reward)
+        table.returns[1] = max(table.returns[1], lasting, reward)
     return len(batch.rewards)
 
 
@@ -106,7 +123,7 @@ def _least_squares(table: TableState, visit: _Visit, backups: int) -> None:
         target = visit.reward + table.true.gamma * later
         if has_changed(counts, table.true, visit.state, visit.action, target):
             forget(counts, visit.state, visit.action)
-            before = 0.0
+            before = table.peaks.weights[pair] = 0.0
     share = visit.weight / (before + visit.weight)
     for values in (table.true, table.optimistic):
         later = values.passed[edge] if visit.goes_on else 0.0
@@ -156,8 +173,5 @@ def choose_optimistically(
     for action in range(len(allowed)):
         # Optimism about an action that can never be tried would draw the agent back for ever.
         counts.masked_out[state, action] = not allowed[action]
-        value, visits = optimistic.q[state, action], counts.visits[state, action]
-        ratings[action] = optimistic_value(
-            value, visits, optimistic.pseudo_count, optimistic.unknown
-        )
+        ratings[action] = rating(counts, optimistic, state, action)
     return pick_action(ratings, allowed, draw, epsilon)
