@@ -112,8 +112,13 @@ def _second_order(model: ModelTraits, firm: dict[str, float], bonus: float) -> d
     return settings | firm
 
 
+# Q-learning takes rewards to have an offset if their mean is this many times their range, over at
+# least so many steps. Optimism is spent once values are within this share of the offset's level.
+OFFSET_RANGES, OFFSET_STEPS, SPENT_OPTIMISM = 2.0, 300, 0.05
+
+
 def q_learning(model: ModelTraits, gamma: float) -> dict[str, Any]:
     # A wider gap leaves small networks stuck with one action everywhere.
     gap = 0.5 * gamma if model.family.is_linear else 0.0
-    steps = {"learning_rate": 0.25, "scale_features": True}
+    steps = {"learning_rate": 0.25, "scale_features": True, "center_values": True}
     return SHARED | steps | {"epsilon": 0.05, "action_gap": gap}

@@ -10,6 +10,10 @@ from slstd_agents.estimators.interfaces import CompiledModel, Outcome, Transitio
 from slstd_agents.estimators.step_size import rate_decay
 from slstd_agents.estimators.td_error import moved, td_error
 
+# What `watch` holds. Of the whole run: the steps, those that ended an episode, and the lowest and
+# highest reward. Since it was last read: the steps, their rewards' sum, and the highest value.
+STEPS, ENDS, LOWEST, HIGHEST, RECENT, TOTAL, TOP_VALUE = range(7)
+
 
 @compiled_methods
 class QLearningEstimator(NamedTuple):
@@ -23,6 +27,7 @@ class QLearningEstimator(NamedTuple):
     gains: Floats
     shifts: Floats
     constant: Floats
+    watch: Floats  # for an offset in the rewards; empty if none is looked for
     slope: Floats
     values: Floats
 
@@ -42,7 +47,25 @@ class QLearningEstimator(NamedTuple):
         if not moved(self.theta, rate * transition.weight * error, self.slope):
             return Outcome.NOT_FINITE.value
         self.updates[0] += 1
+        if len(self.watch) and transition.weight:
+            _watch(self.watch, transition, self.values)
         return Outcome.UPDATED.value
+
+
+@jitable
+def _watch(watch: Floats, transition: Transition, values: Floats) -> None:
+    reward = transition.reward
+    if not watch[STEPS]:
+        watch[LOWEST] = watch[HIGHEST] = reward
+    if not watch[RECENT]:
+        watch[TOTAL], watch[TOP_VALUE] = 0.0, values[0]
+    watch[LOWEST], watch[HIGHEST] = min(watch[LOWEST], reward), max(watch[HIGHEST], reward)
+    for value in values:
+        watch[TOP_VALUE] = max(watch[TOP_VALUE], value)
+    watch[STEPS] += 1
+    watch[ENDS] += transition.terminated
+    watch[RECENT] += 1
+    watch[TOTAL] += reward
 
 
 @jitable

@@ -272,3 +272,19 @@ def test_a_log_of_random_play_leaves_a_good_policy_good():
     agent = for_env(SLSTDQ, env).learn(env, 15_000)
     agent.fit(Transitions.collect(env, steps=10_000, seed=0))
     assert evaluate(agent, env, episodes=5, seed=0).mean == 500
+
+
+@pytest.mark.parametrize("ends", [False, True])
+@pytest.mark.parametrize("offset", [100.0, -100.0, -1e4])
+def test_q_learning_is_not_misled_by_an_offset_in_the_rewards(offset, ends, tmp_path):
+    agent = QLearning(box(1), TWO, gamma=0.9, seed=0)
+    seen = np.random.default_rng(0).uniform(-1, 1, (4_001, 1))
+    for step, obs in enumerate(seen[:-1]):
+        if step == 320:
+            agent.save(tmp_path / "agent.npz")
+            agent = load(tmp_path / "agent.npz")
+        action = agent.act(obs)
+        agent.observe(obs, action, offset + obs[0] * (2 * action - 1), seen[step + 1], ends)
+    later = 0.0 if ends else 9 * (offset + 0.5)
+    assert agent.q_values([0.5]) - offset - later == pytest.approx([-0.5, 0.5], abs=0.4)
+    assert np.mean(agent.predict(seen)[0] == (seen[:, 0] > 0)) > 0.95

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from slstd_agents.arrays import Floats
+from slstd_agents.defaults import one_pass as tuned
 from slstd_agents.estimators.conditioning import Conditioning
 from slstd_agents.estimators.first_order import (
     Descent,
@@ -9,7 +11,7 @@ from slstd_agents.estimators.first_order import (
     ResidualEstimator,
     TdEstimator,
 )
-from slstd_agents.estimators.q_learning import QLearningEstimator
+from slstd_agents.estimators.q_learning import RECENT, TOP_VALUE, QLearningEstimator
 from slstd_agents.estimators.step_size import StepSizes
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.online.priors import (
@@ -37,6 +39,7 @@ class QLearningRule(UpdateRule):
     class Settings(RateSettings):
         normalize: bool = setting(True, "divide each step by ‖∇Q‖², so that features have no units")
         scale_features: bool = setting(False, "step as if your own features were standardised")
+        center_values: bool = setting(False, "move values to the level of a reward offset")
 
     estimator: QLearningEstimator
 
@@ -52,11 +55,42 @@ class QLearningRule(UpdateRule):
     def calibrate(self, rows: Batch) -> None:
         if self._standardizes:
             standardize(head_features(self.function, rows), self._units)
+        if self.settings.center_values and self.function.head_rows:
+            self._level[:] = _level_weights(head_features(self.function, rows))
         super().calibrate(rows)
+
+    def upkeep(self, age: int) -> None:
+        """Once, put all values at the level that an offset in the rewards gives them.
+
+        Gradient steps would get there too, but leave ripples in proportion to the way, which drown
+        the differences between actions. Where only some steps end an episode, no offset is idle.
+        """
+        watch = self.estimator.watch
+        if not (self._is_level_open[0] and self._level.any() and watch[RECENT]):
+            return
+        steps, ends, lowest, highest, recent, total, top_value = watch.tolist()
+        watch[RECENT], mean = 0.0, total / recent
+        fading = 1.0 if ends else 1 - self.gamma
+        if 0 < ends < steps or not fading or tuned.OFFSET_RANGES * (highest - lowest) >= abs(mean):
+            self._is_level_open[0] = False
+            return
+        level = mean / fading
+        # Higher values than the rewards explain drive the search for an ending, which goes first.
+        is_optimistic = top_value > highest / fading + tuned.SPENT_OPTIMISM * abs(level)
+        if steps >= tuned.OFFSET_STEPS and lowest < highest and not is_optimistic:
+            self.theta[self.function.head] = np.tile(level * self._level, self.function.head_rows)
+            self._is_level_open[0] = False
+
+    def restart(self) -> None:
+        self.estimator.watch[:], self._is_level_open[0] = 0.0, True
+        super().restart()
 
     def build_estimator(self) -> QLearningEstimator:
         unused = FeatureUnits(*np.zeros((3, 0)))
         self._units = FeatureUnits.plain(self.function) if self._standardizes else unused
+        centers = self.settings.center_values
+        self._level = np.zeros(self.function.head_width * centers)
+        self._is_level_open = np.ones(1, np.bool_)
         return QLearningEstimator(
             theta=self.theta,
             updates=np.zeros(1, np.int64),
@@ -64,13 +98,25 @@ class QLearningRule(UpdateRule):
             rate_delay=self.settings.rate_delay,
             normalize=self.settings.normalize,
             **self._units._asdict(),
+            watch=np.zeros((TOP_VALUE + 1) * centers),
             slope=np.zeros(self.function.size),
             values=np.zeros(self.function.actions),
         )
 
     def learned_arrays(self) -> dict[str, np.ndarray]:
         units = self._units.named() if self._standardizes else {}
-        return super().learned_arrays() | {"updates": self.estimator.updates} | units
+        arrays = super().learned_arrays() | {"updates": self.estimator.updates} | units
+        if self.settings.center_values:
+            arrays |= {"watch": self.estimator.watch, "level": self._level}
+            arrays["level_open"] = self._is_level_open
+        return arrays
+
+
+def _level_weights(features: Floats) -> Floats:
+    """Output weights that give the value 1 everywhere, or zeros if no feature is constant."""
+    units = FeatureUnits(*np.zeros((3, features.shape[1])))
+    standardize(features, units)
+    return units.constant
 
 
 class DescentRule(UpdateRule):
