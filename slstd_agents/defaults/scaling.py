@@ -7,9 +7,13 @@ THINNEST_CLOUD = 0.02  # the least variance that such centres keep along any dir
 
 # Stray readings. These are round numbers, chosen so that clean data has next to none.
 STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its range
-WILD_RANGES = 30.0  # and from here on, a model that does not cut its inputs off skips the row
+WILD_RANGES = 30.0  # and from here on, a model that does not cut its inputs off may skip the row
 COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
 LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings
+# Such far readings are real after this many events whose sizes are within this factor of the first.
+# Bursts and forgiving go by GLITCH_STEPS and FORGIVING_STEPS, as for rewards.
+REAL_EVENTS, LIKE_SIZES = 8, 2.0
+REAL_REACH = 10.0  # a size that is real vouches for readings up to this many times as far out
 
 # A reward counts as at most this many times the size that so many rewards have reached. One that
 # ends an episode stands for a whole future, so it may be a horizon's worth of the running ones.

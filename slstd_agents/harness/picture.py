@@ -135,7 +135,7 @@ def _extent(source: Acting, observations: Any) -> tuple[Floats, Floats, Floats]:
         source = source.greedy_policy()  # type: ignore[assignment]
     if isinstance(source, ActionValued):
         scaler = source.solution().function.scaler
-        (low, high), has_data = scaler.bounds, bool(scaler.moments.any())
+        (low, high), has_data = scaler.bounds, scaler.has_data
         typical, _, lowest, highest = summarize(scaler.moments)
     else:
         low, high = codec.low, codec.high

@@ -76,7 +76,7 @@ class Scaler:
         bound = np.full(self.size, limits.MAGNITUDE)
         self.map = InputMap(column, level, np.zeros(self.size), np.ones(self.size), bound)
         self.weights = np.ones(self.size)  # of the standardised inputs
-        self.moments = np.zeros((moments.ROWS, observations.size))
+        self.moments = moments.new(observations.low, observations.high)
         bounded = np.isfinite(self._high - self._low).all()
         self.adaptive = mode == "standard" or (mode == "range" and not bounded)
         if mode in ("standard", "range"):
@@ -86,6 +86,10 @@ class Scaler:
     def bounds(self) -> tuple[Floats, Floats]:
         """Of each column, as the basis or the space gives them; infinite where there is none."""
         return self._low, self._high
+
+    @property
+    def has_data(self) -> bool:
+        return moments.has_data(self.moments)
 
     @property
     def share(self) -> float:
@@ -121,7 +125,7 @@ class Scaler:
 
     def snapshot(self) -> Snapshot:
         return {
-            "moments": self.moments,
+            "moments": self.moments[: moments.SAVED_ROWS],
             "center": self.map.center,
             "gain": self.map.gain,
             "bound": self.map.bound,

@@ -30,7 +30,7 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
     arrays = {_renamed(name): array for name, array in old.items()}
     for name in arrays:
         if name.endswith("model.moments"):  # no reading was set apart as a stray
-            arrays[name] = np.pad(arrays[name], [(0, 6), (0, 0)])
+            arrays[name] = np.pad(arrays[name], [(0, 32), (0, 0)])
     if header["kind"] == "policy":
         arrays["bounds"], arrays["unlogged"] = np.zeros(0), np.zeros(0, np.int64)
         return header, arrays | {"masks_seen": np.array(False)}

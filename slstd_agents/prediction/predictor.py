@@ -115,6 +115,7 @@ class Predictor(Saveable):
         # Rows that are sorted by anything but time would drag a step size along with them.
         shuffles = not (has_traces or is_in_order(batch))
         with self._all_or_nothing():
+            self.learner.expect(batch)
             if has_traces:
                 batch = self.episodes.arrange(batch, rng, resume=passes == 1)
             for _ in range(passes):

@@ -7,7 +7,7 @@ from slstd_agents.models import moments
 
 
 def summary(first, later=()):
-    state = np.zeros((moments.ROWS, first.shape[1]))
+    state = moments.new(*np.outer([-np.inf, np.inf], np.ones(first.shape[1])))
     moments.measure(state, first)
     for count, row in enumerate(later):
         moments.record(state, row)

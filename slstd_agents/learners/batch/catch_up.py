@@ -7,7 +7,7 @@ import numpy as np
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.targets import arrivals, greedy, of_taken, return_bounds
-from slstd_agents.learners.glitches import GlitchFilter
+from slstd_agents.learners.glitches import GlitchFilter, is_exposed
 from slstd_agents.learners.unlogged import logged_actions
 from slstd_agents.learners.wild_rewards import RewardCap
 from slstd_agents.models.solution import Solution
@@ -36,7 +36,8 @@ class CatchUp:
         self._logged = logged_actions(older, solved.function.actions)
         self._cap, self._older = RewardCap.of(older), len(older.rewards)
         self._largest = np.zeros(2)  # of the added rewards, as `limits` are
-        self._without_glitches = GlitchFilter(solved.function, older)
+        known = solved.function.scaler.moments
+        self._filter = GlitchFilter(known, older) if is_exposed(solved.function) else None
         self._change = np.zeros(len(solved.theta))
         self.solution, self.count = solved, 0
 
@@ -48,7 +49,8 @@ class CatchUp:
             return False
         np.maximum.at(self._largest, rows.terminated.view(np.uint8), np.abs(rows.rewards))
         self.count += len(rows.rewards)
-        rows = self._without_glitches(rows._replace(rewards=self._cap.capped(rows)))
+        rows = rows._replace(rewards=self._cap.capped(rows))
+        rows = self._filter(rows) if self._filter else rows
         if len(rows.rewards):
             self._absorb(rows)
         return True

@@ -13,7 +13,7 @@ from slstd_agents.experience.batch import Batch, with_fields
 from slstd_agents.learners.batch.catch_up import CatchUp, RecursiveRegression
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.batch.targets import return_bounds
-from slstd_agents.learners.glitches import without_glitches
+from slstd_agents.learners.glitches import is_exposed, without_glitches
 from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.learners.unlogged import barely_tried
 from slstd_agents.learners.wild_rewards import RewardCap
@@ -138,7 +138,8 @@ class ReplayLearner(Learner):
         return solved._replace(solution=solved.solution._replace(bounds=bounds))
 
     def _usable(self, rows: Batch) -> Batch:
-        return without_glitches(self._solved.solution.function, rows)
+        function = self._solved.solution.function
+        return without_glitches(function.scaler.moments, rows) if is_exposed(function) else rows
 
     def _finish(self, solved: Solved) -> None:
         self._adopt(solved)

@@ -17,6 +17,7 @@ from slstd_agents.defaults.scaling import CATCH_UP_ROWS
 from slstd_agents.estimators.sigma import SigmaRule
 from slstd_agents.estimators.slstd import slstd_estimator
 from slstd_agents.experience.batch import Batch, restored_batch
+from slstd_agents.learners.glitches import expect_readings
 from slstd_agents.learners.online.actor_loop import (
     COUNTS,
     HORIZON,
@@ -127,6 +128,7 @@ class ActorCriticLearner:
         and forgetting stops once the horizon is full.
         """
         held, loop = self._held, self.loop._replace(bounds_targets=True)
+        expect_readings(loop.moments, log)
         held.hold(log)
         if self._is_warming_up and held.count < LEAST_WARMUP:
             return

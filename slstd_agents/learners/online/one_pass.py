@@ -16,6 +16,7 @@ from slstd_agents.defaults import one_pass as tuned
 from slstd_agents.defaults import scaling
 from slstd_agents.experience.batch import Batch, restored_batch
 from slstd_agents.learners.batch.targets import return_bounds
+from slstd_agents.learners.glitches import expect_readings
 from slstd_agents.learners.learner import Learner, try_user_function
 from slstd_agents.learners.online.loop import GUARDED, RESTARTS, UPDATES, LoopState
 from slstd_agents.learners.online.rule import UpdateRule
@@ -125,7 +126,13 @@ class OnePassLearner(Learner):
             self._preview = None
         return count
 
+    def expect(self, log: Batch) -> None:
+        """Look over a log whose rows come next, in any order."""
+        if self.loop.skips_glitches:
+            expect_readings(self.loop.moments, log)
+
     def fit(self, batch: Batch) -> None:
+        self.expect(batch)
         if self._control.shuffle and not self.needs_trajectories:
             rng = np.random.default_rng([self.seed, self._steps])
             batch = batch.rows(rng.permutation(len(batch.rewards)))

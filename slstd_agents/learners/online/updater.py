@@ -69,7 +69,7 @@ class Updater:
         trace = getattr(rule, "trace", np.zeros(0))
         self.traces = Traces(trace) if trace.size else None
         skips_glitches = is_exposed(function)
-        keeps_moments = function.scaler.adaptive or skips_glitches
+        keeps_moments = function.scaler.adaptive or not function.observations.discrete.all()
         self.loop = plain_loop(function, rule.theta, rule.gamma)._replace(
             units=ValueUnits(
                 offset=tuned.OPTIMISM if optimistic and self.scales_rewards else 0.0,
@@ -129,9 +129,11 @@ class Updater:
             if sample is not None and isinstance(function, LinearFunction):
                 # Online, the correlations change with the policy. A log's are all there will be.
                 function.basis.align(function.compiled, function.scaler, sample.observations)
-        elif self.loop.skips_glitches:
+        elif len(self.loop.moments):
             function.scaler.fit(rows.observations)
-        self.rule.calibrate(without_glitches(function, rows))
+        if self.loop.skips_glitches:
+            rows = without_glitches(self.loop.moments, rows)
+        self.rule.calibrate(rows)
 
     def set_units(self, **changes: float) -> None:
         self.loop = self.loop._replace(units=self.loop.units._replace(**changes))

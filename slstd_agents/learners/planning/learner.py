@@ -12,11 +12,12 @@ from slstd_agents.learners.planning.solving import LAW, SEARCH, Solved, solve, u
 from slstd_agents.learners.planning.units import Units
 from slstd_agents.learners.planning.world import Experience
 from slstd_agents.learners.wild_rewards import RewardCap
+from slstd_agents.models import moments
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ObservationCodec
 
 
-def _usable(rows: Batch) -> Batch:
+def _usable(rows: Batch, observations: ObservationCodec) -> Batch:
     """Without glitches or rows of no weight. A terminal observation is never read."""
     if rows.weights.any() and not rows.weights.all():
         rows = rows.rows(rows.weights > 0)
@@ -26,7 +27,7 @@ def _usable(rows: Batch) -> Batch:
             rows.terminated[:, None], rows.observations, rows.next_observations
         ),
     )
-    return without_glitches(None, rows)
+    return without_glitches(moments.new(observations.low, observations.high), rows)
 
 
 class PlanningLearner:
@@ -42,6 +43,7 @@ class PlanningLearner:
         seed: int,
     ) -> None:
         self.gamma, self._seed, self._is_discrete = gamma, seed, is_discrete
+        self._observations = observations
         self.store = Store(observations, controls, capacity, continuous=not is_discrete)
         self.steps = self.refits = self._solved_at = 0
         self._due, rng = warmup, np.random.default_rng(seed)
@@ -67,7 +69,7 @@ class PlanningLearner:
         self._finish(*fitted)
 
     def _solve(self, rows: Batch, steps: int, rounds: int = 1) -> tuple[Units, Solved]:
-        rows = _usable(rows)
+        rows = _usable(rows, self._observations)
         units, solved = self.units.extended(rows), self.solved
         if units.are_outgrown(rows):
             units, solved = Units(len(units.gain)).extended(rows), self._unsolved
