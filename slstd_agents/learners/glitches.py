@@ -81,7 +81,9 @@ def _is_wild(seen: Floats, batch: Batch, row: int) -> bool:
 @jitable
 def _tally(seen: Floats, batch: Batch, row: int, ahead: int) -> None:
     after = batch.next_observations[row]
-    moments.tally(seen, batch.observations[row], after[:0] if batch.terminated[row] else after, ahead)
+    moments.tally(
+        seen, batch.observations[row], after[:0] if batch.terminated[row] else after, ahead
+    )
 
 
 @Kernel

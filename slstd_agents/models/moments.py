@@ -24,7 +24,7 @@ _REAL, _LAST_LOG, _TALLIES = 11, 12, 13
 _SIZE, _EVENTS, _SEEN_AT = range(3)  # a tally's rows
 _TALLY_ROWS = 4 * 3  # four sizes are followed at a time
 _NEXT_TALLIES = _TALLIES + _TALLY_ROWS
-SAVED_ROWS = _NEXT_TALLIES + _TALLY_ROWS  # the declared bounds follow, and the space gives those again
+SAVED_ROWS = _NEXT_TALLIES + _TALLY_ROWS  # not the bounds, which the space gives again
 _DECLARED_LOW, _DECLARED_HIGH, _ROWS = range(SAVED_ROWS, SAVED_ROWS + 3)
 _SAMPLE = 500  # readings whose quantiles find the bulk of a data set
 

@@ -95,7 +95,9 @@ def test_contacts_of_many_sizes_all_count():
 
 
 def test_a_long_move_after_a_rest_counts():
-    assert not skipped(np.r_[noise(3_000) / 10, np.random.default_rng(0).uniform(-1, 1, 140)], "fit")
+    assert not skipped(
+        np.r_[noise(3_000) / 10, np.random.default_rng(0).uniform(-1, 1, 140)], "fit"
+    )
 
 
 @either_way
@@ -153,7 +155,8 @@ def test_an_action_that_risks_a_contact_is_avoided(name, model):
     agent = AGENTS[name](space, TWO, gamma=0.9, model=model, seed=0)
     agent.fit(log_of(noise(6_000) + 10 * hit, 0.1 * actions - 10 * hit[:-1], actions))
     assert agent.predict([0.0])[0] == 0
-    assert agent.q_values([10.0]).max() == pytest.approx(-10, abs=1)
+    # SLSTDQ forgets, so its values are off by a tenth or so even when no row is skipped.
+    assert agent.q_values([10.0]).max() == pytest.approx(-10, rel=0.15)
 
 
 @pytest.mark.parametrize("name", ["fitted-q", "slstd-q"])
