@@ -111,7 +111,10 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
         self.steps += 1
 
     def fit(self, transitions: Transitions) -> Self:
-        """Pass once over a log, in random order, on top of whatever has been learned before."""
+        """Practise in a model of a log, on top of whatever has been learned before.
+
+        The policy is replaced only by one that does better in that model.
+        """
         log = read_transitions(transitions, self.observation_codec, self.control_codec, self.notes)
         with self._all_or_nothing():
             self.learner.fit(log)
@@ -120,8 +123,8 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
             if unvaried := [index for index in unvaried if self.control_codec.reach[index]]:
                 warnings.warn(
                     f"the log's actuators {unvaried} follow the observation with almost no noise, "
-                    "so their effects cannot be learned, and the policy may be far worse than the "
-                    "logged one. Log again with noise added to the actions.",
+                    "so their effects cannot be learned, and the policy cannot improve on how they "
+                    "were set. Log again with noise added to the actions.",
                     stacklevel=2,
                 )
         return self

@@ -6,13 +6,24 @@ from typing import Any
 from slstd_agents.defaults import Sizes
 
 FIRST_HORIZON = 2.0  # steps; under so strong a discount, even an unstable plant has finite values
-GROWING_SHARE = 0.5  # of a log, by which the horizon is full
 SLOPE_MEMORY = 500.0  # steps over which the critic's usual slope is measured
 LONGEST_AVERAGE = 5_000.0  # steps
 RECURRENCE_STEPS = 1_000  # a wild reward is believed if it comes again within these
 LEAST_LOGGED_NOISE = 0.005  # over half an actuator's range; `fit` warns of a log with less
 MOST_PAIRED_INPUTS = 20  # beyond which the critic has the inputs' squares, and no other products
 _USUAL_PARAMETERS = 220  # of the critic, since a step costs their square
+
+# Practice in the model of a log: its steps for each row, and the most.
+PRACTICE_PER_ROW, MOST_PRACTICE = 20, 30_000
+PRACTICE_EPISODES = 10  # that run side by side
+PRACTICE_LENGTHS = 20, 120  # their mean, at first and at last; early ones would run away
+LEAST_PRACTICE_NOISE = 0.2  # over half an actuator's range; otherwise it is the log's
+LAW_RIDGES = 10.0, 1e-3  # of the actor that copies the log: on its kernels, and on its linear part
+FEWEST_STARTS = 10  # of episodes; other logged states make up this number
+GROWING_SHARE = 0.5  # of the practice, by which the horizon is full
+TRIAL_INTERVAL, TRIAL_STARTS = 2_500, 64  # steps of practice between trials, and episodes in each
+VALUED_POINTS = 700  # to which values are fitted: of starts, of visited states, and of logged ones
+VALUE_RIDGE = 0.01  # of that fit, over the prior's precision
 
 
 def settings(sizes: Sizes) -> dict[str, Any]:

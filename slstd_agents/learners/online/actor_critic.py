@@ -3,7 +3,8 @@
 This does what is rare enough to run in Python: warm-up, forgetting, rescaling and restarts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,14 @@ from slstd_agents.learners.online.actor_loop import (
     LARGEST_REWARD,
     LEVELS,
     MEAN_SQUARE_SLOPE,
+    UPDATES,
     ActorLoop,
+    admit_rows,
     discount,
     learn_rows,
-    value_rows,
+    term_rows,
 )
+from slstd_agents.learners.online.practice import LearnedTask
 from slstd_agents.learners.online.priors import PRIOR_RANGE
 from slstd_agents.learners.online.second_order import blend
 from slstd_agents.learners.online.warm_up import HeldRows
@@ -90,7 +94,6 @@ class ActorCriticLearner:
             weight_decay=settings.weight_decay,
             leverage=settings.leverage,
             average_share=settings.average_share,
-            bounds_targets=False,
             returns=np.zeros(2),
             counts=np.zeros(len(COUNTS), np.int64),
             levels=np.zeros(len(LEVELS)),
@@ -121,24 +124,101 @@ class ActorCriticLearner:
             self._held.drop(1)
 
     def fit(self, log: Batch) -> None:
-        """One pass over the held rows and the log, in random order.
-
-        No new data will correct values that run away where the log is thin. So targets are bounded,
-        and forgetting stops once the horizon is full.
-        """
-        held, loop = self._held, self.loop._replace(bounds_targets=True)
+        """Learn from the held rows and the log. Diagnostics and bounds count only real rows."""
+        held, loop = self._held, self.loop
         held.hold(log)
         if self._is_warming_up and held.count < LEAST_WARMUP:
             return
-        order = np.random.default_rng([self._seed, self._learned]).permutation(held.count)
-        rows, self._held = held.rows().rows(order), HeldRows(self.function.actions)
+        rows, self._held = held.rows(), HeldRows(self.function.actions)
         if self._is_warming_up:
             self._calibrate(rows)
-        if loop.gamma < 1:  # the values must be those of γ by the end
-            lacking = 1 / (1 - loop.gamma) - loop.levels[HORIZON]
-            growth = float(lacking) / (tuned.GROWING_SHARE * len(order))
+        earlier, admitted = int(loop.counts[UPDATES]), np.zeros(len(rows.rewards), np.bool_)
+        admit_rows(loop, rows, admitted)
+        rows, real = rows.rows(admitted), (loop.counts.copy(), loop.returns.copy())
+        loop.counts[UPDATES], rng = earlier, np.random.default_rng([self._seed, self._learned])
+        if rows.terminated.all():  # no value rests on another, so there is nothing to imagine
+            self._pass_over(loop, rows.rows(rng.permutation(len(rows.rewards))))
+        else:
+            with one_blas_thread():
+                self._fit_by_practice(rows, earlier / (earlier + len(rows.rewards)), rng)
+        loop.counts[:], loop.returns[:] = real
+        loop.levels[HORIZON] = limits.MAGNITUDE
+
+    def _fit_by_practice(self, log: Batch, trust: float, rng: np.random.Generator) -> None:
+        """Keep the actor that does best in a model of the log, and fit the values to its returns.
+
+        The model knows nothing of earlier data, whose share of all is `trust`. So by that share,
+        the present actor is credited with its own values.
+        """
+        loop, task = self.loop, LearnedTask(log, self.function.observations, self.loop.gamma, rng)
+        sample, starts = _sample(log), rng.choice(task.starts, tuned.TRIAL_STARTS)
+        live = [*self._learned_arrays().values(), *self.function.snapshot().values(), loop.levels]
+        best, record = [array.copy() for array in live], -np.inf
+
+        def trial() -> float:
+            return float(task.returns(self._greedy, starts, self._greedy(starts)).mean())
+
+        if trust:
+            record, own = trial(), self.values(starts, self._greedy(starts)).mean()
+            record += trust * max(own - record, 0.0)
+        if trust < 0.5:  # what little came before would hold the practice back
+            self._start_as_logged(task, sample)
+        steps = min(tuned.PRACTICE_PER_ROW * len(log.rewards), tuned.MOST_PRACTICE)
+        for _ in self._practice(task, sample, steps):
+            if (score := trial()) > record:
+                best, record, trust = [array.copy() for array in live], score, 0.0
+        for array, kept in zip(live, best, strict=True):
+            array[...] = kept
+
+        # A regression on whole returns, unlike the critic's update, does not build on its errors.
+        observations, controls, returns, weights = task.valued_points(self._greedy)
+        terms = self._terms(observations, controls)
+        gram = (terms.T * weights) @ terms + tuned.VALUE_RIDGE * np.linalg.inv(self._prior)
+        blend(loop.average_critic, np.linalg.solve(gram, (weights * returns) @ terms), 1 - trust)
+
+    def _start_as_logged(self, task: LearnedTask, sample: Batch) -> None:
+        """Copy the logged controller, on the scale of the states near the episodes' starts."""
+        self._start_again()
+        loop = self.loop
+        loop.actor[...] = loop.average_actor[...] = self._logged_law(sample)[0]
+        self.function.scaler.fit(task.visited(self._greedy, tuned.PRACTICE_LENGTHS[0]))
+        loop.actor[...] = loop.average_actor[...] = self._logged_law(sample)[0]
+        loop.counts[UPDATES] = 0
+
+    def _practice(self, task: LearnedTask, sample: Batch, steps: int) -> Iterator[None]:
+        """Learn in the model as in an env, with a pause for each trial, the first at once."""
+        loop = self.loop
+        if loop.gamma < 1:
+            lacking = 1 / (1 - loop.gamma) - float(loop.levels[HORIZON])
+            growth = lacking / (tuned.GROWING_SHARE * steps)
             loop = loop._replace(horizon_growth=max(growth, loop.horizon_growth))
-        self._pass_over(loop, rows)
+        law, noise = self._logged_law(sample)
+        noise, hidden = np.maximum(noise, tuned.LEAST_PRACTICE_NOISE), self.unvaried_actuators(sample)
+        noise[hidden] = 0.0  # the model cannot know their effects, so they keep to the logged law
+        yield
+        for done in range(0, steps, tuned.TRIAL_INTERVAL):
+            length = float(np.interp(done, [0, steps], tuned.PRACTICE_LENGTHS))
+            for _ in range(0, min(tuned.TRIAL_INTERVAL, steps - done), tuned.PRACTICE_EPISODES):
+                loop.actor[hidden] = law[hidden]
+                self._pass_over(loop, task.play(partial(self._controls, loop.actor), noise, length))
+            if hidden:
+                law = self._logged_law(sample)[0]  # since the inputs' scale has moved
+                loop.actor[hidden] = loop.average_actor[hidden] = law[hidden]
+            yield
+
+    def _logged_law(self, rows: Batch) -> tuple[Floats, Floats]:
+        """The actor that is nearest to these controls, and their deviations from it."""
+        features = self.function.features(rows.observations.copy())
+        is_kernel = np.arange(features.shape[1]) < features.shape[1] - 1 - self.function.scaler.size
+        ridge = self.function.head_precision() * np.where(is_kernel, *tuned.LAW_RIDGES)
+        law = np.linalg.solve(features.T @ features + ridge, features.T @ rows.controls)
+        return law.T, np.std(rows.controls - features @ law, axis=0)
+
+    def _controls(self, actor: Floats, observations: Floats) -> Floats:
+        return self.function.values(actor.reshape(-1), observations).clip(-1, 1)
+
+    def _greedy(self, observations: Floats) -> Floats:
+        return self._controls(self.loop.average_actor, observations)
 
     def _calibrate(self, rows: Batch) -> None:
         self.function.calibrate(rows.observations, np.random.default_rng(self._seed))
@@ -148,7 +228,6 @@ class ActorCriticLearner:
         self.critic.M[...], self._is_warming_up = self._prior, False
 
     def _renew_prior(self) -> None:
-
         settings, actuators = self._settings, self.function.actions
         of_state = self.function.head_covariance()
         of_action = settings.action_prior * of_state
@@ -174,24 +253,22 @@ class ActorCriticLearner:
         self._learned += len(rows.rewards)
         if self._learned % UPKEEP_STEPS == 0:
             if np.abs(self.critic.theta).max() > _RUNAWAY * loop.levels[LARGEST_REWARD]:
-                self._restart()
-            if not loop.bounds_targets or discount(loop.gamma, loop.levels[HORIZON]) < loop.gamma:
-                share = 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS
-                blend(self.critic.M, self._prior, share)
+                # Learning off policy can diverge, and does not come back by itself.
+                self._start_again()
+                self._restarts += 1
+            blend(self.critic.M, self._prior, 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS)
             self.function.scaler.refresh()
 
-    def _restart(self) -> None:
-        """Learning off policy can diverge, and does not come back by itself."""
+    def _start_again(self) -> None:
         loop = self.loop
         for weights in (self.critic.theta, loop.actor, loop.average_critic, loop.average_actor):
             weights[...] = 0.0
         self.critic.M[...] = self._prior
         loop.levels[[HORIZON, MEAN_SQUARE_SLOPE]] = self._first_horizon, 0.0
-        self._restarts += 1
 
     def unvaried_actuators(self, log: Batch) -> list[int]:
         """Those that a log set by the state alone, which hides their effects."""
-        rows = log.rows(slice(None, None, 1 + len(log.rewards) // _SAMPLE_ROWS))
+        rows = _sample(log)
         features, found = self.function.features(rows.observations.copy()), []
         for actuator, controls in enumerate(rows.controls.T):
             free = np.abs(controls) < 1 - 1e-6  # a clipped law is a law too
@@ -202,12 +279,19 @@ class ActorCriticLearner:
                     found.append(actuator)
         return found
 
-    def values(self, observations: Floats, controls: Floats) -> Floats:
-        out, terms = np.empty(len(observations)), np.empty(len(self._prior))
-        for part in self.function.chunks(len(out), 10 * len(terms)):
-            rows = observations[part], controls[part]
-            value_rows(self.function.compiled, self.loop, *rows, terms, out[part])
+    def _terms(self, observations: Floats, controls: Floats) -> Floats:
+        out = np.empty((len(observations), len(self._prior)))
+        rows = np.ascontiguousarray(observations), np.ascontiguousarray(controls)
+        term_rows(self.function.compiled, self.loop, *rows, out)
         return out
+
+    def values(self, observations: Floats, controls: Floats) -> Floats:
+        """Q by the averaged critic, within the returns that the rewards so far allow."""
+        out = np.empty(len(observations))
+        for part in self.function.chunks(len(out), 100 * len(self._prior)):
+            terms = self._terms(observations[part], controls[part])
+            out[part] = (terms * self.loop.average_critic).sum(axis=1)
+        return out.clip(*self.loop.returns)
 
     def diagnostics(self) -> dict[str, Any]:
         return {
@@ -253,6 +337,10 @@ class ActorCriticLearner:
         self._held = HeldRows(function.actions)
         self._held.hold(rows)
         self._renew_prior()
+
+
+def _sample(log: Batch) -> Batch:
+    return log.rows(slice(None, None, 1 + len(log.rewards) // _SAMPLE_ROWS))
 
 
 def _input_pairs(function: ValueFunction) -> Integers:

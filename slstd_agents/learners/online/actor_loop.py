@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from slstd_agents.arrays import Floats, Integers
+from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiled.arithmetic import dot, fill
 from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import actor_critic as tuned
@@ -38,7 +38,6 @@ class ActorLoop(NamedTuple):
     weight_decay: float
     leverage: float
     average_share: float
-    bounds_targets: bool  # whether next values are held within `returns`
     returns: Floats  # the lowest and the highest that the rewards so far allow
     counts: Integers
     levels: Floats
@@ -57,12 +56,29 @@ def learn_rows(
     critic: SlstdEstimator, model: CompiledLinear, loop: ActorLoop, batch: Batch
 ) -> None:
     for row in range(len(batch.rewards)):
-        if is_glitch(loop.moments, batch, row) or not _believe(loop, abs(batch.rewards[row])):
-            loop.counts[WILD] += 1
-        elif not len(batch.weights) or batch.weights[row]:
+        if _admit(loop, batch, row):
             _update_critic(critic, model, loop, batch, row)
             _update_actor(critic.theta, loop)
-        record(loop.moments, batch.observations[row])
+
+
+@Kernel
+def admit_rows(loop: ActorLoop, batch: Batch, admitted: Flags) -> None:
+    for row in range(len(admitted)):
+        admitted[row] = _admit(loop, batch, row)
+
+
+@jitable
+def _admit(loop: ActorLoop, batch: Batch, row: int) -> bool:
+    """Take note of a row's readings and reward, and say whether to learn from it."""
+    is_wild = is_glitch(loop.moments, batch, row) or not _believe(loop, abs(batch.rewards[row]))
+    record(loop.moments, batch.observations[row])
+    loop.counts[WILD] += is_wild
+    if is_wild or (len(batch.weights) and not batch.weights[row]):
+        return False
+    lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
+    loop.returns[0], loop.returns[1] = min(loop.returns[0], lasting), max(loop.returns[1], lasting)
+    loop.counts[UPDATES] += 1
+    return True
 
 
 @jitable
@@ -106,13 +122,7 @@ def _update_critic(
     critic_features(features, model.scaled, loop.pairs, batch.controls[row], slope)
 
     gamma = discount(loop.gamma, loop.levels[HORIZON])
-    lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
-    loop.returns[0], loop.returns[1] = min(loop.returns[0], lasting), max(loop.returns[1], lasting)
-    next_value = dot(critic.theta, next_slope)
-    if loop.bounds_targets and not loop.returns[0] <= next_value <= loop.returns[1]:
-        next_value = min(max(next_value, loop.returns[0]), loop.returns[1])
-        fill(next_slope, 0.0)  # a value at its bound no longer depends on θ
-    target = batch.rewards[row] + gamma * next_value
+    target = batch.rewards[row] + gamma * dot(critic.theta, next_slope)
     # Values and their errors grow with the square of the distance from the usual readings.
     noise = (1.0 + loop.leverage * dot(model.scaled, model.scaled)) ** 2
     if len(batch.weights):
@@ -120,7 +130,6 @@ def _update_critic(
     denominator = noise + compute_gain(critic, gamma)
     safe = guarded(critic.guard, denominator, noise)
     correct(critic, target - dot(critic.theta, slope), safe)
-    loop.counts[UPDATES] += 1
     loop.counts[GUARDED] += safe != denominator
     loop.levels[HORIZON] += loop.horizon_growth
 
@@ -144,16 +153,10 @@ def _update_actor(critic: Floats, loop: ActorLoop) -> None:
 
 
 @Kernel
-def value_rows(
-    model: CompiledLinear,
-    loop: ActorLoop,
-    observations: Floats,
-    controls: Floats,
-    terms: Floats,
-    out: Floats,
+def term_rows(
+    model: CompiledLinear, loop: ActorLoop, observations: Floats, controls: Floats, out: Floats
 ) -> None:
-    """Q by the averaged critic. `terms` is scratch space."""
+    """What the critic's parameters multiply, for each row."""
     for row in range(len(observations)):
         model.encode(observations[row], loop.features)
-        critic_features(loop.features, model.scaled, loop.pairs, controls[row], terms)
-        out[row] = dot(loop.average_critic, terms)
+        critic_features(loop.features, model.scaled, loop.pairs, controls[row], out[row])
