@@ -6,7 +6,8 @@
 
 It backs slstd_agents/defaults/actor_critic.py. A cell is the median over the seeds, with the worst
 in brackets: of the cost over a classical controller's where the task has one, and else of the
-return. Each finished run is one line of the file, and is not run again.
+return. With --offline, it also has the range of the ratio of the values to the true returns.
+Each finished run is one line of the file, and is not run again.
 """
 
 import sys
@@ -44,12 +45,14 @@ GROUPS = {
         "quadratic=False",
         "centers=1",
         "forgetting=0",
+        "kernel_decay=0",
         "weight_decay=0",
         "leverage=0",
         "average_share=0",
         "action_prior=1",
         "trend_prior=1",
         "level_prior=1",
+        "leverage=0;action_prior=1;trend_prior=1;level_prior=1",
     ),
 }
 EPISODES, EVALUATION_SEED = 20, 10_000
@@ -116,7 +119,14 @@ class Glitches(gym.Wrapper):
         return obs, 1e9 if self.steps % 7_000 == 100 else reward, *rest
 
 
-def final_return(run):
+def value_ratio(agent, env):
+    """The agent's values at the starts of episodes, over the discounted returns that follow."""
+    log = Transitions.collect(env, agent.greedy_policy(), episodes=EPISODES, seed=EVALUATION_SEED)
+    earned = log.rewards @ agent.gamma**log.steps
+    return float(agent.value(log.observations[log.steps == 0]).sum() / earned)
+
+
+def final_result(run):
     task = run.task.removesuffix("+glitches")
     env, scored_env = make_envs(task)
     env = env if task == run.task else Glitches(env, run.seed)
@@ -126,7 +136,8 @@ def final_return(run):
         agent.fit(Transitions.collect(env, None, steps=run.steps, seed=run.seed))
     else:
         play(agent, env, env.reset(seed=run.seed)[0], run.steps)
-    return evaluate(agent.greedy_policy(), scored_env, episodes=EPISODES, seed=EVALUATION_SEED).mean
+    scored = evaluate(agent.greedy_policy(), scored_env, episodes=EPISODES, seed=EVALUATION_SEED)
+    return scored.mean, value_ratio(agent, scored_env) if run.offline else None
 
 
 @cache
@@ -138,10 +149,12 @@ def reference_return(env_id):
     return evaluate(env.unwrapped.reference, env, episodes=EPISODES, seed=EVALUATION_SEED).mean
 
 
-def summary(task, returns):
+def summary(task, results):
+    returns, ratios = zip(*results, strict=True)
+    values = "" if None in ratios else f", values {min(ratios):.2f} to {max(ratios):.2f}"
     if (reference := reference_return(env_id_of(task))) is None:
-        return f"{np.median(returns):,.0f} ({min(returns):,.0f})"
-    return f"{np.median(returns) / reference:,.2f} ({min(returns) / reference:,.2f})"
+        return f"{np.median(returns):,.0f} ({min(returns):,.0f}){values}"
+    return f"{np.median(returns) / reference:,.2f} ({min(returns) / reference:,.2f}){values}"
 
 
 def main():
@@ -166,7 +179,7 @@ def main():
         return [Run(ActorCritic.kind, variant, task, s, args.steps, args.offline) for s in seeds]
 
     wanted = [run for case in product(variants, tasks) for run in runs(*case)]
-    done = complete_results(args.file, final_return, wanted, args.jobs)
+    done = complete_results(args.file, final_result, wanted, args.jobs)
     print_header("Variant", *tasks)
     for variant in variants:
         print_row(variant, *(summary(t, [done[run] for run in runs(variant, t)]) for t in tasks))

@@ -42,6 +42,7 @@ def settings(sizes: Sizes) -> dict[str, Any]:
         "trend_prior": 0.4,
         "curvature_prior": 0.2,
         "forgetting": 1.3e-4,
+        "kernel_decay": 6.5e-5,
         "quadratic": True,
         "leverage": 0.16,
         "horizon_steps": 70.0,

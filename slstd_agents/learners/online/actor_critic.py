@@ -51,6 +51,7 @@ class LearningSettings(Settings):
     curvature_prior: float = setting(1.0, "that of ∂²Q/∂u², over `prior`", **PRIOR_RANGE)
     level_prior: float = setting(1.0, "that of the constant, over `prior`", **PRIOR_RANGE)
     forgetting: float = setting(0.0, "share of the way back to the prior, each step", 0, 1)
+    kernel_decay: float = setting(0.0, "share that the critic's kernels lose, each step", 0, 1)
     quadratic: bool = setting(False, "give the critic the products of the readings")
     leverage: float = setting(0.0, "how much less a state counts, the farther out it lies", 0, 1e6)
     horizon_steps: float = setting(0.0, "steps in which the horizon grows by one; 0 for at once")
@@ -70,6 +71,7 @@ class ActorCriticLearner:
     ) -> None:
         self.function, self._settings, self._seed = function, settings, seed
         actuators, width = function.actions, function.head_width
+        self._kernels = width - 1 - function.scaler.size  # a constant and the inputs follow them
         pairs = _input_pairs(function) if settings.quadratic else np.zeros((0, 2), np.int64)
         size = (actuators + 1) * width + actuators * (actuators + 1) // 2 + len(pairs)
         limits.require_matrices(size, "Planner")
@@ -193,7 +195,10 @@ class ActorCriticLearner:
             growth = lacking / (tuned.GROWING_SHARE * steps)
             loop = loop._replace(horizon_growth=max(growth, loop.horizon_growth))
         law, noise = self._logged_law(sample)
-        noise, hidden = np.maximum(noise, tuned.LEAST_PRACTICE_NOISE), self.unvaried_actuators(sample)
+        noise, hidden = (
+            np.maximum(noise, tuned.LEAST_PRACTICE_NOISE),
+            self.unvaried_actuators(sample),
+        )
         noise[hidden] = 0.0  # the model cannot know their effects, so they keep to the logged law
         yield
         for done in range(0, steps, tuned.TRIAL_INTERVAL):
@@ -209,7 +214,7 @@ class ActorCriticLearner:
     def _logged_law(self, rows: Batch) -> tuple[Floats, Floats]:
         """The actor that is nearest to these controls, and their deviations from it."""
         features = self.function.features(rows.observations.copy())
-        is_kernel = np.arange(features.shape[1]) < features.shape[1] - 1 - self.function.scaler.size
+        is_kernel = np.arange(features.shape[1]) < self._kernels
         ridge = self.function.head_precision() * np.where(is_kernel, *tuned.LAW_RIDGES)
         law = np.linalg.solve(features.T @ features + ridge, features.T @ rows.controls)
         return law.T, np.std(rows.controls - features @ law, axis=0)
@@ -231,7 +236,7 @@ class ActorCriticLearner:
         settings, actuators = self._settings, self.function.actions
         of_state = self.function.head_covariance()
         of_action = settings.action_prior * of_state
-        constant = -1 - self.function.scaler.size  # the inputs follow it
+        constant = self._kernels
         of_action[constant:, constant:] *= settings.trend_prior
         of_state[constant, constant] *= settings.level_prior
         hessian = settings.curvature_prior * np.eye(actuators * (actuators + 1) // 2)
@@ -257,6 +262,10 @@ class ActorCriticLearner:
                 self._start_again()
                 self._restarts += 1
             blend(self.critic.M, self._prior, 1 - (1 - self._settings.forgetting) ** UPKEEP_STEPS)
+            # Forgetting also lifts the prior's hold on θ, and kernels with little data would drift.
+            width = self.function.head_width
+            heads = self.critic.theta[: (self.function.actions + 1) * width].reshape(-1, width)
+            heads[:, : self._kernels] *= (1 - self._settings.kernel_decay) ** UPKEEP_STEPS
             self.function.scaler.refresh()
 
     def _start_again(self) -> None:

@@ -112,10 +112,12 @@ def _update_critic(
 ) -> None:
     """Algorithm 1. Q is linear in θ, so the slopes A and C are its features (48), exactly."""
     slope, next_slope, features = critic.value.slope, critic.next_value.slope, loop.features
+    distance = 0.0
     if batch.terminated[row]:
         fill(next_slope, 0.0)
     else:
         model.encode(batch.next_observations[row], features)
+        distance = dot(model.scaled, model.scaled)
         _follow_actor(loop.actor, features, loop.controls)
         critic_features(features, model.scaled, loop.pairs, loop.controls, next_slope)
     model.encode(batch.observations[row], features)
@@ -124,7 +126,8 @@ def _update_critic(
     gamma = discount(loop.gamma, loop.levels[HORIZON])
     target = batch.rewards[row] + gamma * dot(critic.theta, next_slope)
     # Values and their errors grow with the square of the distance from the usual readings.
-    noise = (1.0 + loop.leverage * dot(model.scaled, model.scaled)) ** 2
+    # A bad reading spoils the row that leads to it too, so the farther state counts.
+    noise = (1.0 + loop.leverage * max(distance, dot(model.scaled, model.scaled))) ** 2
     if len(batch.weights):
         noise /= batch.weights[row]
     denominator = noise + compute_gain(critic, gamma)

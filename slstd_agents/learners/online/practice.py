@@ -68,7 +68,7 @@ class LearnedTask:
         if codec.discrete.any():
             after = np.where(codec.discrete, after.round().clip(codec.low, codec.high), after)
         low, high = self._world.low, self._world.high
-        has_left = (((step.states[1].T <= low) | (step.states[1].T >= high)) & (low < high)).any(1)
+        has_left = (((low >= step.states[1].T) | (high <= step.states[1].T)) & (low < high)).any(1)
         return after, units.reward_unit * step.rewards[0].astype(float), step.goes_on[0], has_left
 
     def _mended(self, states: Singles) -> Floats:
@@ -114,7 +114,9 @@ class LearnedTask:
         """Observations, controls, their returns, and weights for a regression on those."""
         rng, count = self._rng, tuned.VALUED_POINTS
         visited = self.visited(policy, tuned.PRACTICE_LENGTHS[1])
-        points = np.vstack([rng.choice(rows, count) for rows in (self.starts, visited, self.logged)])
+        points = np.vstack(
+            [rng.choice(rows, count) for rows in (self.starts, visited, self.logged)]
+        )
         controls = policy(points)
         controls[1::2] = (controls[1::2] + rng.uniform(-1, 1, controls[1::2].shape)).clip(-1, 1)
         returns = self.returns(policy, points, controls)
