@@ -65,7 +65,7 @@ def test_its_critic_is_the_lstd_solution():
     """Theorem 1, for an actor that stays at 0, on too few rows for the inputs to be rescaled."""
     off = {"actor_rate": 0.0, "leverage": 0.0, "horizon_steps": 0.0, "average_share": 0.0}
     plain = {f"{part}_prior": 1.0 for part in ("action", "trend", "curvature", "level")}
-    agent = new_agent(centers=3, prior=0.1, warmup=20, forgetting=0.0, **plain, **off)
+    agent = new_agent(centers=3, prior=0.1, warmup=20, **plain, **off)
     obs, actions, rewards, after, _ = transitions(45)
     ended = np.arange(45) % 2 == 0
     taught(agent, (obs, actions, rewards, after, ended))
@@ -92,16 +92,55 @@ def test_it_swings_a_pendulum_up():
     assert np.median(returns) > -200
 
 
-def test_units_do_not_matter():
+def test_a_log_of_random_play_gives_a_swing_up_and_its_true_values():
+    env = gym.make("Pendulum-v1")
+    agent = ActorCritic(env.observation_space, env.action_space, seed=0)
+    agent.fit(Transitions.collect(env, steps=10_000, seed=0))
+    played = Transitions.collect(env, agent.greedy_policy(), episodes=10, seed=1)
+    assert played.rewards.sum() / 10 > -300
+    earned = played.rewards @ agent.gamma**played.steps / 10
+    values = agent.value(played.observations)
+    assert values[played.steps == 0].mean() == pytest.approx(earned, rel=0.25)
+    assert values.max() <= 0
+
+
+def test_a_small_log_does_not_cost_a_good_policy():
+    assert_optimal(taught(new_agent(), transitions(10_000)).fit(Transitions(*transitions(8, 1))))
+
+
+def test_longer_training_keeps_the_solution():
+    agent = new_agent()
+    for seed in range(3):
+        assert_optimal(taught(agent, transitions(20_000, seed)))
+
+
+def test_values_stay_within_the_possible_returns():
+    _, _, rewards, *_ = columns = transitions(1_000)
+    values = taught(new_agent(), columns).value(np.vstack([STATES, 100 * STATES]))
+    assert rewards.min() / (1 - GAMMA) <= values.min() and values.max() <= 0
+
+
+@pytest.mark.parametrize("ranges", [2, 25])
+def test_bad_readings_that_are_not_skipped_do_little_harm(ranges):
+    obs, _, _, after, _ = columns = transitions(20_000)
+    obs[500::500, 0] = after[499:-1:500, 0] = 1.2 * ranges
+    assert_optimal(taught(new_agent(), columns))
+
+
+@pytest.mark.parametrize("way", ["observe", "fit"])
+def test_units_do_not_matter(way):
     obs, actions, rewards, after, ended = columns = transitions(1_500)
     scale, shift, reach, middle = np.array([1e4, 1e-5]), np.array([3e5, 0]), [1e-3, 50], [0, 900]
     space = Box(np.subtract(middle, reach), np.add(middle, reach), dtype=np.float64)
     changed = obs * scale + shift, actions * reach + middle, 1e-9 * rewards, after * scale + shift
-    plain, other = taught(new_agent(), columns), taught(new_agent(space), (*changed, ended))
+    plain, other = new_agent(), new_agent(space)
+    for agent, data in (plain, columns), (other, (*changed, ended)):
+        agent.fit(Transitions(*data)) if way == "fit" else taught(agent, data)
+    error = 0.02 if way == "fit" else 1e-5  # the model of a log is in single precision
     found = (other.predict(STATES * scale + shift)[0] - middle) / reach
-    np.testing.assert_allclose(found, plain.predict(STATES)[0], atol=1e-5)
+    np.testing.assert_allclose(found, plain.predict(STATES)[0], atol=error)
     values = 1e9 * other.value(STATES * scale + shift)
-    np.testing.assert_allclose(values, plain.value(STATES), atol=1e-5)
+    np.testing.assert_allclose(values, plain.value(STATES), atol=error)
 
 
 @pytest.mark.parametrize("way", ["observe", "fit"])
@@ -113,8 +152,10 @@ def test_wild_readings_and_rewards_are_skipped(way):
     assert agent.diagnostics["wild_transitions"] == 6
     assert_optimal(agent)
     low, high = agent.greedy_policy().reading_range
-    reach = [0.6] * 2 if way == "observe" else [0.77, 0.82]  # practice reaches the next states too
-    np.testing.assert_allclose([-low, high], [reach] * 2, atol=0.01 if way == "observe" else 0.25)
+    if way == "observe":
+        np.testing.assert_allclose([low, high], [[-0.6] * 2, [0.6] * 2], atol=0.01)
+    else:  # that of the practice, which stays among the log's states and next states
+        assert np.abs([low, high]).max() <= 0.6 * np.abs(A).sum(1).max() + np.abs(B).sum(1).max()
 
 
 def test_a_large_reward_that_recurs_is_believed():
@@ -154,11 +195,13 @@ def test_the_discount_rises_to_gamma_and_a_short_log_gets_there_too():
     assert fitted.value(after[0]) == pytest.approx(1 / (1 - GAMMA), rel=0.1)
 
 
-def test_a_log_with_no_noise_gets_a_warning():
+def test_an_actuator_logged_with_no_noise_keeps_its_law_and_gets_a_warning():
     obs, actions, *rest = transitions(1_000)
     actions[:, 1] = np.clip(obs @ [2.0, -1.0], -1, 1)
     with pytest.warns(UserWarning, match=r"actuators \[1\] follow the observation"):
-        new_agent().fit(Transitions(obs, actions, *rest))
+        agent = new_agent().fit(Transitions(obs, actions, *rest))
+    law = np.clip(STATES @ [2.0, -1.0], -1, 1)
+    np.testing.assert_allclose(agent.predict(STATES)[0][:, 1], law, atol=0.1)
 
 
 def test_rows_of_no_weight_are_not_learned():
