@@ -133,7 +133,8 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
         """The critic's value in reward units, for one observation or a batch.
 
         It is that of taking `action` and then following the greedy policy, under the discount
-        that `diagnostics` gives, which rises to `gamma` as the agent learns.
+        that `diagnostics` gives, which rises to `gamma` as the agent learns. It is held within the
+        returns that the rewards so far allow.
 
         Args:
             action: One for each observation. The default is the greedy policy's.

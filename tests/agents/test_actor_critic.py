@@ -124,7 +124,8 @@ def test_values_stay_within_the_possible_returns():
 def test_bad_readings_that_are_not_skipped_do_little_harm(ranges):
     obs, _, _, after, _ = columns = transitions(20_000)
     obs[500::500, 0] = after[499:-1:500, 0] = 1.2 * ranges
-    assert_optimal(taught(new_agent(), columns))
+    found = taught(new_agent(), columns).predict(STATES)[0]
+    np.testing.assert_allclose(found, -STATES @ GAIN.T, atol=0.08)
 
 
 @pytest.mark.parametrize("way", ["observe", "fit"])

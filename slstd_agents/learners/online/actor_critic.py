@@ -1,6 +1,6 @@
 """An actor and its sLSTD critic, learned from each transition once, in constant memory.
 
-This does what is rare enough to run in Python: warm-up, forgetting, rescaling and restarts.
+This does what is rare enough to run in Python: warm-up, forgetting, rescaling, restarts and logs.
 """
 
 from collections.abc import Callable, Iterator
@@ -144,7 +144,6 @@ class ActorCriticLearner:
             with one_blas_thread():
                 self._fit_by_practice(rows, earlier / (earlier + len(rows.rewards)), rng)
         loop.counts[:], loop.returns[:] = real
-        loop.levels[HORIZON] = limits.MAGNITUDE
 
     def _fit_by_practice(self, log: Batch, trust: float, rng: np.random.Generator) -> None:
         """Keep the actor that does best in a model of the log, and fit the values to its returns.
@@ -177,6 +176,8 @@ class ActorCriticLearner:
         terms = self._terms(observations, controls)
         gram = (terms.T * weights) @ terms + tuned.VALUE_RIDGE * np.linalg.inv(self._prior)
         blend(loop.average_critic, np.linalg.solve(gram, (weights * returns) @ terms), 1 - trust)
+        if trust < 0.5:  # the values are now those of γ
+            loop.levels[HORIZON] = limits.MAGNITUDE
 
     def _start_as_logged(self, task: LearnedTask, sample: Batch) -> None:
         """Copy the logged controller, on the scale of the states near the episodes' starts."""
@@ -195,10 +196,8 @@ class ActorCriticLearner:
             growth = lacking / (tuned.GROWING_SHARE * steps)
             loop = loop._replace(horizon_growth=max(growth, loop.horizon_growth))
         law, noise = self._logged_law(sample)
-        noise, hidden = (
-            np.maximum(noise, tuned.LEAST_PRACTICE_NOISE),
-            self.unvaried_actuators(sample),
-        )
+        noise = np.maximum(noise, tuned.LEAST_PRACTICE_NOISE)
+        hidden = self.unvaried_actuators(sample)
         noise[hidden] = 0.0  # the model cannot know their effects, so they keep to the logged law
         yield
         for done in range(0, steps, tuned.TRIAL_INTERVAL):
@@ -215,7 +214,9 @@ class ActorCriticLearner:
         """The actor that is nearest to these controls, and their deviations from it."""
         features = self.function.features(rows.observations.copy())
         is_kernel = np.arange(features.shape[1]) < self._kernels
-        ridge = self.function.head_precision() * np.where(is_kernel, *tuned.LAW_RIDGES)
+        ridge = np.linalg.inv(self.function.head_covariance()) * np.where(
+            is_kernel, *tuned.LAW_RIDGES
+        )
         law = np.linalg.solve(features.T @ features + ridge, features.T @ rows.controls)
         return law.T, np.std(rows.controls - features @ law, axis=0)
 

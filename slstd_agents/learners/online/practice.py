@@ -71,7 +71,7 @@ class LearnedTask:
         has_left = (((low >= step.states[1].T) | (high <= step.states[1].T)) & (low < high)).any(1)
         return after, units.reward_unit * step.rewards[0].astype(float), step.goes_on[0], has_left
 
-    def _mended(self, states: Singles) -> Floats:
+    def _mended(self, states: Singles) -> np.ndarray:
         """A Newton step back onto each identity, from which the model's errors would drift."""
         mended, sensors = states.astype(float), len(states)
         for identity in self._identities:
@@ -113,10 +113,8 @@ class LearnedTask:
     def valued_points(self, policy: Policy) -> tuple[Floats, Floats, Floats, Floats]:
         """Observations, controls, their returns, and weights for a regression on those."""
         rng, count = self._rng, tuned.VALUED_POINTS
-        visited = self.visited(policy, tuned.PRACTICE_LENGTHS[1])
-        points = np.vstack(
-            [rng.choice(rows, count) for rows in (self.starts, visited, self.logged)]
-        )
+        pools = self.starts, self.visited(policy, tuned.PRACTICE_LENGTHS[1]), self.logged
+        points = np.vstack([rng.choice(rows, count) for rows in pools])
         controls = policy(points)
         controls[1::2] = (controls[1::2] + rng.uniform(-1, 1, controls[1::2].shape)).clip(-1, 1)
         returns = self.returns(policy, points, controls)
