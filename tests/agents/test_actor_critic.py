@@ -104,6 +104,13 @@ def test_a_log_of_random_play_gives_a_swing_up_and_its_true_values():
     assert values.max() <= 0
 
 
+def test_noise_at_a_sensors_bounds_does_not_lower_the_values():
+    rng, count = np.random.default_rng(0), 1_000
+    (obs, after), actions = np.sin(rng.normal(0, 2, (2, count, 2))), rng.uniform(-1, 1, (count, 2))
+    log = Transitions(obs, actions, 1 + 3 * obs[:, 0], after, rng.random(count) < 0.05)
+    assert new_agent().fit(log).value(obs).mean() == pytest.approx(1 / (1 - 0.95 * GAMMA), rel=0.4)
+
+
 def test_a_small_log_does_not_cost_a_good_policy():
     assert_optimal(taught(new_agent(), transitions(10_000)).fit(Transitions(*transitions(8, 1))))
 

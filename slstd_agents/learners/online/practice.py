@@ -50,6 +50,7 @@ class LearnedTask:
         steps = min(planner.MODEL_STEPS + len(after), planner.MOST_MODEL_STEPS)
         world = new_world(codec.size, actuators, False, rng)
         self._world = fit_world(world, data, steps, gamma, rng)[0]
+        self._range = units.states(np.array([units.lowest, units.highest])).T[:, :, None]
         self._identities = _identities(data.states)
         self._idle = new_law(np.zeros((actuators, codec.size)), np.zeros(actuators))
         self._codec, self._gamma, self._rng = codec, gamma, rng
@@ -62,13 +63,17 @@ class LearnedTask:
         units, codec = self._units, self._codec
         states = units.states(observations)
         offsets = np.ascontiguousarray(controls.T[None], np.float32)
-        draws = rng.standard_normal((1, *states.shape), np.float32)
-        step = imagine(self._world, self._idle, states, 1, offsets=offsets, draws=draws)
-        after = np.ascontiguousarray(units.center + units.changes(self._mended(step.states[1])))
+        draws = rng.standard_normal(states.shape, np.float32)
+        step = imagine(self._world, self._idle, states, 1, offsets=offsets)
+        # Noise alone takes no state out of the log's range, whose edge may be a real bound.
+        mean, (lowest, highest) = step.states[1], self._range
+        noisy = mean + self._world.noise[:, None] * draws
+        noisy = noisy.clip(np.minimum(mean, lowest), np.maximum(mean, highest))
+        after = np.ascontiguousarray(units.center + units.changes(self._mended(noisy)))
         if codec.discrete.any():
             after = np.where(codec.discrete, after.round().clip(codec.low, codec.high), after)
         low, high = self._world.low, self._world.high
-        has_left = (((low >= step.states[1].T) | (high <= step.states[1].T)) & (low < high)).any(1)
+        has_left = (((mean.T <= low) | (mean.T >= high)) & (low < high)).any(axis=1)
         return after, units.reward_unit * step.rewards[0].astype(float), step.goes_on[0], has_left
 
     def _mended(self, states: Singles) -> np.ndarray:
