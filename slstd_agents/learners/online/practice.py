@@ -73,7 +73,7 @@ class LearnedTask:
         if codec.discrete.any():
             after = np.where(codec.discrete, after.round().clip(codec.low, codec.high), after)
         low, high = self._world.low, self._world.high
-        has_left = (((mean.T <= low) | (mean.T >= high)) & (low < high)).any(axis=1)
+        has_left = (((low >= mean.T) | (high <= mean.T)) & (low < high)).any(axis=1)
         return after, units.reward_unit * step.rewards[0].astype(float), step.goes_on[0], has_left
 
     def _mended(self, states: Singles) -> np.ndarray:
