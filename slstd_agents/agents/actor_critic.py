@@ -14,6 +14,7 @@ from slstd_agents.defaults import Sizes
 from slstd_agents.defaults import actor_critic as tuned
 from slstd_agents.experience.intake import Intake, read_transitions
 from slstd_agents.learners.online.actor_critic import ActorCriticLearner, LearningSettings
+from slstd_agents.learners.wild_rewards import warn_of_wild_rewards
 from slstd_agents.logs import Transitions
 from slstd_agents.models import Linear, Nystroem
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
@@ -117,6 +118,7 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
         """
         log = read_transitions(transitions, self.observation_codec, self.control_codec, self.notes)
         with self._all_or_nothing():
+            warn_of_wild_rewards(log)
             self.learner.fit(log)
             self.steps += len(log.rewards)
             unvaried = self.learner.unvaried_actuators(log)

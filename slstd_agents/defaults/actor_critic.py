@@ -8,7 +8,6 @@ from slstd_agents.defaults import Sizes
 FIRST_HORIZON = 2.0  # steps; under so strong a discount, even an unstable plant has finite values
 SLOPE_MEMORY = 500.0  # steps over which the critic's usual slope is measured
 LONGEST_AVERAGE = 5_000.0  # steps
-RECURRENCE_STEPS = 1_000  # a wild reward is believed if it comes again within these
 LEAST_LOGGED_NOISE = 0.005  # over half an actuator's range; `fit` warns of a log with less
 MOST_PAIRED_INPUTS = 20  # beyond which the critic has the inputs' squares, and no other products
 _USUAL_PARAMETERS = 220  # of the critic, since a step costs their square

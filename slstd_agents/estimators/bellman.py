@@ -34,6 +34,13 @@ def lasting_return(reward: Any, terminated: Any, gamma: float) -> Any:
 
 
 @jitable
+def widen_returns(returns: Floats, reward: float, terminated: bool, gamma: float) -> None:
+    """Let the lowest and the highest possible return allow for this reward."""
+    lasting = lasting_return(reward, terminated, gamma)
+    returns[0], returns[1] = min(returns[0], lasting, reward), max(returns[1], lasting, reward)
+
+
+@jitable
 def add_value_image(
     model: CompiledModel, points: SigmaPoints, transition: Transition, images: Images
 ) -> float:

@@ -22,7 +22,6 @@ from slstd_agents.learners.glitches import expect_readings
 from slstd_agents.learners.online.actor_loop import (
     COUNTS,
     HORIZON,
-    LARGEST_REWARD,
     LEVELS,
     MEAN_SQUARE_SLOPE,
     UPDATES,
@@ -36,11 +35,12 @@ from slstd_agents.learners.online.practice import LearnedTask
 from slstd_agents.learners.online.priors import PRIOR_RANGE
 from slstd_agents.learners.online.second_order import blend
 from slstd_agents.learners.online.warm_up import HeldRows
+from slstd_agents.learners.wild_rewards import RewardCap
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
 
-_RUNAWAY = 1e12  # a weight over the largest reward: far past any true value, and far from overflow
+_RUNAWAY = 1e12  # a weight over the largest return: far past any true value, and far from overflow
 _SAMPLE_ROWS = 4_000  # of a log, from which its controller is judged
 
 
@@ -98,6 +98,7 @@ class ActorCriticLearner:
             leverage=settings.leverage,
             average_share=settings.average_share,
             returns=np.zeros(2),
+            cap=RewardCap.new(),
             counts=np.zeros(len(COUNTS), np.int64),
             levels=np.zeros(len(LEVELS)),
             actor=np.zeros((actuators, width)),
@@ -137,15 +138,18 @@ class ActorCriticLearner:
         if self._is_warming_up:
             self._calibrate(rows)
         earlier, admitted = int(loop.counts[UPDATES]), np.zeros(len(rows.rewards), np.bool_)
+        loop.cap.expect(rows)
         admit_rows(loop, rows, admitted)
-        rows, real = rows.rows(admitted), (loop.counts.copy(), loop.returns.copy())
+        rows, tallies = rows.rows(admitted), (loop.counts, loop.returns, *loop.cap)
+        real = [array.copy() for array in tallies]
         loop.counts[UPDATES], rng = earlier, np.random.default_rng([self._seed, self._learned])
         if rows.terminated.all():  # no value rests on another, so there is nothing to imagine
             self._pass_over(loop, rows.rows(rng.permutation(len(rows.rewards))))
         else:
             with one_blas_thread():
                 self._fit_by_practice(rows, earlier / (earlier + len(rows.rewards)), rng)
-        loop.counts[:], loop.returns[:] = real
+        for array, kept in zip(tallies, real, strict=True):
+            array[...] = kept
 
     def _fit_by_practice(self, log: Batch, trust: float, rng: np.random.Generator) -> None:
         """Keep the actor that does best in a model of the log, and fit the values to its returns.
@@ -230,8 +234,7 @@ class ActorCriticLearner:
 
     def _calibrate(self, rows: Batch) -> None:
         self.function.calibrate(rows.observations, np.random.default_rng(self._seed))
-        recurring = -2 - len(rows.rewards) // tuned.RECURRENCE_STEPS  # larger ones may be glitches
-        self.loop.levels[LARGEST_REWARD] = np.sort(np.abs(rows.rewards))[recurring]
+        self.loop.cap.expect(rows)
         self._renew_prior()
         self.critic.M[...], self._is_warming_up = self._prior, False
 
@@ -260,7 +263,7 @@ class ActorCriticLearner:
         self._learn_rows(self.critic, self.function.compiled, loop, rows)
         self._learned += len(rows.rewards)
         if self._learned % UPKEEP_STEPS == 0:
-            if np.abs(self.critic.theta).max() > _RUNAWAY * loop.levels[LARGEST_REWARD]:
+            if np.abs(self.critic.theta).max() > _RUNAWAY * np.abs(loop.returns).max():
                 # Learning off policy can diverge, and does not come back by itself.
                 self._start_again()
                 self._restarts += 1
@@ -329,6 +332,7 @@ class ActorCriticLearner:
             "restarts": self._restarts,
             "warming_up": self._is_warming_up,
             **self._learned_arrays(),
+            **nested("cap", self.loop.cap.snapshot()),
             **dict(zip(COUNTS, self.loop.counts, strict=True)),
             **dict(zip(LEVELS, self.loop.levels, strict=True)),
             **nested("model", self.function.snapshot()),
@@ -339,6 +343,7 @@ class ActorCriticLearner:
         function = self.function
         function.restore(saved.within("model"))
         saved.fill(self._learned_arrays())
+        saved.within("cap").fill(self.loop.cap.snapshot())
         self.loop.counts[:] = [saved.count(name) for name in COUNTS]
         self.loop.levels[:] = [saved.number(name, float(name == "horizon")) for name in LEVELS]
         self._learned, self._is_warming_up = saved.count("learned"), saved.flag("warming_up")

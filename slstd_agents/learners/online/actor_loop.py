@@ -7,9 +7,8 @@ from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.compiled.arithmetic import dot, fill
 from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import actor_critic as tuned
-from slstd_agents.defaults import scaling
 from slstd_agents.estimators.averaging import add_to_average
-from slstd_agents.estimators.bellman import lasting_return
+from slstd_agents.estimators.bellman import widen_returns
 from slstd_agents.estimators.guards import guarded
 from slstd_agents.estimators.quadratic_critic import (
     critic_features,
@@ -19,15 +18,15 @@ from slstd_agents.estimators.quadratic_critic import (
 from slstd_agents.estimators.slstd import SlstdEstimator, compute_gain, correct
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.glitches import is_glitch
+from slstd_agents.learners.wild_rewards import RewardCap, add_reward
 from slstd_agents.models.compiled_linear import CompiledLinear
 from slstd_agents.models.moments import record
 
 COUNTS = ("updates", "guarded_updates", "wild_transitions")
 UPDATES, GUARDED, WILD = range(len(COUNTS))
 # The horizon is 1 / (1 − γ) for the discount in use, and the slope is that of Q in the controls.
-# Then the largest reward that is believed, the latest that was not, and when that came.
-LEVELS = ("horizon", "mean_square_slope", "largest_reward", "doubted_reward", "doubted_at")
-HORIZON, MEAN_SQUARE_SLOPE, LARGEST_REWARD, DOUBTED_REWARD, DOUBTED_AT = range(len(LEVELS))
+LEVELS = ("horizon", "mean_square_slope")
+HORIZON, MEAN_SQUARE_SLOPE = range(len(LEVELS))
 
 
 class ActorLoop(NamedTuple):
@@ -39,6 +38,7 @@ class ActorLoop(NamedTuple):
     leverage: float
     average_share: float
     returns: Floats  # the lowest and the highest that the rewards so far allow
+    cap: RewardCap
     counts: Integers
     levels: Floats
     actor: Floats  # actuators × features
@@ -70,28 +70,18 @@ def admit_rows(loop: ActorLoop, batch: Batch, admitted: Flags) -> None:
 @jitable
 def _admit(loop: ActorLoop, batch: Batch, row: int) -> bool:
     """Take note of a row's readings and reward, and say whether to learn from it."""
-    is_wild = is_glitch(loop.moments, batch, row) or not _believe(loop, abs(batch.rewards[row]))
+    reward, step, no_visits = batch.rewards[row], loop.counts[UPDATES], loop.counts[:0]
+    is_wild = is_glitch(loop.moments, batch, row) or (
+        add_reward(loop.cap, batch, row, step, no_visits) != reward
+    )
     record(loop.moments, batch.observations[row])
     loop.counts[WILD] += is_wild
     if is_wild or (len(batch.weights) and not batch.weights[row]):
         return False
-    lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
-    loop.returns[0], loop.returns[1] = min(loop.returns[0], lasting), max(loop.returns[1], lasting)
+    if not step:
+        loop.returns[0] = loop.returns[1] = reward
+    widen_returns(loop.returns, reward, batch.terminated[row], loop.gamma)
     loop.counts[UPDATES] += 1
-    return True
-
-
-@jitable
-def _believe(loop: ActorLoop, reward_size: float) -> bool:
-    """A reward that dwarfs all others is a glitch, unless its like came a short while ago."""
-    levels, now = loop.levels, loop.counts[UPDATES]
-    known = levels[LARGEST_REWARD]
-    if now - levels[DOUBTED_AT] < tuned.RECURRENCE_STEPS:
-        known = max(known, levels[DOUBTED_REWARD])
-    if 0.0 < scaling.WILD_REWARD * known < reward_size:
-        levels[DOUBTED_REWARD], levels[DOUBTED_AT] = reward_size, now
-        return False
-    levels[LARGEST_REWARD] = max(levels[LARGEST_REWARD], reward_size)
     return True
 
 

@@ -9,7 +9,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.arithmetic import fill
 from slstd_agents.compiled.kernels import Kernel, inlined
 from slstd_agents.estimators.averaging import add_to_average
-from slstd_agents.estimators.bellman import best_value, lasting_return
+from slstd_agents.estimators.bellman import best_value, widen_returns
 from slstd_agents.estimators.interfaces import CompiledModel, Estimator, Outcome, Transition
 from slstd_agents.experience.batch import UNKNOWN, Batch
 from slstd_agents.learners.glitches import is_glitch
@@ -82,9 +82,7 @@ def learn_rows(estimator: Estimator, model: CompiledModel, loop: LoopState, batc
             return row
         if len(loop.moments):
             record(loop.moments, batch.observations[row])
-        lasting = lasting_return(batch.rewards[row], batch.terminated[row], loop.gamma)
-        loop.returns[0] = min(loop.returns[0], lasting, batch.rewards[row])
-        loop.returns[1] = max(loop.returns[1], lasting, batch.rewards[row])
+        widen_returns(loop.returns, batch.rewards[row], batch.terminated[row], loop.gamma)
         window = min(1.0 + loop.average_share * counts[AGE], loop.average_steps)
         add_to_average(loop.average, estimator.theta, window)
         loop.visits[transition.action] += transition.weight > 0
