@@ -1,6 +1,7 @@
 """Eight DeepMind Control tasks from states, with each action held as TD-MPC2 holds it."""
 
 import os
+import warnings
 
 import gymnasium as gym
 from gymnasium.wrappers import FlattenObservation
@@ -34,4 +35,7 @@ class HeldActions(gym.Wrapper):
 
 def make_dm_control(env_id):
     os.environ.setdefault("MUJOCO_GL", "disable")  # nothing is drawn
-    return FlattenObservation(HeldActions(gym.make(f"shimmy:{env_id}", disable_env_checker=True)))
+    env = gym.make(f"shimmy:{env_id}", disable_env_checker=True)
+    # Importing it switches these on, and with NumPy 2.5 every step gives some.
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
+    return FlattenObservation(HeldActions(env))

@@ -151,6 +151,7 @@ def test_units_do_not_matter(way):
     np.testing.assert_allclose(values, plain.value(STATES), atol=error)
 
 
+@pytest.mark.filterwarnings("ignore:2 of the log's rewards")
 @pytest.mark.parametrize("way", ["observe", "fit"])
 def test_wild_readings_and_rewards_are_skipped(way):
     obs, _, rewards, after, _ = columns = transitions(10_000)
@@ -170,7 +171,7 @@ def test_a_large_reward_that_recurs_is_believed():
     obs, actions, _, after, _ = transitions(4_000)
     rewards = np.where(np.arange(4_000) < 500, 0.01, 50.0)
     agent = taught(new_agent(), (obs, actions, rewards, after, np.ones(4_000, bool)))
-    assert agent.diagnostics["wild_transitions"] == 1
+    assert agent.diagnostics["wild_transitions"] == 18  # as long as one glitch might last
     assert agent.value(STATES).mean() == pytest.approx(50, rel=0.1)
 
 
