@@ -3,6 +3,7 @@
 import numpy as np
 
 from slstd_agents.export.program import Program
+from slstd_agents.learners.planning.identities import DAMPING, Identities
 from slstd_agents.learners.planning.network import FARTHEST, Network
 from slstd_agents.learners.planning.search import LARGEST_STATE, Plan
 
@@ -74,8 +75,10 @@ def _imagine_step(program: Program, plan: Plan) -> None:
     world, sensors = plan.world, len(plan.center)
     _evaluate(program, "CHANGE", world.change, "point")
     low, high = program.limit("STATE_LOW", world.low), program.limit("STATE_HIGH", world.high)
-    moved = program.clip("point[i] + outputs[i]", f"{low}[i]", f"{high}[i]")
-    program.for_each(sensors, f"after[i] = {moved}")
+    program.for_each(sensors, "after[i] = point[i] + outputs[i]")
+    if len(world.identities.forms):
+        _restore_identities(program, world.identities)
+    program.for_each(sensors, f"after[i] = {program.clip('after[i]', f'{low}[i]', f'{high}[i]')}")
     _evaluate(program, "REWARD", world.reward, "point")
     program.declare("double", "reward = outputs[0]")
     program.declare("double", "goes_on = 1.0")
@@ -92,6 +95,29 @@ def _imagine_step(program: Program, plan: Plan) -> None:
     program.write("total += discount * reward")
     program.write(f"discount *= {float(plan.gamma)} * goes_on")
     program.for_each(sensors, "point[i] = after[i]")
+
+
+def _restore_identities(program: Program, identities: Identities) -> None:
+    """Moves `after`. Its slopes are kept in `features`."""
+    count, size, _ = identities.forms.shape
+    forms, sensors = program.constant("IDENTITIES", identities.forms), size - 1
+    looseness = program.constant("LOOSENESS", identities.looseness)
+
+    def entry(row: int | str, column: int | str) -> str:
+        return f"{forms}[(identity * {size} + {row}) * {size} + {column}]"
+
+    with program.loop("identity", count):
+        program.declare("double", f"residual = {entry(sensors, sensors)}")
+        program.declare("double", f"norm = {float(DAMPING)}")
+        with program.loop("sensor", sensors):
+            linear = entry("sensor", sensors)
+            program.declare("double", f"slope = {linear}")
+            program.for_each(sensors, f"slope += {entry('sensor', 'i')} * after[i]")
+            program.write(f"residual += (slope + {linear}) * after[sensor]")
+            program.write(f"norm += {looseness}[sensor] * slope * slope")
+            program.write("features[sensor] = slope")
+        step = f"0.5 * {looseness}[i] * features[i] * residual / norm"
+        program.for_each(sensors, f"after[i] -= {step}")
 
 
 def _make_room(program: Program, networks: list[Network]) -> None:

@@ -13,7 +13,7 @@ from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import actor_critic as tuned
 from slstd_agents.defaults import planner
 from slstd_agents.experience.batch import Batch, blank_batch
-from slstd_agents.learners.planning.network import Singles, new_law
+from slstd_agents.learners.planning.network import new_law
 from slstd_agents.learners.planning.units import Units
 from slstd_agents.learners.planning.world import Experience, fit_world, imagine, new_world
 from slstd_agents.spaces import ObservationCodec
@@ -51,7 +51,6 @@ class LearnedTask:
         world = new_world(codec.size, actuators, False, rng)
         self._world = fit_world(world, data, steps, gamma, rng)[0]
         self._range = units.states(np.array([units.lowest, units.highest])).T[:, :, None]
-        self._identities = _identities(data.states)
         self._idle = new_law(np.zeros((actuators, codec.size)), np.zeros(actuators))
         self._codec, self._gamma, self._rng = codec, gamma, rng
         self._running = rng.choice(self.starts, tuned.PRACTICE_EPISODES)
@@ -69,21 +68,12 @@ class LearnedTask:
         mean, (lowest, highest) = step.states[1], self._range
         noisy = mean + self._world.noise[:, None] * draws
         noisy = noisy.clip(np.minimum(mean, lowest), np.maximum(mean, highest))
-        after = np.ascontiguousarray(units.center + units.changes(self._mended(noisy)))
+        after = np.ascontiguousarray(units.center + units.changes(noisy))
         if codec.discrete.any():
             after = np.where(codec.discrete, after.round().clip(codec.low, codec.high), after)
         low, high = self._world.low, self._world.high
         has_left = (((low >= mean.T) | (high <= mean.T)) & (low < high)).any(axis=1)
         return after, units.reward_unit * step.rewards[0].astype(float), step.goes_on[0], has_left
-
-    def _mended(self, states: Singles) -> np.ndarray:
-        """A Newton step back onto each identity, from which the model's errors would drift."""
-        mended, sensors = states.astype(float), len(states)
-        for identity in self._identities:
-            linear, square = identity[1:].reshape(2, sensors, 1)
-            slopes = linear + 2 * square * mended
-            mended -= slopes * (identity @ _powers(mended)) / (np.square(slopes).sum(axis=0) + 1e-4)
-        return mended
 
     def play(self, policy: Policy, noise: Floats | float, length: float) -> Batch:
         """A step with noise in each running episode. Those last `length` steps on average.
@@ -143,15 +133,3 @@ class LearnedTask:
             controls = policy(observations)
         # What is left is taken to go on as the last step went.
         return total + left * rewards / (1 - gamma * goes_on.astype(float)) if gamma < 1 else total
-
-
-def _powers(states: np.ndarray) -> Floats:
-    return np.vstack([np.ones(states.shape[1]), states, np.square(states)])
-
-
-def _identities(states: Singles) -> Floats:
-    """Sums of `_powers` that are 0 throughout the log, such as cos² + sin² − 1."""
-    powers = _powers(states)
-    sizes, sums = np.linalg.eigh(powers @ powers.T)
-    is_shown = powers.shape[1] > 2 * len(powers)
-    return sums.T[is_shown & (sizes < 1e-12 * sizes[-1])]

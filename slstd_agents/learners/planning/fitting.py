@@ -11,11 +11,12 @@ import scipy.special
 
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.gradients import Adam, with_head
+from slstd_agents.learners.planning.gradients import UNIT_WEIGHTS, Adam, with_head
 from slstd_agents.learners.planning.network import (
     Network,
     Singles,
     features_of,
+    new_network,
 )
 
 
@@ -34,22 +35,20 @@ def fit_regression(
 ) -> tuple[Network, Floats]:
     """Also returns the errors on the held-out points, from before they joined the read-out."""
     network, judges = restandardized(network, inputs), held_out(inputs.shape[1])
-    if steps and len(network.first):
-        # The units need only learn what a line leaves over.
-        line = np.vstack([(inputs.T - network.center).T * network.gain[:, None], judges * 0 + 1])
-        gram = line @ line.T + 1e-6 * len(judges) * np.eye(len(line))
-        rest = targets - np.linalg.solve(gram, line @ targets.T).T @ line
-        sizes = np.sqrt(np.square(rest).mean(axis=1)) + 1e-4 * np.abs(targets).max(axis=1) + 1e-30
-        rest = (rest / sizes[:, None]).astype(np.float32)
-        reach = style.huber
-        batches = rng.choice(np.flatnonzero(~judges), (steps, tuned.BATCH))
-        network = _train(
-            network,
-            inputs,
-            batches,
-            style.rate,
-            lambda out, at: (out - rest[:, at]).clip(-reach, reach),
-        )
+    # The units need only learn what a line leaves over.
+    line = np.vstack([(inputs.T - network.center).T * network.gain[:, None], judges * 0 + 1])
+    gram = line @ line.T + 1e-6 * len(judges) * np.eye(len(line))
+    rest = targets - np.linalg.solve(gram, line @ targets.T).T @ line
+    sizes = np.sqrt(np.square(rest).mean(axis=1)) + 1e-4 * np.abs(targets).max(axis=1) + 1e-30
+    rest, reach = (rest / sizes[:, None]).astype(np.float32), style.huber
+    batches = rng.choice(np.flatnonzero(~judges), (steps, tuned.BATCH))
+    network = _train(
+        network,
+        inputs,
+        batches,
+        style.rate,
+        lambda out, at: (out - rest[:, at]).clip(-reach, reach),
+    )
     if len(judges) > tuned.READOUT_ROWS:
         some = np.sort(rng.choice(len(judges), tuned.READOUT_ROWS, replace=False))
         inputs, targets, judges = inputs[:, some], targets[:, some], judges[some]
@@ -97,6 +96,16 @@ def restandardized(network: Network, inputs: Singles) -> Network:
         first=first.astype(np.float32),
         first_bias=bias.astype(np.float32),
         training_head=head,
+    )
+
+
+def shrunk(network: Network, rng: np.random.Generator) -> Network:
+    """Part of the way back to new units, to unlearn what a few early rows seemed to show."""
+    new = new_network(len(network.center), len(network.readout), len(network.first), rng)
+    kept, fresh = np.float32(tuned.KEPT), np.float32(tuned.FRESH)
+    names = *UNIT_WEIGHTS, "training_head"
+    return network._replace(
+        **{name: kept * getattr(network, name) + fresh * getattr(new, name) for name in names}
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from slstd_agents.compiled.kernels import Kernel
 from slstd_agents.learners.planning.network import Network, Singles, evaluate, new_scratch
 
-_TRAINED = ("first", "first_bias", "second", "second_bias", "training_head")
+UNIT_WEIGHTS = ("first", "first_bias", "second", "second_bias")
 _QUARTER = np.float32(0.25)
 _evaluate = Kernel(evaluate)
 
@@ -85,7 +85,7 @@ class Adam:
 
     def __init__(self, network: Network, columns: int, rate: float, steps: int) -> None:
         self._original, self._rate, self._steps, self._step = network, rate, steps, 0
-        arrays = [getattr(network, name) for name in _TRAINED[:-1]]
+        arrays = [getattr(network, name) for name in UNIT_WEIGHTS]
         arrays += [network.training_head[:, :-1], network.training_head[:, -1]]
         self._theta = np.concatenate([array.ravel() for array in arrays])
         self._gradient, self._mean, self._square = np.zeros((3, len(self._theta)), np.float32)
@@ -94,7 +94,7 @@ class Adam:
             [part.reshape(a.shape) for part, a in zip(np.split(flat, cuts), arrays, strict=True)]
             for flat in (self._theta, self._gradient)
         )
-        names = (*_TRAINED[:-1], "readout", "readout_bias")
+        names = (*UNIT_WEIGHTS, "readout", "readout_bias")
         free = np.full_like(network.low, 1e30)
         self.network = network._replace(
             pairs=network.pairs[:0], low=-free, high=free, **dict(zip(names, weights, strict=True))
@@ -117,7 +117,7 @@ class Adam:
 
     def trained(self) -> Network:
         """The original with the present units and head. Its read-out is yet to be fitted."""
-        units = {name: getattr(self.network, name).copy() for name in _TRAINED[:-1]}
+        units = {name: getattr(self.network, name).copy() for name in UNIT_WEIGHTS}
         head = np.c_[self.network.readout, self.network.readout_bias]
         return self._original._replace(training_head=head, **units)
 

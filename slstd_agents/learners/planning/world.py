@@ -8,7 +8,13 @@ from slstd_agents.arrays import Flags, Floats
 from slstd_agents.compiled.arithmetic import bounded_exp
 from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.fitting import fit_logit, fit_regression
+from slstd_agents.learners.planning.fitting import fit_logit, fit_regression, shrunk
+from slstd_agents.learners.planning.identities import (
+    Identities,
+    find_identities,
+    no_identities,
+    restore_identities,
+)
 from slstd_agents.learners.planning.network import (
     Network,
     Scratch,
@@ -39,6 +45,7 @@ class World(NamedTuple):
     reward: Network  # of a step that does not end the episode, from the same
     ending: Network  # the log-odds of termination, from the predicted next state
     last_reward: Network  # of a step that does end it
+    identities: Identities
     low: Singles  # imagined states stay from here to `high`
     high: Singles
     noise: Singles  # the deviation of each predicted change
@@ -48,7 +55,7 @@ class World(NamedTuple):
 
     def snapshot(self) -> Snapshot:
         arrays = {"low": self.low, "high": self.high, "noise": self.noise, "can_end": self.can_end}
-        arrays["unknown_reward"] = self.unknown_reward
+        arrays |= {"unknown_reward": self.unknown_reward, **self.identities._asdict()}
         for name in _NETWORKS:
             arrays |= nested(name, getattr(self, name).snapshot())
         return arrays
@@ -57,6 +64,11 @@ class World(NamedTuple):
         parts = {name: getattr(self, name).restored(saved.within(name)) for name in _NETWORKS}
         for name in ("low", "high", "noise"):
             parts[name] = saved.take(name, np.float32, self.low.shape).copy()
+        forms, looseness = self.identities
+        parts["identities"] = Identities(
+            saved.take("forms", np.float32, (None, *forms.shape[1:])).copy(),
+            saved.take("looseness", np.float32, looseness.shape).copy(),
+        )
         return self._replace(
             can_end=saved.flag("can_end"), unknown_reward=saved.number("unknown_reward"), **parts
         )
@@ -69,6 +81,7 @@ def new_world(states: int, controls: int, is_discrete: bool, rng: np.random.Gene
         new_network(inputs, 1, width, rng, products=tuned.REWARD_PRODUCTS),
         new_network(states, 1, width // 2, rng),
         new_network(inputs, 1, width // 4, rng),
+        identities=no_identities(states),
         low=np.zeros(states, np.float32),
         high=np.zeros(states, np.float32),
         noise=np.zeros(states, np.float32),
@@ -86,21 +99,23 @@ def fit_world(
     ends = data.terminated
     moves = ~ends | ends.all()  # a terminal observation may be anything
     changes = changes[:, moves]
+    moving = inputs[:, moves]
     change, errors = fit_regression(
-        world.change, inputs[:, moves], changes, steps, rng, tuned.DYNAMICS
+        shrunk(world.change, rng), moving, changes, steps, rng, tuned.DYNAMICS
     )
     change = _within(change, changes, 0.5)
     seen = np.hstack([data.states, data.next_states])
     low, high = _range(seen, tuned.MARGIN_WITH_ENDINGS if ends.any() else tuned.MARGIN)
     # The median, since a contact is no reason to shake the states that are in free flight.
     noise = 1.48 * np.median(np.abs(errors), axis=1) if errors.size else 0 * low
+    world = world._replace(identities=find_identities(data.states, errors))
     world = world._replace(change=change, low=low, high=high, noise=noise.astype(np.float32))
 
     reward_errors = np.zeros((1, 0))
     if not ends.all():
         rewards = data.rewards[None, ~ends]
         reward, reward_errors = fit_regression(
-            world.reward, inputs[:, ~ends], rewards, steps, rng, tuned.REWARD
+            shrunk(world.reward, rng), moving, rewards, steps, rng, tuned.REWARD
         )
         # A fit that is exact, as of a quadratic cost, is believed beyond the rewards seen.
         is_exact = relative_errors(reward_errors, rewards)[0] < tuned.EXACT
@@ -196,16 +211,14 @@ def roll_out(
         copy_rows(controls, inputs, sensors)
         evaluate(world.change, inputs, scratch)
         for i in range(sensors):
-            row, start, change, low, high = (
-                after[i],
-                state[i],
-                outputs[i],
-                world.low[i],
-                world.high[i],
-            )
+            row, start, change = after[i], state[i], outputs[i]
             for k in range(len(row)):
-                moved = start[k] + change[k] + (row[k] if has_noise else np.float32(0.0))
-                row[k] = min(max(moved, low), high)
+                row[k] = start[k] + change[k] + (row[k] if has_noise else np.float32(0.0))
+        restore_identities(world.identities, after, scratch.features)
+        for i in range(sensors):
+            row, low, high = after[i], world.low[i], world.high[i]
+            for k in range(len(row)):
+                row[k] = min(max(row[k], low), high)
         _score_step(world, after, rollout.rewards[step], rollout.goes_on[step], scratch)
 
 
