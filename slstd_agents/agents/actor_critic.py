@@ -164,9 +164,6 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
     def diagnostics(self) -> dict[str, Any]:
         return super().diagnostics | self.learner.diagnostics()
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(gamma={self.gamma}, steps={self.steps})"
-
     def _snapshot(self) -> Snapshot:
         own = {"draws": self._draws, **nested("learner", self.learner.snapshot())}
         return super()._snapshot() | own

@@ -1,12 +1,12 @@
 """An actor's deterministic actions, and the frozen policy that takes them."""
 
-import os
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
+from slstd_agents.agents.exportable import Exportable
 from slstd_agents.arrays import Floats
 from slstd_agents.models import Model, moments
 from slstd_agents.models.acting import Acting
@@ -14,7 +14,6 @@ from slstd_agents.models.model import ValueFunction, require_model
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ControlCodec, ObservationCodec
 from slstd_agents.spaces.controls import refuse_mask
-lazy from slstd_agents.export import export_policy
 
 
 def clipped(outputs: Floats) -> Floats:
@@ -54,7 +53,7 @@ class Actor(Acting):
         return self._greedy_controls(rows)
 
 
-class ActorPolicy(Actor, kind="actor-policy"):
+class ActorPolicy(Actor, Exportable, kind="actor-policy"):
     """What `ActorCritic.greedy_policy()` returns: the actor, frozen and with no noise.
 
     Attributes:
@@ -98,11 +97,6 @@ class ActorPolicy(Actor, kind="actor-policy"):
         """The lowest and the highest usual reading of each column in training."""
         seen = moments.summarize(self.function.scaler.moments.copy())
         return seen.lowest, seen.highest
-
-    def export(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """Write a controller that needs nothing of ours: a C99 header (.h) or Python (.py)."""
-
-        export_policy(self, path, **options)
 
     def _arguments(self) -> dict[str, Any]:
         return _arguments_of(self)

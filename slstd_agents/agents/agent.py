@@ -75,6 +75,9 @@ class Agent(Saveable, TrainingLoop):
             **self.settings.as_dict(),
         }
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(gamma={self.gamma}, steps={self.steps})"
+
     def _snapshot(self) -> Snapshot:
         return {"steps": self.steps, **nested("episodes", self.episodes.snapshot())}
 

@@ -1,11 +1,11 @@
 """The frozen greedy policy of a `Planner`."""
 
-import os
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
+from slstd_agents.agents.exportable import Exportable
 from slstd_agents.arrays import Floats
 from slstd_agents.learners.planning.search import Controller, Plan
 from slstd_agents.learners.planning.solving import unsolved
@@ -13,7 +13,6 @@ from slstd_agents.models.acting import Acting
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ActionCodec, ControlCodec, ObservationCodec, is_continuous
 from slstd_agents.spaces.controls import refuse_mask
-lazy from slstd_agents.export import export_policy
 
 
 class PlannedActions:
@@ -30,7 +29,7 @@ class PlannedActions:
         return self.codec.actions(outputs)
 
 
-class PlannedPolicy(Acting, kind="planned-policy"):
+class PlannedPolicy(Acting, Exportable, kind="planned-policy"):
     """What `Planner.greedy_policy()` returns. An observation always gets the same action.
 
     Attributes:
@@ -76,11 +75,6 @@ class PlannedPolicy(Acting, kind="planned-policy"):
         rows, single = self._read(obs)
         actions = np.array([self.outputs.action(self._controller(row)) for row in rows])
         return actions[0] if single else actions, state
-
-    def export(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """Write a controller that needs nothing of ours, as `Policy.export` does."""
-
-        export_policy(self, path, **options)
 
     def _arguments(self) -> dict[str, Any]:
         return {"observation_space": self.observation_space, "action_space": self.action_space}

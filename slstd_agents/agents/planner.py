@@ -316,9 +316,6 @@ class Planner(Agent, Acting, kind="planner"):
         counts = {"stored": len(learner.store), "refits": learner.refits}
         return super().diagnostics | counts | {"policy": POLICIES[learner.solved.policy]}
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(gamma={self.gamma}, steps={self.steps})"
-
     def _snapshot(self) -> Snapshot:
         arrays = {"noise": self._noise, "draws": self._draws}
         if self.successor is not None:

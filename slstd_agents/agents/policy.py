@@ -1,20 +1,19 @@
 """A frozen greedy policy."""
 
-import os
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
+from slstd_agents.agents.exportable import Exportable
 from slstd_agents.models import Model
 from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.solution import Solution
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 from slstd_agents.spaces import ObservationCodec
-lazy from slstd_agents.export import export_policy
 
 
-class Policy(ActionValued, kind="policy"):
+class Policy(ActionValued, Exportable, kind="policy"):
     """What `agent.greedy_policy()` returns. Of equally good actions it takes the first."""
 
     def __init__(
@@ -53,18 +52,6 @@ class Policy(ActionValued, kind="policy"):
 
     def solution(self) -> Solution:
         return self._solution
-
-    def export(
-        self, path: str | os.PathLike[str], *, name: str | None = None, precision: str = "double"
-    ) -> None:
-        """Write a controller that needs nothing of ours: a C99 header (.h) or Python (.py).
-
-        Args:
-            name: Starts every identifier in a header. By default it is made from the file's name.
-            precision: "double", or "single" for a header that computes in `float` alone.
-        """
-
-        export_policy(self, path, name=name, precision=precision)
 
     def _adopt(self, solution: Solution) -> None:
         self._solution, self._choose = solution, solution.function.chooser(solution.theta)

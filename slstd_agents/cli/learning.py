@@ -110,7 +110,6 @@ def fit(
       slstd fit log.csv
       slstd fit rig.csv --observations angle,rate --action force --reward score --terminated fell
     """
-
     out = out or default_folder(path.stem, catalogue.agent_class(agent).kind, seed)
     given = keywords(context, out=out, report=say)
     given |= {role: _names(given[role] or []) or None for role in _MANY}
@@ -152,7 +151,6 @@ def compare(
       slstd compare Pendulum-v1 planner sac --steps 5000
       slstd compare Acrobot-v1 slstd-q 'slstd-q(model=Fourier(order=1), gamma=0.98)'
     """
-
     out = out or default_folder("compare", env_id.rpartition(":")[2], steps)
     given = keywords(context, out=out, seeds=range(seed, seed + seeds))
     del given["seed"]
@@ -177,7 +175,6 @@ def settings(
     env_args: options.EnvArgs = None,
 ) -> None:
     """List the agents and models, or the settings of one."""
-
     if name is None:
         say(catalogue.describe_choices())
         say("\nChoose with --agent and --set model=NAME. `slstd settings NAME` lists its settings.")

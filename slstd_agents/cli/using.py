@@ -40,7 +40,6 @@ def play(
     right arrow keys shove the cart. A video is one episode, and at most 20 seconds, unless you
     say otherwise.
     """
-
     if video is not None:
         folders.refuse_existing(video, overwrite=overwrite)
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL hunts for a display, noisily
@@ -69,7 +68,6 @@ def evaluate(
     env_args: options.EnvArgs = None,
 ) -> None:
     """Measure a saved agent's return on fresh episodes."""
-
     saved = saved_agents.open_to_use(path, agent, _remark)
     with saved_agents.env_for(saved, env, parse_assignments(env_args or ())) as made:
         say(evaluation.evaluate(saved, made, episodes=episodes, seed=seed))
@@ -92,7 +90,6 @@ def plot(
     the first two, or those of --x and --y. With --x alone, it draws curves. Continuous
     actions have a panel for each actuator.
     """
-
     saved = saved_agents.open_saved(path, agent)
     file = file or saved_agents.saved_file(path).with_name("values.png")
     folders.refuse_existing(file, overwrite=overwrite)
@@ -117,7 +114,6 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a controller that depends on nothing."""
-
     folders.refuse_existing(file, overwrite=overwrite)
     saved: Any = saved_agents.open_to_use(path, agent, _remark)
     policy = saved.greedy_policy() if hasattr(saved, "greedy_policy") else saved

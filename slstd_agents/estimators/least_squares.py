@@ -99,7 +99,6 @@ class SharedRidge:
 
     def covariance(self) -> Floats:
         """The posterior covariance of θ, action by action, for targets of unit variance."""
-
         stacked = np.vstack(list(self._own))
         return block_diag(*self._own) + stacked @ self._common @ stacked.T
 
@@ -114,7 +113,6 @@ class SharedRidge:
 
 def _inverse(matrix: Floats) -> Floats:
     """The inverse of a positive definite matrix, which is overwritten."""
-
     # Rounding in the sums must not outweigh a small penalty on duplicate features.
     matrix.flat[:: len(matrix) + 1] *= 1 + 1e-12
     root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)

@@ -29,7 +29,6 @@ def drawing(
     path: PathLike | None, size: tuple[float, float], style: dict[Any, Any] = CURVES
 ) -> Iterator[Figure]:
     """Give a figure of this size in inches, and then save it in the format of `path`'s suffix."""
-
     with rc_context(style):
         figure = Figure(figsize=size, layout="constrained")
         yield figure

@@ -16,7 +16,6 @@ SHOVE = 60.0  # newtons, for one step: plain to see, and a good controller recov
 
 def require_display() -> None:
     """Call this before the env is made, since it closes any window that pygame has open."""
-
     try:
         Window().close()
     except gym.error.Error:
@@ -51,7 +50,6 @@ class _Closed(Exception):
 
 class _Keyboard(gym.Wrapper):
     def step(self, action: Any) -> Any:
-
         forces = {pygame.K_LEFT: -SHOVE, pygame.K_RIGHT: SHOVE}
         for event in pygame.event.get() if pygame.display.get_init() else ():
             key = event.key if event.type == pygame.KEYDOWN else None

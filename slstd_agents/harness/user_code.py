@@ -68,7 +68,6 @@ def _required_packages() -> set[str]:
 
 def pickle_with_users_code(values: Iterable[object]) -> list[bytes]:
     """Pickles that hold the user's classes and functions, for workers that lack their folder."""
-
     registered = cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):

@@ -143,7 +143,6 @@ def _data_lines(lines: Lines, header: list[str], separator: str) -> Lines:
 
 
 def _parse(rows: Lines, header: list[str], separator: str, stated: str | None) -> pd.DataFrame:
-
     sample = list(islice(rows, SAMPLE_CELLS // len(header)))
     cells = csv.reader((line for _, line in sample), delimiter=separator)
     decimal = stated or decimal_mark(chain.from_iterable(cells))

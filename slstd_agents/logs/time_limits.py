@@ -103,7 +103,6 @@ def _look_ordinary(rows: Floats, ends: Integers, done: Flags) -> Flags:
 
 def _share_of_ends_nearby(rows: Floats, ends: Integers, done: Flags) -> Floats:
     """For each of these `ends`, the share of its nearest neighbours that are ends too."""
-
     spread = rows.std(axis=0)
     scaled = rows / np.where(spread > 0, spread, 1)
     _, nearest = KDTree(scaled).query(scaled[ends], NEIGHBOURS + 1)

@@ -128,12 +128,10 @@ class Transitions:
     @classmethod
     def from_frame(cls, frame: Any, **columns: ColumnChoice) -> Transitions:
         """From a data frame or dict of columns, chosen as in `from_csv`. Cells may be arrays."""
-
         return cls._from_table(as_table(frame), columns)
 
     @classmethod
     def _from_table(cls, table: pd.DataFrame, columns: ColumnOptions) -> Transitions:
-
         log, description = read_table(table, columns)
         del table  # frees its memory before the log is copied
         return cls(**log)._with(**description)
@@ -179,7 +177,6 @@ class Transitions:
 
     def to_frame(self) -> pd.DataFrame:
         """A pandas data frame with the columns of `to_csv`."""
-
         return pd.DataFrame(self._columns())
 
     def infer_task(

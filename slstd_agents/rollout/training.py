@@ -107,7 +107,6 @@ class _Evaluator:
 
 @contextmanager
 def _progress_bar(agent: Trainable, stop: int) -> Iterator[Callable[[], None]]:
-
     history, next_draw = agent.history, 0.0
 
     def draw(at_once: bool = False) -> None:

@@ -11,6 +11,7 @@ from samples import MIXED, MODELS, taught
 from slstd_agents import ActorCritic, Planner
 from slstd_agents.agents import ActorPolicy, PlannedPolicy
 from slstd_agents.export import export_policy
+from slstd_agents.learners.planning.identities import find_identities
 from slstd_agents.learners.planning.network import Network, new_law
 from slstd_agents.learners.planning.search import Plan, search_offsets
 from slstd_agents.learners.planning.solving import unsolved
@@ -106,6 +107,18 @@ def test_a_planners_network_exports(actions, tmp_path):
 @pytest.mark.parametrize("actions", ["uneven", "discrete"])
 def test_a_search_exports(kind, actions, tmp_path):
     assert_exports_match(random_plan(kind, ACTION_SPACES[actions]), tmp_path, searches=True)
+
+
+def test_a_search_that_keeps_identities_exports(tmp_path):
+    policy = random_plan("search", VOLTS)
+    plan, angles = policy.plan, np.linspace(0, 6, 100)
+    circle = np.array([np.cos(angles), np.sin(angles)], np.float32)
+    rows = np.random.default_rng(0).uniform(-1, 1, (100, 2))
+    before = policy.predict(rows)[0]
+    world = plan.world._replace(identities=find_identities(circle, np.ones((2, 1))))
+    policy._adopt(plan._replace(world=world), policy.reading_range)
+    assert (policy.predict(rows)[0] != before).mean() > 0.05
+    assert_exports_match(policy, tmp_path, searches=True)
 
 
 @pytest.mark.parametrize(("agent_class", "steps"), [(ActorCritic, 400), (Planner, 60)])

@@ -111,7 +111,6 @@ class BellmanEquation:
         gap: float,
         ceilings: Ceilings | None,
     ) -> None:
-
         self._rows, self._gamma, self._gap, self._ceilings = rows, gamma, gap, ceilings
         design = self.design = _design(function, rows)
         self._next_features = _features(function, arrivals(rows))

@@ -22,7 +22,6 @@ class NfqLearner(NonlinearLearner):
     def iterate(
         self, rows: Batch, start: Solution, online: bool, rng: np.random.Generator
     ) -> Solved:
-
         function, theta, center = start.function, start.theta, start.function.initial_theta
         limit = self.iteration_limit(online)
         targets, precision = Targets(rows, start, self.gamma), self.precision(function)

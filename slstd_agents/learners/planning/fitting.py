@@ -18,6 +18,7 @@ from slstd_agents.learners.planning.network import (
     features_of,
     new_network,
 )
+from slstd_agents.models.scaling import floored_spread
 
 
 def held_out(count: int) -> Flags:
@@ -79,8 +80,7 @@ def fit_logit(
 def restandardized(network: Network, inputs: Singles) -> Network:
     """With units and a head that give what they gave, on inputs that are standardised afresh."""
     center, spread = inputs.mean(axis=1, dtype=np.float64), inputs.std(axis=1, dtype=np.float64)
-    # A sensor that seldom moves has a tiny deviation, so its range sets a floor.
-    spread = np.maximum(spread, np.ptp(inputs, axis=1) / 20)
+    spread = floored_spread(spread, np.ptp(inputs, axis=1), 20)
     gain = 1 / np.where(spread > 1e-6 * np.abs(center) + 1e-25, spread, np.inf)
     first, bias, head = network.first, network.first_bias, network.training_head.copy()
     if head.any():

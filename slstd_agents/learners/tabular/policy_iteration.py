@@ -63,7 +63,6 @@ def solved_afresh(counts: Counts, like: Values, gamma: float) -> Values:
 
 def _iterate_policies(counts: Counts, values: Values) -> None:
     """Policy iteration with sparse solves, for as long as these succeed."""
-
     edges = np.flatnonzero(counts.sums[:, WEIGHT])
     q, actions = values.q.reshape(-1), values.q.shape[1]
     pairs = counts.edges[edges, STATE] * actions + counts.edges[edges, ACTION]
