@@ -9,6 +9,7 @@ THINNEST_CLOUD = 0.02  # the least variance that such centres keep along any dir
 STRAY_RANGES = 3.0  # a stray lies this many of the sensor's ranges outside its range
 WILD_RANGES = 30.0  # and from here on, a model that does not cut its inputs off may skip the row
 COMMON_STRAYS, FEW_STRAYS = 0.05, 4  # they count when over this share, and over this number
+EARLY_STRAYS = 10  # for each of so many, that number of further readings must confirm a range
 LASTING_SHIFT = 2_000  # strays in a row, after which they are the usual readings
 # Such far readings are real after this many events whose sizes are within this factor of the first.
 # Bursts and forgiving go by GLITCH_STEPS and FORGIVING_STEPS, as for rewards.

@@ -63,7 +63,9 @@ def _is_stray(value: float, lowest: float, highest: float) -> bool:
 @inlined
 def _is_far(moments: Floats, k: int, value: float) -> bool:
     is_beyond = _is_beyond(tuned.WILD_RANGES, value, moments[_LOWEST, k], moments[_HIGHEST, k])
-    return is_beyond and moments[_COUNT, k] > tuned.FEW_STRAYS
+    # If the first readings lay close together by chance, many of the next are strays.
+    doubts = min(moments[_STRAYS + _COUNT, k], tuned.EARLY_STRAYS)
+    return is_beyond and moments[_COUNT, k] > tuned.FEW_STRAYS * (1 + doubts)
 
 
 @jitable

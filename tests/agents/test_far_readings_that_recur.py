@@ -1,5 +1,7 @@
 """A far reading that recurs is real and is learned from. Glitches beside it stay harmless."""
 
+import itertools
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -187,3 +189,14 @@ def test_the_planner_keeps_the_contacts():
     x, agent = contacts(1_000), Planner(LINE, spaces.Box(-1, 1, (1,)), seed=0)
     x[501] = 1e9
     assert agent.fit(controlled(x)).greedy_policy().reading_range[1] == pytest.approx(10, abs=0.1)
+
+
+def test_clean_readings_all_count_even_if_the_first_two_are_nearly_equal():
+    rng, model = np.random.default_rng(0), models.Linear(lambda obs: [1.0, obs[0]])
+    for _ in range(20):
+        estimator = prediction.LSTD(spaces.Box(-np.inf, np.inf, (1,)), model=model, gamma=0.5)
+        x = rng.normal(size=(301, 1))
+        x[1] = x[0] + 10 ** rng.uniform(-4, -1)
+        for obs, next_obs in itertools.pairwise(x):
+            estimator.observe(obs, 1.0, next_obs, False)
+        assert estimator.diagnostics["guarded_updates"] == 0

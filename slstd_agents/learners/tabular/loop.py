@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
-from slstd_agents.estimators.bellman import best_value, lasting_return
+from slstd_agents.estimators.bellman import best_value, widen_returns
 from slstd_agents.estimators.step_size import rate_decay
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.tabular.counts import (
@@ -87,9 +87,7 @@ def count_rows(table: TableState, batch: Batch, stop: int, largest: float, backu
         else:
             _least_squares(table, visit, backups)
         note(peaks, counts, pair, batch.rewards[row], weight)
-        lasting = lasting_return(reward, batch.terminated[row], table.gamma)
-        table.returns[0] = min(table.returns[0], lasting, reward)
-        table.returns[1] = max(table.returns[1], lasting, reward)
+        widen_returns(table.returns, reward, batch.terminated[row], table.gamma)
     return len(batch.rewards)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import tables as tuned
+from slstd_agents.defaults.scaling import WILD_REWARD
 from slstd_agents.learners.tabular.counts import NEXT_OUT, REWARD, WEIGHT, Counts
 
 # The usual size; the peaks that are cut down; whether `revise` is due; the next reward as counted.
@@ -75,7 +76,7 @@ def revise(peaks: Peaks, counts: Counts, keeps_means: bool, changes: Floats) -> 
 
 @jitable
 def _believed(peaks: Peaks, pair: Pair, reward: float) -> float:
-    limit = tuned.WILD_REWARD * peaks.status[USUAL]
+    limit = WILD_REWARD * peaks.status[USUAL]
     return min(max(reward, -limit), limit) if limit and peaks.judged[pair] else reward
 
 
