@@ -135,13 +135,14 @@ class Planner(Agent, Acting, kind="planner"):
         if self.outputs.is_discrete:
             is_poor = float(solved.errors.max()) > tuned.POOR_MODEL
         else:
-            # A grid costs much, so it is kept for rewards that cannot be predicted, with endings.
+            # A grid costs much, so it is kept for endings, and jumps that spoil the reward.
             rewards = self.learner.store.rows.rewards[~self.learner.store.rows.terminated]
             error = solved.errors[-1] * np.linalg.norm(
                 rewards - rewards.sum() / max(len(rewards), 1)
             )
             is_poor = solved.world.can_end and error > tuned.POOR_MODEL * np.linalg.norm(rewards)
             is_poor &= solved.policy != LAW and self.outputs.size <= tuned.GRID_ACTUATORS
+            is_poor &= self.learner.has_jumps()
         if is_poor:
             self._hand_over()
 
@@ -229,9 +230,8 @@ class Planner(Agent, Acting, kind="planner"):
         policy: PlannedPolicy | Policy
         if self.successor is None:
             policy = PlannedPolicy(self.observation_space, self.action_space)
-            policy._adopt(
-                self.learner.plan, (self.learner.units.lowest, self.learner.units.highest)
-            )
+            lowest, highest = self.learner.units.usual_range
+            policy._adopt(self.learner.plan, (lowest, highest))
         else:
             policy = self.successor.greedy_policy()
         policy.notes = dict(self.notes)
@@ -301,6 +301,8 @@ class Planner(Agent, Acting, kind="planner"):
             raise ValueError(f"this Planner has fitted no model, since {reason}")
 
     def _controls(self, actions: Any, count: int) -> Floats:
+        if not count:
+            return np.zeros((0, self.outputs.size))
         if np.size(actions) % count:
             raise ValueError(f"expected {count} actions; got shape {np.shape(actions)}")
         codec, actions = self.outputs.codec, np.reshape(actions, (count, -1))

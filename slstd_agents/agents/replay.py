@@ -21,7 +21,7 @@ class FittedQSettings(FittedSettings, QSettings):
 class FittedQ(QAgent, kind="fitted-q"):
     """Keeps its transitions, and solves the least-squares fixed point again as they grow.
 
-    It needs the fewest samples, and suits logs. With a network it is neural fitted Q-iteration.
+    It needs few samples, and suits logs. With a network it is neural fitted Q-iteration.
     """
 
     settings_type = FittedQSettings

@@ -71,7 +71,7 @@ _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
 def fit(
     context: Context,
     path: Annotated[Path, Argument(metavar="LOG.csv", help="A table with one step in each row.")],
-    agent: Annotated[str, Option(metavar="NAME", help=f"{AGENT_NAMES}.")] = "fitted-q",
+    agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "by the spaces")] = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
     env_id: Annotated[
@@ -110,11 +110,11 @@ def fit(
       slstd fit log.csv
       slstd fit rig.csv --observations angle,rate --action force --reward score --terminated fell
     """
-    out = out or default_folder(path.stem, catalogue.agent_class(agent).kind, seed)
-    given = keywords(context, out=out, report=say)
+    given = keywords(context, report=say)
     given |= {role: _names(given[role] or []) or None for role in _MANY}
     given |= {role: False for role in _ONE_OR_NONE if given[role] in _NO_COLUMN}
-    fitting.fit_log(**given)
+    fitted = fitting.fit_log(**given)
+    out = out or default_folder(path.stem, fitted.kind, seed)
     say(f"Saved in {out}. To deploy it:\n{command('export', out, 'controller.h', agent=agent)}")
 
 

@@ -34,6 +34,7 @@ DYNAMICS_PRODUCTS, REWARD_PRODUCTS = 12, 24  # most inputs for which every produ
 MODEL_STEPS, MOST_MODEL_STEPS = 800, 3000  # of Adam in a fit, with one more for each new row
 KEPT, FRESH = 0.8, 0.18  # the shares of old and of new weights with which such a fit starts
 EXACT = 1e-3  # the relative error of a fit that is only rounding
+EXACT_REACH = 5.0  # ranges beyond the data, to which `value` and `forecast` believe such a fit
 ENDINGS_SHARE = 0.25  # of the batches from which termination is learned
 # Of a sensor's range: how far outside it an imagined state may go.
 MARGIN, MARGIN_WITH_ENDINGS = 0.03, 0.15
@@ -47,7 +48,7 @@ CRITIC_SHARE = 0.5  # of their states, to which the critic is fitted
 JITTER, IMAGINED_NOISE = 0.1, 0.1  # on their starts, in deviations, and on their controls
 STEEPEST = 5.0  # times the mean, to which a return's slope is cut
 SATURATION = 1.3  # an actor's output may go this far, so that it can rest at a bound
-LEAST_CHANCE = 0.02  # of a discrete action, under which it is pushed no further down
+USUAL_GAP = 3.0  # between the best discrete action's score and the others', and half the widest
 
 TRIAL_STARTS, TRIAL_STEPS = 64, 200  # of the imagined episodes in which policies are compared
 SETTLED = 0.1  # of the data's mean shortfall in reward, which a policy's last steps must be under
@@ -63,3 +64,4 @@ NOISE, NOISE_MEMORY, WARMUP_NOISE, EPSILON = 0.2, 0.7, 0.7, 0.08
 
 # A model is poor if, on this many rows, its relative error is over this. Grids suit few actuators.
 ROWS_TO_JUDGE, POOR_MODEL, GRID_ACTUATORS = 300, 0.5, 2
+JUMPY = 3.0  # times their robust deviation: the root mean square of errors that are no mere noise

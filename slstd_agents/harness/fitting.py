@@ -12,9 +12,9 @@ from slstd_agents.experience.intake import read_transitions
 from slstd_agents.experience.trajectories import first_rows
 from slstd_agents.harness import folders
 from slstd_agents.harness.catalogue import (
-    DEFAULT_AGENT,
     SHARED_LEARNER,
     AgentChoice,
+    best_agent,
     build_agent,
     uses_shared_learner,
 )
@@ -37,9 +37,9 @@ _CONVERGENCE = {True: "converged", False: "did NOT converge", None: "one pass ov
 
 def fit_log(
     path: folders.PathLike,
-    agent: AgentChoice = DEFAULT_AGENT,
+    agent: AgentChoice | None = None,
     *,
-    out: folders.PathLike,
+    out: folders.PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     env_id: str | None = None,
@@ -52,17 +52,18 @@ def fit_log(
     """Fit an agent to a CSV log, and save it in the folder `out`.
 
     Args:
-        agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`.
+        agent: A name such as "fitted-q", `module:Class`, or a subclass of `Agent`. By default, the
+            best for the spaces.
+        out: By default, runs/LOG_AGENT_SEED.
         settings: The agent's, `gamma` and `model` included.
         env_id: Gives the true spaces and a measured return. Otherwise the log implies the spaces.
         states: Whether whole numbers are codes of states ("discrete") or readings ("continuous").
         report: Called with each part of the report as it is ready.
         reading: The options of `Transitions.from_csv`.
     """
-    kind, out = saveable_class(agent), Path(out).expanduser()
+    kind = None if agent is None else saveable_class(agent)
     if env_args and env_id is None:
         raise ValueError("there are env arguments but no env: name it with --env")
-    earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
     task = None if env_id is None else Task(env_id, env_args)
     log = Transitions.from_csv(path, **reading)
     if task is None:
@@ -73,7 +74,11 @@ def fit_log(
         with task.make() as env:
             spaces = env.observation_space, env.action_space
         logged = LoggedTask(log.arranged_for(*spaces), *spaces, None, {})
-    fitted = build_agent(kind, logged.observation_space, logged.action_space, settings or {}, seed)
+    spaces, settings = (logged.observation_space, logged.action_space), settings or {}
+    kind = kind or saveable_class(best_agent(*spaces, settings))
+    out = Path(out or folders.default_folder(Path(path).stem, kind.kind, seed)).expanduser()
+    earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
+    fitted = build_agent(kind, *spaces, settings, seed)
     if not isinstance(fitted, Acting):
         raise TypeError(f"the report needs predict, which {kind.__name__} does not have")
     fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
@@ -112,9 +117,9 @@ def fit_log(
     return fitted
 
 
-def _max_actions(kind: type[Agent]) -> int:
+def _max_actions(kind: type[Agent] | None) -> int:
     """Past so many, an agent that can takes a log's numbers as continuous, even whole ones."""
-    if issubclass(kind, QAgent):
+    if kind is None or issubclass(kind, QAgent):
         return MAX_ACTION_CODES
     return 0 if issubclass(kind, ActorCritic) else MAX_ACTION_LEVELS
 

@@ -14,7 +14,9 @@ from slstd_agents.spaces.masks import MaskForms
 from slstd_agents.spaces.numbers import as_floats, first_outside
 from slstd_agents.spaces.parts import ARRAY_SPACES, value_range
 
-_FEWER_ACTIONS = "Use fewer actions or a coarser `grid`, or Planner, whose actions are continuous."
+_FEWER_ACTIONS = (
+    f"Use fewer actions, a coarser `grid`, or Planner (to {limits.ACTUATORS} actuators)."
+)
 
 
 class ActionCodec:

@@ -272,3 +272,46 @@ def test_an_action_that_a_log_lacks_is_not_chosen():
     with pytest.warns(UserWarning, match="no data"):
         agent = Planner(LINE, spaces.Discrete(3), seed=0).fit(log)
     assert agent.predict([[-0.5], [0.5]])[0].tolist() == [1, 0] and agent.predict([0.0])[0] != 2
+
+
+class Noisy(Linear):
+    """With noise on its state and reward, and a trip."""
+
+    def step(self, u):
+        self.x = self.x + self.np_random.normal(0, 0.05, len(self.x))
+        obs, reward, _, truncated, info = super().step(u)
+        return obs, reward + self.np_random.normal(0, self.shake), self.x[0] > 1, truncated, info
+
+
+@pytest.mark.parametrize("shake", [0, 30])
+def test_noise_calls_for_neither_a_search_nor_a_grid(shake):
+    plant = Noisy(0)
+    plant.shake = shake
+    agent = plant.planner(warmup=600).learn(plant, 600)
+    assert agent.diagnostics["policy"] in (("law", "actor", "search") if shake else ("law",))
+
+
+def test_an_exact_model_is_believed_beyond_its_data_and_then_warns(regulated):
+    plant, agent = regulated
+    x = np.array([0.0, 0.0, 3 * agent.learner.units.highest[2]])
+    assert agent.forecast(x, [0, 0]).reward == pytest.approx(-x @ x, rel=0.01)
+    assert agent.value(x) == pytest.approx(-x @ plant.P @ x, rel=0.1)
+    with pytest.warns(UserWarning, match="outside the range"):
+        agent.value(100 * x)
+    assert agent.value(np.zeros((0, 3))).shape == (0,)
+
+
+def test_a_stray_reading_does_not_widen_the_training_range():
+    plant = Linear(0)
+    agent = plant.planner(warmup=150).learn(plant, 100)
+    agent.observe([0, 0, 0], [0, 0], 0.0, [25, 0, 0], False)
+    agent.observe([25, 0, 0], [0, 0], 0.0, [0, 0, 0], False)
+    assert agent.learn(plant, 48).greedy_policy().reading_range[1][0] < 10
+
+
+def test_discrete_scores_stay_bounded_and_lasting_is_no_success_where_ending_is():
+    env = gym.make("Acrobot-v1")
+    agent = Planner(env.observation_space, env.action_space, seed=0, warmup=700).learn(env, 1_050)
+    solved, rows = agent.learner.solved, agent.learner.store.rows
+    assert np.abs(solved.actor(agent.learner.units.states(rows.observations))).max() < 30
+    assert rows.terminated.any() and agent.diagnostics["policy"] == "search"

@@ -14,8 +14,8 @@ from slstd_agents.defaults import actor_critic as tuned
 from slstd_agents.defaults import planner
 from slstd_agents.experience.batch import Batch, blank_batch
 from slstd_agents.learners.planning.network import new_law
-from slstd_agents.learners.planning.units import Units
-from slstd_agents.learners.planning.world import Experience, fit_world, imagine, new_world
+from slstd_agents.learners.planning.units import Units, first_steps
+from slstd_agents.learners.planning.world import fit_world, imagine, new_world
 from slstd_agents.spaces import ObservationCodec
 
 type Policy = Callable[[Floats], Floats]  # rows of observations in, and rows of controls out
@@ -25,27 +25,19 @@ class LearnedTask:
     def __init__(
         self, log: Batch, codec: ObservationCodec, gamma: float, rng: np.random.Generator
     ) -> None:
-        is_first = log.steps == 0
-        if not is_first.any():
-            is_first = np.r_[True, (log.terminated | log.truncated)[:-1]]
+        is_first = first_steps(log)
         self.logged = log.observations
         # A few starts say little of where episodes begin, so other states join them.
-        others = rng.choice(self.logged, max(tuned.FEWEST_STARTS - is_first.sum(), 0))
+        others = rng.choice(self.logged, max(tuned.FEWEST_STARTS - int(is_first.sum()), 0))
         self.starts = np.vstack([self.logged[is_first], others])
         if len(log.weights) and np.ptp(log.weights):
             shares = np.cumsum(log.weights) / log.weights.sum()
             log = log.rows(np.searchsorted(shares, (np.arange(len(shares)) + 0.5) / len(shares)))
         # A terminal observation may be anything.
         after = np.where(log.terminated[:, None], log.observations, log.next_observations)
-        self._units = units = Units(codec.size).extended(log._replace(next_observations=after))
-        data = Experience(
-            states=units.states(log.observations),
-            controls=np.ascontiguousarray(log.controls.T, np.float32),
-            rewards=(log.rewards / units.reward_unit).astype(np.float32),
-            next_states=units.states(after),
-            terminated=log.terminated,
-            is_first=is_first,
-        )
+        log = log._replace(next_observations=after)
+        self._units = units = Units(codec.size).extended(log)
+        data = units.experience(log)
         actuators = len(data.controls)
         steps = min(planner.MODEL_STEPS + len(after), planner.MOST_MODEL_STEPS)
         world = new_world(codec.size, actuators, False, rng)

@@ -17,6 +17,7 @@ from slstd_agents.learners.planning.network import (
     Singles,
     features_of,
     new_network,
+    standardizing_gain,
 )
 from slstd_agents.models.scaling import floored_spread
 
@@ -81,7 +82,7 @@ def restandardized(network: Network, inputs: Singles) -> Network:
     """With units and a head that give what they gave, on inputs that are standardised afresh."""
     center, spread = inputs.mean(axis=1, dtype=np.float64), inputs.std(axis=1, dtype=np.float64)
     spread = floored_spread(spread, np.ptp(inputs, axis=1), 20)
-    gain = 1 / np.where(spread > 1e-6 * np.abs(center) + 1e-25, spread, np.inf)
+    gain = standardizing_gain(center, spread)
     first, bias, head = network.first, network.first_bias, network.training_head.copy()
     if head.any():
         moves = (gain > 0) & (network.gain > 0)

@@ -5,7 +5,13 @@ import math
 import numpy as np
 
 from slstd_agents.compiled.kernels import Kernel
-from slstd_agents.learners.planning.network import Network, Singles, evaluate, new_scratch
+from slstd_agents.learners.planning.network import (
+    Network,
+    Singles,
+    evaluate,
+    new_scratch,
+    unbounded,
+)
 
 UNIT_WEIGHTS = ("first", "first_bias", "second", "second_bias")
 _QUARTER = np.float32(0.25)
@@ -95,9 +101,8 @@ class Adam:
             for flat in (self._theta, self._gradient)
         )
         names = (*UNIT_WEIGHTS, "readout", "readout_bias")
-        free = np.full_like(network.low, 1e30)
-        self.network = network._replace(
-            pairs=network.pairs[:0], low=-free, high=free, **dict(zip(names, weights, strict=True))
+        self.network = unbounded(network)._replace(
+            pairs=network.pairs[:0], **dict(zip(names, weights, strict=True))
         )
         self.tape = Tape(self.network, columns)
 

@@ -12,7 +12,7 @@ import scipy.linalg
 from slstd_agents.arrays import Floats
 from slstd_agents.compiled.kernels import jitable
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.network import Singles
+from slstd_agents.learners.planning.network import Singles, standardizing_gain
 
 DAMPING = np.float32(0.02)  # of a step, where an identity's slope vanishes
 _ROWS, _ROUNDING = 4_000, 1e-11
@@ -33,7 +33,7 @@ def find_identities(states: Singles, errors: Floats) -> Identities:
     if sensors > tuned.REWARD_PRODUCTS or not errors.size:
         return no_identities(sensors)
     center, spread = points.mean(axis=1), points.std(axis=1)
-    gain = 1 / np.where(spread > 1e-6 * np.abs(center) + 1e-25, spread, np.inf)
+    gain = standardizing_gain(center, spread)
     standardize = np.block([[np.diag(gain), -(gain * center)[:, None]], [0 * gain, 1]])
     points = np.vstack([points, np.ones(points.shape[1])])
     # A linear identity times any sensor would be a quadratic one, and the model keeps it anyway.

@@ -105,6 +105,8 @@ def _returns_and_slopes(
         on_after += Tape.at(world.ending, after).pull_back(gains)
     is_inside = (after > world.low[:, None]) & (after < world.high[:, None])
 
+    outcomes = _outcomes(world, actor.inputs) if world.is_discrete else None
+
     slopes = np.empty_like(actor.outputs)
     on_state: np.ndarray = np.zeros((sensors, starts), np.float32)
     sizes = (world.high - world.low)[:, None]
@@ -115,12 +117,22 @@ def _returns_and_slopes(
             + gamma * tuned.TRACE * goes_on[:, part] * is_inside[:, part] * on_state
         )
         on_both = on_inputs[:, part] + change.pull_back(on_next, part)
+        if outcomes is not None:
+            worth = np.vstack([on_next, goes_on[:, part]])
+            on_both[sensors:] = (outcomes[..., part] * worth).sum(axis=1)
         slopes[:, part], passed = _through_choice(world, actor.outputs[:, part], on_both[sensors:])
         on_state = on_next + on_both[:sensors] + actor.pull_back(passed, part)
         # Near an unstable point a few slopes grow without bound, and would be all that counts.
         norms = np.abs(on_state * sizes).sum(axis=0) + np.float32(1e-30)
         on_state *= np.minimum(tuned.STEEPEST * norms.mean() / norms, 1)
     return returns, slopes
+
+
+def _outcomes(world: World, states: Singles) -> Singles:
+    """Each discrete action's change and reward. A slope between actions would mean nothing."""
+    actions = np.eye(len(world.change.center) - len(states), dtype=np.float32)[:, :, None]
+    inputs = (np.vstack([states, action.repeat(states.shape[1], axis=1)]) for action in actions)
+    return np.array([np.vstack([world.change(each), world.reward(each)]) for each in inputs])
 
 
 def _through_choice(
@@ -130,7 +142,10 @@ def _through_choice(
     if world.is_discrete:
         chances = scipy.special.softmax(outputs, axis=0)
         advantages = on_controls - (chances * on_controls).sum(axis=0)
-        is_open = (chances > tuned.LEAST_CHANCE) | (advantages > 0)
-        return (advantages * is_open) * (chances + tuned.LEAST_CHANCE), advantages * chances
+        # Scores that only climbed would grow without bound, so they are fitted to the regrets.
+        regrets = on_controls.max(axis=0) - on_controls
+        regrets /= np.median(regrets.mean(axis=0)) + np.float32(1e-30)
+        scores = -tuned.USUAL_GAP * np.minimum(regrets, 2)
+        return scores - scores.mean(axis=0) - outputs, advantages * chances
     is_open = (np.abs(outputs) < tuned.SATURATION) | (outputs * on_controls < 0)
     return on_controls * is_open, on_controls * (np.abs(outputs) < 1)

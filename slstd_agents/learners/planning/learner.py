@@ -6,6 +6,7 @@ from slstd_agents.arrays import Floats, one_blas_thread
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.store import Store
+from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.glitches import without_glitches
 from slstd_agents.learners.planning.search import Controller, Plan, search_offsets
 from slstd_agents.learners.planning.solving import LAW, SEARCH, Solved, solve, unsolved
@@ -46,6 +47,7 @@ class PlanningLearner:
         self._observations = observations
         self.store = Store(observations, controls, capacity, continuous=not is_discrete)
         self.steps = self.refits = self._solved_at = 0
+        self._bounds = 0, (0.0, 0.0)
         self._due, rng = warmup, np.random.default_rng(seed)
         self.offsets = search_offsets(controls, is_discrete, rng)
         self._unsolved = unsolved(observations.size, controls, is_discrete, rng)
@@ -79,20 +81,26 @@ class PlanningLearner:
                 solved = solve(solved, data, steps - self._solved_at, self.gamma, rng)
         return units, solved
 
+    @property
+    def return_bounds(self) -> tuple[float, float]:
+        """Those that the kept rewards allow."""
+        if self._bounds[0] != self.steps:
+            self._bounds = self.steps, return_bounds(self.store.rows, self.gamma)
+        return self._bounds[1]
+
     def experience(self, rows: Batch, units: Units) -> Experience:
-        count = len(self.solved.law.readout)
-        controls = np.eye(count)[rows.actions] if self._is_discrete else rows.controls
-        is_first = rows.steps == 0
-        if not is_first.any():
-            is_first = np.r_[True, (rows.terminated | rows.truncated)[:-1]]
-        return Experience(
-            states=units.states(rows.observations),
-            controls=np.ascontiguousarray(controls.T, np.float32),
-            rewards=(rows.rewards / units.reward_unit).clip(-1e9, 1e9).astype(np.float32),
-            next_states=units.states(rows.next_observations),
-            terminated=rows.terminated,
-            is_first=is_first,
-        )
+        if self._is_discrete:
+            rows = rows._replace(controls=np.eye(len(self.solved.law.readout))[rows.actions])
+        return units.experience(rows)
+
+    def has_jumps(self) -> bool:
+        """Whether the model misses some change, and by rare large errors, which noise is not."""
+        rows, errors = self.store.rows, self.solved.errors[:-1]
+        changes = (rows.next_observations - rows.observations)[~rows.terminated] * self.units.gain
+        if not len(changes):
+            return False
+        is_jumpy = errors * changes.std(axis=0) > tuned.JUMPY * self.solved.world.noise
+        return bool((is_jumpy & (errors > tuned.POOR_MODEL)).any())
 
     def _finish(self, units: Units, solved: Solved) -> None:
         self._adopt(units, solved)

@@ -52,6 +52,11 @@ class Network(NamedTuple):
         return out
 
 
+def standardizing_gain(center: Floats, spread: Floats) -> Floats:
+    """0 for an input that moves only by the rounding of single precision."""
+    return 1 / np.where(spread > 1e-6 * np.abs(center) + 1e-25, spread, np.inf)
+
+
 def new_network(
     inputs: int, outputs: int, units: int, rng: np.random.Generator, *, products: int = 0
 ) -> Network:
@@ -74,6 +79,11 @@ def new_network(
     }
     singles = {name: array.astype(np.float32) for name, array in arrays.items()}
     return Network(pairs=np.ascontiguousarray(pairs, np.int64), **singles)
+
+
+def unbounded(network: Network) -> Network:
+    free = np.full_like(network.low, 1e30)
+    return network._replace(low=-free, high=free)
 
 
 def new_law(gains: Floats, bias: Floats) -> Network:

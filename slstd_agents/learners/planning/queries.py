@@ -1,41 +1,61 @@
 """What the learned task says about given observations and controls, in the user's units."""
 
+import warnings
+
 import numpy as np
 
 from slstd_agents.arrays import Floats
+from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
-from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.planning.learner import PlanningLearner
-from slstd_agents.learners.planning.network import Singles
+from slstd_agents.learners.planning.network import Singles, unbounded
 from slstd_agents.learners.planning.trials import imagined_values
-from slstd_agents.learners.planning.world import relative_errors
+from slstd_agents.learners.planning.world import World, imagine_step, relative_errors
 
 
 def _columns(controls: Floats) -> Singles:
     return np.ascontiguousarray(controls.T, np.float32)
 
 
+def _believed_world(learner: PlanningLearner, states: Singles) -> tuple[World, bool]:
+    """The model, and whether it is exact. Then it holds beyond the data, and otherwise it warns."""
+    world = learner.solved.world
+    is_exact = bool(learner.solved.errors.max() < tuned.EXACT) and not world.can_end
+    if is_exact:
+        reach = tuned.EXACT_REACH * (world.high - world.low)
+        world = world._replace(
+            change=unbounded(world.change),
+            reward=unbounded(world.reward),
+            low=world.low - reach,
+            high=world.high + reach,
+        )
+    if learner.refits and ((world.low > states.T) | (world.high < states.T)).any():
+        warnings.warn(
+            "an observation lies outside the range that the model was fitted on, so its value and "
+            "forecast may be far off",
+            stacklevel=4,
+        )
+    return world, is_exact
+
+
 def values(learner: PlanningLearner, observations: Floats, controls: Floats) -> Floats:
-    world, states = learner.solved.world, learner.units.states(observations)
+    states = learner.units.states(observations)
+    world, is_exact = _believed_world(learner, states)
     found = imagined_values(world, learner.plan.actor, states, _columns(controls), learner.gamma)
-    low, high = return_bounds(learner.store.rows, learner.gamma) if len(learner.store) else (0, 0)
+    low, high = learner.return_bounds
     # A cost may vanish at a set point that no row has reached.
-    return (learner.units.reward_unit * found).clip(low, max(high, 0.0))
+    return (learner.units.reward_unit * found).clip(-np.inf if is_exact else low, max(high, 0.0))
 
 
 def forecast(
     learner: PlanningLearner, observations: Floats, controls: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The next observations, the rewards, and the chances of termination."""
-    world, units = learner.solved.world, learner.units
-    states = units.states(observations)
-    inputs = np.vstack([states, _columns(controls)])
-    changes, rewards = world.change(inputs), world.reward(inputs)[0].astype(np.float64)
-    ends = np.zeros(len(rewards))
-    if world.can_end:
-        ends = (1 + np.tanh(world.ending(states + changes)[0].astype(np.float64) / 2)) / 2
-        rewards += ends * (world.last_reward(inputs)[0] - rewards)
-    return observations + units.changes(changes), units.reward_unit * rewards, ends
+    units, states = learner.units, learner.units.states(observations)
+    world, free = _believed_world(learner, states)[0], np.full(len(states), 1e30, "f")
+    step = imagine_step(world._replace(low=-free, high=free), states, _columns(controls))
+    after = observations + units.changes(step.states[1] - states)
+    return after, units.reward_unit * step.rewards[0].astype(float), 1.0 - step.goes_on[0]
 
 
 def errors(learner: PlanningLearner, rows: Batch) -> Floats:
@@ -43,7 +63,7 @@ def errors(learner: PlanningLearner, rows: Batch) -> Floats:
     world, data = learner.solved.world, learner.experience(rows, learner.units)
     goes_on = ~data.terminated
     inputs, rewards = (
-        np.vstack([data.states, data.controls])[:, goes_on],
+        data.inputs[:, goes_on],
         data.rewards[None, goes_on],
     )
     changes = (data.next_states - data.states)[:, goes_on]

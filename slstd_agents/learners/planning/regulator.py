@@ -7,7 +7,7 @@ import scipy.stats
 
 from slstd_agents.arrays import Floats
 from slstd_agents.defaults import planner as tuned
-from slstd_agents.learners.planning.network import Network, new_law
+from slstd_agents.learners.planning.network import Network, new_law, standardizing_gain
 from slstd_agents.learners.planning.world import Experience
 
 _ROWS, _DOUBLINGS = 4_000, 14
@@ -19,7 +19,7 @@ def regulators(data: Experience, gamma: float, *, is_discrete: bool) -> Iterator
     Where episodes can end, further ones also pay for leaving the usual states.
     """
     rows = np.flatnonzero(~data.terminated)[-_ROWS:]
-    points = np.vstack([data.states[:, rows], data.controls[:, rows]]).astype(np.float64).T
+    points = data.inputs[:, rows].astype(np.float64).T
     sensors, size = len(data.states), points.shape[1]
     if len(rows) < 2 * size:
         return
@@ -29,7 +29,7 @@ def regulators(data: Experience, gamma: float, *, is_discrete: bool) -> Iterator
         weights = ranks**sharpness / np.sum(ranks**sharpness)
         center = weights @ points
         spread = np.sqrt(weights @ np.square(points - center))
-        gain = 1 / np.where(spread > 1e-6 * np.abs(center) + 1e-25, spread, np.inf)
+        gain = standardizing_gain(center, spread)
         line = np.c_[(points - center) * gain, np.ones(len(rows))]
         after = (data.next_states[:, rows].T - center[:sensors]) * gain[:sensors]
         dynamics = _least_squares(line, after, weights).T

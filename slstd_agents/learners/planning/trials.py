@@ -29,11 +29,15 @@ class Trials:
         self._starts = data.states[:, np.r_[first, rng.integers(count // 2, count, half)]]
         self._world, self._gamma = world, gamma
         self._draws = rng.standard_normal((tuned.TRIAL_STEPS, *self._starts.shape), np.float32)
-        running = data.rewards[~data.terminated]
+        # Under noise no policy rests, so the noise stops half way. Nor is a lucky reward the best.
+        self._draws[tuned.TRIAL_STEPS // 2 :] = 0
+        running = world.reward(data.inputs[:, ~data.terminated])[0]
         self._top = float(running.max()) if len(running) else 0.0
         self._usual_shortfall = self._top - float(running.mean()) if len(running) else 0.0
         horizon = (gamma ** np.arange(tuned.TRIAL_STEPS)).sum()
         self._ideal = self._top * horizon
+        # Where an ending pays more than any steps can, to last is to fail.
+        self._should_end = world.can_end and (1 - gamma) * world.last_reward.low[0] > self._top
         self._rounding = 1e-4 * float(np.abs(data.rewards).mean() * horizon)
 
     def run(self, actor: Network) -> Trial:
@@ -41,7 +45,7 @@ class Trials:
         late = self._top - rollout.rewards[-tuned.TRIAL_STEPS // 4 :].mean(axis=0)
         is_calm = late <= tuned.SETTLED * self._usual_shortfall + 1e-3 * abs(self._top)
         has_settled = is_calm & (rollout.goes_on.prod(axis=0) > 0.5)
-        settles = has_settled[: tuned.TRIAL_STARTS // 2].mean() >= 0.9
+        settles = has_settled[: tuned.TRIAL_STARTS // 2].mean() >= 0.9 and not self._should_end
         return Trial(bool(settles), float(_returns(rollout, self._gamma)[0].mean()))
 
     def is_near(self, trial: Trial, other: Trial, tolerance: float) -> bool:

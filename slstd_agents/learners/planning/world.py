@@ -21,6 +21,7 @@ from slstd_agents.learners.planning.network import (
     Singles,
     copy_rows,
     evaluate,
+    new_law,
     new_network,
     new_scratch,
 )
@@ -38,6 +39,10 @@ class Experience(NamedTuple):
     next_states: Singles
     terminated: Flags
     is_first: Flags  # in its episode
+
+    @property
+    def inputs(self) -> Singles:
+        return np.vstack([self.states, self.controls])
 
 
 class World(NamedTuple):
@@ -95,7 +100,7 @@ def fit_world(
     world: World, data: Experience, steps: int, gamma: float, rng: np.random.Generator
 ) -> tuple[World, Floats]:
     """Also returns the held-out `relative_errors` of each change, and then of the reward."""
-    inputs, changes = np.vstack([data.states, data.controls]), data.next_states - data.states
+    inputs, changes = data.inputs, data.next_states - data.states
     ends = data.terminated
     moves = ~ends | ends.all()  # a terminal observation may be anything
     changes = changes[:, moves]
@@ -186,6 +191,12 @@ def imagine(
         rollout.states[1:] = world.noise[:, None] * draws
     _roll_out(world, actor, rollout.controls[:0] if offsets is None else offsets, rollout, True)
     return rollout
+
+
+def imagine_step(world: World, states: Singles, controls: Singles) -> Rollout:
+    """One step with these controls, and no noise."""
+    idle = new_law(np.zeros((len(controls), len(states))), np.zeros(len(controls)))
+    return imagine(world, idle, states, 1, offsets=controls[None])
 
 
 @jitable
