@@ -21,17 +21,18 @@ from slstd_agents.persistence.snapshots import Snapshot
 _RUNNING, _ENDING = range(2)
 _REWARD, _ACTION, _KIND, _STEP, _EVIDENCE = range(5)
 _KEPT = 5  # largest sizes, whose median is the usual one
+_DOUBTS = 8  # signs and sizes of wild rewards that are followed at a time
 _MOST_SUSPECTS = 16  # whose neighbours are looked up
 
 
 class RewardCap(NamedTuple):
     largest: Floats  # sizes that were not wild, of running and of ending rewards, in falling order
     proven: Floats  # one size, that was wild and has proven real
-    doubt: Floats  # about the latest wild reward
+    doubt: Floats  # a row for each sign and size: its latest wild reward, and the evidence
 
     @classmethod
     def new(cls) -> RewardCap:
-        return cls(np.zeros((2, _KEPT)), np.zeros(1), np.zeros(_EVIDENCE + 1))
+        return cls(np.zeros((2, _KEPT)), np.zeros(1), np.zeros((_DOUBTS, _EVIDENCE + 1)))
 
     @classmethod
     def of(cls, rows: Batch) -> RewardCap:
@@ -114,9 +115,9 @@ def add_reward(cap: RewardCap, rows: Batch, row: int, step: int, visits: Integer
 def _weigh_doubt(
     cap: RewardCap, reward: float, action: int, kind: int, step: int, visits: Integers
 ) -> None:
-    doubt = cap.doubt
+    doubt = cap.doubt[_doubt_row(cap, reward, step)]
     since, last, evidence = abs(step - doubt[_STEP]), doubt[_REWARD], 1.0
-    if last and 1 / tuned.WILD_REWARD < reward / last < tuned.WILD_REWARD:
+    if _is_like(reward, last):
         # In bits: how seldom a glitch would share so much with the last one.
         surprise, steps = 0.0, 1.0
         if action == doubt[_ACTION] and action < len(visits):
@@ -127,11 +128,33 @@ def _weigh_doubt(
             surprise = math.inf
         evidence += min(surprise, tuned.MOST_SURPRISE)
         evidence = tuned.LASTING_EVIDENCE if since <= tuned.GLITCH_STEPS else evidence
-        evidence += max(doubt[_EVIDENCE] - since / tuned.FORGIVING_STEPS, 0.0)
+        evidence += _unforgiven(doubt, step)
         if evidence >= tuned.PROOF:
             cap.proven[0] = max(cap.proven[0], min(abs(reward), abs(last)))
     doubt[_REWARD], doubt[_ACTION], doubt[_KIND] = reward, action, kind
     doubt[_STEP], doubt[_EVIDENCE] = step, evidence
+
+
+@jitable
+def _doubt_row(cap: RewardCap, reward: float, step: int) -> int:
+    """That of the most evidence for this reward's like or, with none, of the least for any."""
+    found, best = 0, -np.inf
+    for row in range(len(cap.doubt)):
+        evidence = _unforgiven(cap.doubt[row], step)
+        rank = evidence if _is_like(reward, cap.doubt[row, _REWARD]) else -1 - evidence
+        if rank > best:
+            found, best = row, rank
+    return found
+
+
+@jitable
+def _is_like(reward: float, other: float) -> bool:
+    return 1 / tuned.WILD_REWARD < other / reward < tuned.WILD_REWARD
+
+
+@jitable
+def _unforgiven(doubt: Floats, step: int) -> float:
+    return max(doubt[_EVIDENCE] - abs(step - doubt[_STEP]) / tuned.FORGIVING_STEPS, 0.0)
 
 
 @Kernel

@@ -52,7 +52,8 @@ def upgrade(header: dict[str, Any], old: Mapping[str, np.ndarray]) -> tuple[dict
         # No record was kept of the actions tried, and after any step they all counted as tried.
         arrays["learner.visits"] = 2**40 * (arrays["learner.steps"] > 0).astype(np.int64).reshape(1)
         arrays["learner.returns"] = np.array([-1e100, 1e100])  # not known
-        arrays["learner.cap.largest"], arrays["learner.cap.doubt"] = np.zeros((2, 5)), np.zeros(5)
+        arrays["learner.cap.largest"] = np.zeros((2, 5))
+        arrays["learner.cap.doubt"] = np.zeros((8, 5))
         arrays["learner.cap.proven"] = arrays["learner.largest_reward"].reshape(1)  # all counted
         if "learner.rule.units.gains" in arrays:
             arrays["learner.rule.reward_noise"] = np.ones(1)

@@ -63,6 +63,21 @@ def test_rare_glitches_never_add_up(every, is_real):
     assert RewardCap.new().add(rows, 0, ONE_ACTION).min() == (-1e4 if is_real else -20)
 
 
+@pytest.mark.parametrize("sizes", [(1e4, -1e4), (-1e4, -1e7), (1e4, -1e4, 1e7, -1e7, 1e10, -1e10)])
+def test_rewards_of_other_signs_and_sizes_do_not_wipe_out_the_evidence(sizes):
+    rows, times = costs(3_000), 9 * len(sizes)
+    rows.rewards[50::50][:times] = sizes * 9
+    rewards = RewardCap.new().add(rows, 0, ONE_ACTION)[50::50][:times].reshape(9, -1)
+    assert (np.abs(rewards[:8]) == 20).all() and tuple(rewards[8]) == sizes
+
+
+def test_a_real_penalty_does_not_vouch_for_a_far_larger_glitch():
+    rows = costs(2_000)
+    rows.rewards[100::100], rows.rewards[150::500] = -1e4, -1e9
+    rewards = RewardCap.new().add(rows, 0, ONE_ACTION)
+    assert (rewards[900::100] == -1e4).all() and rewards.min() == -2e5
+
+
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(0, 1_000), st.integers(0, 300), st.floats(-8, 8))
 def test_neither_units_nor_how_rows_are_split_matter(seed, split, power):
