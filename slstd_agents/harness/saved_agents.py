@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from slstd_agents.agents import Agent
 from slstd_agents.harness import curves, folders
@@ -18,6 +19,7 @@ from slstd_agents.persistence.descriptions import UnknownKindError
 from slstd_agents.persistence.saving import load
 from slstd_agents.rollout import runner_for
 from slstd_agents.rollout.trainer import require_same_task
+from slstd_agents.spaces import is_continuous
 
 
 def saveable_class(agent: AgentChoice) -> type[Agent]:
@@ -98,7 +100,27 @@ def env_for(
 ) -> Iterator[gym.Env]:
     """The environment that `saved` was trained on, or the one named, if its spaces fit."""
     task = Task.from_notes(saved.notes, env_id, arguments)
-    with task.make(render_mode) as env:
+    with task.make(render_mode) as made:
+        is_from_log = "log" in saved.notes and "env_id" not in saved.notes
+        env = _taking_logged_actions(made, saved.action_space) if is_from_log else made
         require_same_task(saved, runner_for(env), task.env_id)  # type: ignore[arg-type]
         warn_of_action_codes(saved)
         yield env
+
+
+def _taking_logged_actions(env: gym.Env, logged: Any) -> gym.Env:
+    """A log's continuous actions span only the values that were taken, and are flat doubles."""
+    own: Any = env.action_space
+    if not (is_continuous(logged) and is_continuous(own) and logged.low.size == own.low.size):
+        return env
+
+    def fitted(action: np.ndarray) -> np.ndarray:
+        return np.reshape(action, own.shape).clip(own.low, own.high).astype(own.dtype)
+
+    if not all(np.allclose(fitted(end).ravel(), end.ravel()) for end in (logged.low, logged.high)):
+        warnings.warn(
+            f"the log's actions span {logged}, and will be clipped to the env's {own}. "
+            "Check that both are in the same units.",
+            stacklevel=2,
+        )
+    return gym.wrappers.TransformAction(env, fitted, logged)

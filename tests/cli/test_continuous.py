@@ -91,6 +91,27 @@ def test_fit_keeps_a_valves_whole_percentages_continuous(slstd, name):
     assert agent.predict([[-0.5], [0.5]])[0].ravel() == pytest.approx([35, 65], abs=8)
 
 
+@pytest.mark.parametrize("name", [*CONTINUOUS_AGENTS, "fitted-q"])
+def test_an_agent_with_a_logs_action_range_is_evaluated_in_an_env(slstd, name):
+    def save(low, high, **notes):
+        readings = spaces.Box(-np.inf, np.inf, (3,), np.float64)
+        agent = AGENTS[name](readings, spaces.Box(np.array(low), np.array(high), dtype=np.float64))
+        agent.notes = notes
+        agent.save("agent.npz")
+        return agent
+
+    line = f"evaluate agent.npz --episodes 1 --env {SWING}"
+    env = gym.make("Pendulum-v1", max_episode_steps=20)
+    result = evaluate(save([-1.9], [1.7], log="log.csv"), env, episodes=1, seed=0)
+    assert str(result) in slstd(line)
+    save([-1.9], [2.5], log="log.csv")
+    assert "will be clipped" in slstd(line)
+    save([-1.9, 0], [1.7, 1], log="log.csv")
+    assert "the agent's actions are in" in slstd(line, 1)
+    save([-1.9], [1.7], log="log.csv", env_id="Pendulum-v1")  # these bounds were an env's
+    assert "the agent's actions are in" in slstd(line, 1)
+
+
 def test_the_planner_keeps_a_logs_few_actions_discrete(slstd):
     Transitions.collect(gym.make("CartPole-v1"), steps=150, seed=0).to_csv("log.csv")
     assert slstd("fit log.csv --agent planner --out run").count("% of states") == 2
