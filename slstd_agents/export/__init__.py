@@ -22,12 +22,7 @@ def export_policy(
     name: str | None = None,
     precision: str = "double",
 ) -> None:
-    """Write a C99 header (.h) or a Python file (.py) that takes the policy's greedy actions.
-
-    Args:
-        name: Starts every identifier in a header. By default it is made from the file's name.
-        precision: "double", or "single" for a header that computes in `float` alone.
-    """
+    """The work of `Exportable.export`, which describes the arguments."""
     file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in (".h", ".py"):

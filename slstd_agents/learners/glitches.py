@@ -5,6 +5,8 @@ more bad row. Other features may grow with it, and in a least-squares fit that o
 outweighs all the rest. `models/moments.py` says which readings are wild.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
@@ -22,11 +24,11 @@ def is_exposed(function: ValueFunction) -> bool:
 @inlined
 def is_glitch(seen: Floats, batch: Batch, row: int) -> bool:
     """Tally and judge a row that is about to be recorded. `expect_readings` tallies a log's."""
-    if not _is_far(seen, batch, row):
+    if not _at_either_end(moments.is_far, seen, batch, row):
         return False
     if not (len(batch.logged) and batch.logged[row]):
         _tally(seen, batch, row, 0)
-    return _is_wild(seen, batch, row)
+    return _at_either_end(moments.is_wild, seen, batch, row)
 
 
 def expect_readings(seen: Floats, log: Batch) -> None:
@@ -61,20 +63,13 @@ def without_glitches(known: Floats, rows: Batch) -> Batch:
     return kept if len(kept.rewards) else rows
 
 
-# A terminal state is never read, so it may be anything.
-
-
 @inlined
-def _is_far(seen: Floats, batch: Batch, row: int) -> bool:
-    return moments.is_far(seen, batch.observations[row]) or (
-        not batch.terminated[row] and moments.is_far(seen, batch.next_observations[row])
-    )
-
-
-@jitable
-def _is_wild(seen: Floats, batch: Batch, row: int) -> bool:
-    return moments.is_wild(seen, batch.observations[row]) or (
-        not batch.terminated[row] and moments.is_wild(seen, batch.next_observations[row])
+def _at_either_end(
+    test: Callable[[Floats, Floats], bool], seen: Floats, batch: Batch, row: int
+) -> bool:
+    """A terminal state is never read, so it may be anything."""
+    return test(seen, batch.observations[row]) or (
+        not batch.terminated[row] and test(seen, batch.next_observations[row])
     )
 
 
@@ -89,11 +84,11 @@ def _tally(seen: Floats, batch: Batch, row: int, ahead: int) -> None:
 @Kernel
 def _tally_all(seen: Floats, rows: Batch) -> None:
     for row in range(len(rows.rewards)):
-        if _is_far(seen, rows, row):
+        if _at_either_end(moments.is_far, seen, rows, row):
             _tally(seen, rows, row, row)
 
 
 @Kernel
 def _find_wild(seen: Floats, rows: Batch, found: Flags) -> None:
     for row in range(len(found)):
-        found[row] = _is_wild(seen, rows, row)
+        found[row] = _at_either_end(moments.is_wild, seen, rows, row)

@@ -16,6 +16,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
 from slstd_agents.defaults import scaling as tuned
 from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.batch.targets import arrivals
 from slstd_agents.persistence.snapshots import Snapshot
 
 _RUNNING, _ENDING = range(2)
@@ -76,6 +77,9 @@ class RewardCap(NamedTuple):
     def is_plain(self, size: float, terminated: bool) -> bool:
         """Whether `add` would change neither this reward nor itself."""
         return size <= self.largest.item(int(terminated), -1)
+
+    def copy(self) -> RewardCap:
+        return self._make(array.copy() for array in self)
 
     def snapshot(self) -> Snapshot:
         return self._asdict()
@@ -187,8 +191,8 @@ def _limit(cap: RewardCap, kind: int) -> float:
 
 def _places(rows: Batch) -> Floats:
     """Each transition's numbers, in units of their deviations."""
-    arrivals = np.where(rows.terminated[:, None], rows.observations, rows.next_observations)
-    places = np.hstack([part for part in (rows.observations, arrivals, rows.controls) if len(part)])
+    parts = rows.observations, arrivals(rows), rows.controls
+    places = np.hstack([part for part in parts if len(part)])
     spread = places[:: 1 + len(places) // 10_000].std(axis=0)
     return np.divide(places, np.where(spread, spread, 1.0), out=places)
 

@@ -12,6 +12,7 @@ from slstd_agents.arrays import Flags, Floats, one_blas_thread
 from slstd_agents.defaults import Family
 from slstd_agents.defaults import scaling as tuned
 from slstd_agents.experience.batch import Batch, restored_batch
+from slstd_agents.learners.batch.targets import arrivals
 from slstd_agents.learners.online.warm_up import HeldRows
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
@@ -69,7 +70,7 @@ class NoiseFilter:
     def _test(self, noise: Flags, rows: Batch) -> Floats:
         scaler, ends = self._function.scaler, rows.terminated[:, None]
         now = scaler.transform(rows.observations)
-        later = scaler.transform(np.where(ends, rows.observations, rows.next_observations))
+        later = scaler.transform(arrivals(rows))
         outcomes = np.column_stack([rows.rewards, ends, (later - now * ~noise) * ~ends])
         taken = np.eye(self._function.actions)[rows.actions]
         with one_blas_thread():

@@ -61,7 +61,7 @@ class OnePassLearner(Learner):
             restart=self._control.restart,
             caps_rewards=self._control.caps_rewards,
         )
-        self.caps_rewards = self._control.caps_rewards and self._updater.scales_rewards
+        self.caps_rewards = self._updater.cap is not None
         self.needs_trajectories = self._updater.traces is not None
         self.follows_episodes = self.needs_trajectories or self._updater.callback is not None
         self.choose = function.chooser(rule.theta)

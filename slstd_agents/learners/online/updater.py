@@ -3,7 +3,6 @@
 That is units of reward, the rule's upkeep, rescaling the inputs, fading the gap and restarts.
 """
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -58,7 +57,7 @@ class Updater:
         # Units can change only where some parameters scale the values.
         self.scales_rewards = settings.scale_rewards and function.head_rows > 0
         self._largest_reward = 0.0 if self.scales_rewards else np.inf
-        self._cap = RewardCap.new() if caps_rewards and self.scales_rewards else None
+        self.cap = RewardCap.new() if caps_rewards and self.scales_rewards else None
         self.gap_fades = False
         self._estimator, self.callback = rule.estimator, None
         if self._estimator is None or not rule.is_compiled():
@@ -86,7 +85,7 @@ class Updater:
         self._learn_rows: Callable[..., int] | None = None
 
     def learn(self, batch: Batch) -> None:
-        cap = self._cap
+        cap = self.cap
         if (
             len(batch.rewards) == 1
             and (size := abs(batch.rewards.item())) <= self._largest_reward
@@ -94,20 +93,23 @@ class Updater:
         ):
             self._update(batch)
             return
-        first, before = self.steps, copy.deepcopy(cap)
-        rows, visits = batch, self.loop.visits.copy()
-        if cap is not None:
-            rows = batch._replace(rewards=cap.add(batch, first, visits))
+        if cap is None:
+            self._learn_all(batch)
+            return
+        first, before, visits = self.steps, cap.copy(), self.loop.visits.copy()
         try:
-            while (start := self.steps - first) < len(rows.rewards):
-                self._learn_some(rows.rows(slice(start, None)) if start else rows)
-        except BaseException:
-            if before is not None:  # rows that were not learned must not count
-                before.add(batch.rows(slice(self.steps - first)), first, visits)
-            self._cap = before
+            self._learn_all(batch._replace(rewards=cap.add(batch, first, visits)))
+        except BaseException:  # rows that were not learned must not count
+            before.add(batch.rows(slice(self.steps - first)), first, visits)
+            self.cap = before
             raise
-        if cap is not None and self._largest_reward > tuned.DISOWNED * cap.limits.max():
+        if self._largest_reward > tuned.DISOWNED * cap.limits.max():
             self._disown_rewards(cap.limits.max())
+
+    def _learn_all(self, rows: Batch) -> None:
+        first = self.steps
+        while (start := self.steps - first) < len(rows.rewards):
+            self._learn_some(rows.rows(slice(start, None)) if start else rows)
 
     def _disown_rewards(self, size: float) -> None:
         """The first rewards had no others to be judged by, and are now seen to have been wild."""
@@ -118,10 +120,10 @@ class Updater:
 
     def expect_rewards(self, rows: Batch) -> Batch:
         """In rows that are all at hand, a real reward is believed the first time. Caps them."""
-        if self._cap is None:
+        if self.cap is None:
             return rows
-        self._cap.expect(rows)
-        return rows._replace(rewards=self._cap.capped(rows))
+        self.cap.expect(rows)
+        return rows._replace(rewards=self.cap.capped(rows))
 
     def calibrate(self, rows: Batch, sample: Batch | None) -> None:
         """Fit the model and the units to the warm-up's rows, and to a log's `sample` if any."""
@@ -255,7 +257,7 @@ class Updater:
             "average": self.loop.average,
             "returns": self.loop.returns,
             **{name: self.loop.counts[place] for place, name in enumerate(COUNTS)},
-            **nested("cap", {} if self._cap is None else self._cap.snapshot()),
+            **nested("cap", {} if self.cap is None else self.cap.snapshot()),
             **nested("noise", self._noise.snapshot()),
             **nested("rule", self.rule.snapshot()),
             **nested("traces", {} if self.traces is None else self.traces.snapshot()),
@@ -274,8 +276,8 @@ class Updater:
             self.loop.counts[place] = saved.count(name)
         # A single number stands for every action.
         self.loop.visits[:] = saved.indices("visits", (None,), 0, 2**62)
-        if self._cap is not None:
-            saved.within("cap").fill(self._cap.snapshot())
+        if self.cap is not None:
+            saved.within("cap").fill(self.cap.snapshot())
         largest = saved.number("largest_reward", 0)
         if self.scales_rewards:
             self._largest_reward = largest
