@@ -21,6 +21,7 @@ LAW_RIDGES = 10.0, 1e-3  # of the actor that copies the log: on its kernels, and
 FEWEST_STARTS = 10  # of episodes; other logged states make up this number
 GROWING_SHARE = 0.5  # of the practice, by which the horizon is full
 TRIAL_INTERVAL, TRIAL_STARTS = 2_500, 64  # steps of practice between trials, and episodes in each
+SETTLED_LOSS = 0.05  # of its gain; a practice whose later trials lose more is followed by another
 VALUED_POINTS = 700  # to which values are fitted: of starts, of visited states, and of logged ones
 VALUE_RIDGE = 0.01  # of that fit, over the prior's precision
 

@@ -93,9 +93,9 @@ def test_it_swings_a_pendulum_up():
 
 
 def test_a_log_of_random_play_gives_a_swing_up_and_its_true_values():
-    env = gym.make("Pendulum-v1")
-    agent = ActorCritic(env.observation_space, env.action_space, seed=0)
-    agent.fit(Transitions.collect(env, steps=10_000, seed=0))
+    env, seed = gym.make("Pendulum-v1"), 6  # on which the first practice gets caught spinning
+    agent = ActorCritic(env.observation_space, env.action_space, seed=seed)
+    agent.fit(Transitions.collect(env, steps=10_000, seed=seed))
     played = Transitions.collect(env, agent.greedy_policy(), episodes=10, seed=1)
     assert played.rewards.sum() / 10 > -300
     earned = played.rewards @ agent.gamma**played.steps / 10

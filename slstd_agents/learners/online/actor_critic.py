@@ -168,12 +168,22 @@ class ActorCriticLearner:
         if trust:
             record, own = trial(), self.values(starts, self._greedy(starts)).mean()
             record += trust * max(own - record, 0.0)
-        if trust < 0.5:  # what little came before would hold the practice back
-            self._start_as_logged(task, sample)
+        is_afresh = trust < 0.5  # what little came before would hold the practice back
         steps = min(tuned.PRACTICE_PER_ROW * len(log.rewards), tuned.MOST_PRACTICE)
-        for _ in self._practice(task, sample, steps):
-            if (score := trial()) > record:
-                best, record, trust = [array.copy() for array in live], score, 0.0
+        # From the starts, practice can get caught in a bad habit, such as spinning. From all the
+        # logged states it seldom does, but those of an unstable plant are mostly past saving.
+        for origins in (task.starts, task.logged):
+            task.begin_at(origins)
+            if is_afresh:
+                self._start_as_logged(task, sample)
+            scores = []
+            for _ in self._practice(task, sample, steps):
+                scores.append(trial())
+                if scores[-1] > record:
+                    best, record, trust = [array.copy() for array in live], scores[-1], 0.0
+            if not is_afresh or _has_settled(scores):
+                break
+        task.begin_at(task.starts)
         for array, kept in zip(live, best, strict=True):
             array[...] = kept
 
@@ -354,6 +364,12 @@ class ActorCriticLearner:
         self._held = HeldRows(function.actions)
         self._held.hold(rows)
         self._renew_prior()
+
+
+def _has_settled(scores: list[float]) -> bool:
+    """Whether the later half of a practice's trials kept nearly all that it ever gained."""
+    top = max(scores)
+    return top - min(scores[len(scores) // 2 :]) <= tuned.SETTLED_LOSS * (top - scores[0])
 
 
 def _sample(log: Batch) -> Batch:

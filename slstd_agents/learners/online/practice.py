@@ -53,7 +53,11 @@ class LearnedTask:
         self._range = units.states(np.array([units.lowest, units.highest])).T[:, :, None]
         self._idle = new_law(np.zeros((actuators, codec.size)), np.zeros(actuators))
         self._codec, self._gamma, self._rng = codec, gamma, rng
-        self._running = rng.choice(self.starts, tuned.PRACTICE_EPISODES)
+        self.begin_at(self.starts)
+
+    def begin_at(self, origins: Floats) -> None:
+        """Drop the running episodes. From now on, `play` begins each at one of these states."""
+        self._origins, self._running = origins, self._rng.choice(origins, tuned.PRACTICE_EPISODES)
 
     def _step(
         self, observations: Floats, controls: Floats, rng: np.random.Generator
@@ -87,7 +91,7 @@ class LearnedTask:
         ended = rng.random(count) >= goes_on
         is_new = ((after < self._units.lowest) | (after > self._units.highest)).any(axis=1)
         stops = ended | is_new | (rng.random(count) < 1 / length)
-        self._running = np.where(stops[:, None], rng.choice(self.starts, count), after)
+        self._running = np.where(stops[:, None], rng.choice(self._origins, count), after)
         rows = blank_batch(count, self._codec.size)._replace(
             observations=observations,
             controls=controls,
