@@ -304,9 +304,9 @@ def test_an_exact_model_is_believed_beyond_its_data_and_then_warns(regulated):
 def test_a_stray_reading_does_not_widen_the_training_range():
     plant = Linear(0)
     agent = plant.planner(warmup=150).learn(plant, 100)
-    agent.observe([0, 0, 0], [0, 0], 0.0, [25, 0, 0], False)
-    agent.observe([25, 0, 0], [0, 0], 0.0, [0, 0, 0], False)
-    assert agent.learn(plant, 48).greedy_policy().reading_range[1][0] < 10
+    agent.observe([0, 0, 0], [0, 0], 0.0, [100, 0, 0], False)
+    agent.observe([100, 0, 0], [0, 0], 0.0, [0, 0, 0], False)
+    assert agent.learn(plant, 48).greedy_policy().reading_range[1][0] < 20
 
 
 def test_discrete_scores_stay_bounded_and_lasting_is_no_success_where_ending_is():
