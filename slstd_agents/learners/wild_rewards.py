@@ -79,7 +79,7 @@ class RewardCap(NamedTuple):
         return size <= self.largest.item(int(terminated), -1)
 
     def copy(self) -> RewardCap:
-        return self._make(array.copy() for array in self)
+        return RewardCap(*(array.copy() for array in self))
 
     def snapshot(self) -> Snapshot:
         return self._asdict()
