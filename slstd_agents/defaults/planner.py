@@ -36,6 +36,7 @@ KEPT, FRESH = 0.8, 0.18  # the shares of old and of new weights with which such 
 EXACT = 1e-3  # the relative error of a fit that is only rounding
 EXACT_REACH = 5.0  # ranges beyond the data, to which `value` and `forecast` believe such a fit
 ENDINGS_SHARE = 0.25  # of the batches from which termination is learned
+ENDINGS_TO_JUDGE, CHANCE_ENDINGS = 3, 0.05  # held out; the p-value over which they are random
 # Of a sensor's range: how far outside it an imagined state may go.
 MARGIN, MARGIN_WITH_ENDINGS = 0.03, 0.15
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 import scipy.special
+import scipy.stats
 
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.defaults import planner as tuned
@@ -64,7 +65,11 @@ def fit_logit(
 ) -> Network:
     """The log-odds of a flag that may be rare. Some points must have it, and some not."""
     count = max(int(tuned.BATCH * tuned.ENDINGS_SHARE), 1)
-    draws = (np.flatnonzero(flags), count), (np.flatnonzero(~flags), tuned.BATCH - count)
+    judges = held_out(len(flags))
+    if min(flags[judges].sum(), flags[~judges].sum()) < tuned.ENDINGS_TO_JUDGE:
+        judges[:] = False
+    flagged, others = np.flatnonzero(flags & ~judges), np.flatnonzero(~flags)
+    draws = (flagged, count), (others, tuned.BATCH - count)
     batches = np.hstack([rng.choice(points, (steps, size)) for points, size in draws])
     # Flagged points are drawn more often than they occur, which shifts the log-odds by this.
     shift = np.float32(scipy.special.logit(tuned.ENDINGS_SHARE) - scipy.special.logit(flags.mean()))
@@ -75,7 +80,15 @@ def fit_logit(
         tuned.DYNAMICS.rate,
         lambda out, at: scipy.special.expit(out + shift) - flags[at],
     )
-    return with_head(network, network.training_head)
+    network = with_head(network, network.training_head)
+    if judges.any():
+        odds = network(inputs)[0]
+        test = scipy.stats.mannwhitneyu(odds[flags & judges], odds[~flags], alternative="greater")
+        if test.pvalue > tuned.CHANCE_ENDINGS:  # it has only memorised flags that come at random
+            head = np.zeros_like(network.training_head)
+            head[:, -1] = scipy.special.logit(flags.mean())
+            return with_head(network, head)
+    return network
 
 
 def restandardized(network: Network, inputs: Singles) -> Network:
