@@ -25,6 +25,7 @@ lazy from slstd_agents.agents import (
 )
 lazy from slstd_agents.logs import Transitions
 lazy from slstd_agents.persistence.saving import load
+lazy from slstd_agents.prediction.assessment import Assessment, assess
 lazy from slstd_agents.rollout.evaluation import Evaluation, evaluate
 lazy from slstd_agents.settings import setting
 
@@ -36,6 +37,7 @@ __all__ = [
     "ActorCritic",
     "ActorPolicy",
     "Agent",
+    "Assessment",
     "Evaluation",
     "FittedQ",
     "NeuralLSTD",
@@ -46,6 +48,7 @@ __all__ = [
     "QLearning",
     "Transitions",
     "analysis",
+    "assess",
     "evaluate",
     "exploration",
     "load",

@@ -1,6 +1,7 @@
 """The agent that learns a model of its task, and plans with it."""
 
 import json
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ from slstd_agents.agents.planned_policy import PlannedActions, PlannedPolicy
 from slstd_agents.agents.policy import Policy
 from slstd_agents.agents.replay import FittedQ
 from slstd_agents.arrays import Floats
+from slstd_agents.defaults import logs
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.intake import Intake, read_transitions
 from slstd_agents.learners.planning import queries
-from slstd_agents.learners.planning.learner import PlanningLearner
+from slstd_agents.learners.planning.learner import Caution, PlanningLearner
 from slstd_agents.learners.planning.solving import LAW, POLICIES
 from slstd_agents.learners.wild_rewards import warn_of_wild_rewards
 from slstd_agents.logs import Transitions
@@ -130,7 +132,11 @@ class Planner(Agent, Acting, kind="planner"):
 
     def _judge_model(self) -> None:
         solved = self.learner.solved
-        if not self.settings.hand_over or len(self.learner.store) < tuned.ROWS_TO_JUDGE:
+        if (
+            not self.settings.hand_over
+            or self.learner.caution
+            or len(self.learner.store) < tuned.ROWS_TO_JUDGE
+        ):
             return
         if self.outputs.is_discrete:
             is_poor = float(solved.errors.max()) > tuned.POOR_MODEL
@@ -172,7 +178,13 @@ class Planner(Agent, Acting, kind="planner"):
         self._noise = noise = tuned.NOISE_MEMORY * self._noise + fresh
         if not learner.refits:
             return outputs.action(tuned.WARMUP_NOISE * noise)
-        return outputs.action(learner.explore(row).clip(-1, 1) + self.settings.noise * noise)
+        size: Any = self.settings.noise
+        if learner.caution is not None and size == tuned.NOISE:  # it is not the user's own
+            size, noise = (
+                np.minimum(learner.caution.noise, size),
+                fresh / np.sqrt(1 - tuned.NOISE_MEMORY**2),
+            )
+        return outputs.action(learner.explore(row).clip(-1, 1) + size * noise)
 
     def observe(
         self,
@@ -210,11 +222,23 @@ class Planner(Agent, Acting, kind="planner"):
             if self.successor is None:
                 warn_of_wild_rewards(batch)
                 self.learner.fit(batch)
+                if (caution := self.learner.caution) and not caution.has_improved:
+                    self._suggest_experiment(caution)
                 self._judge_model()
             else:
                 self.successor.notes = self.notes
                 self.successor.fit(transitions)
         return self
+
+    def _suggest_experiment(self, caution: Caution) -> None:
+        codec: Any = self.outputs.codec
+        sizes = ", ".join(f"{size:.2g}" for size in logs.EXPERIMENT * caution.noise * codec.reach)
+        warnings.warn(
+            "the log shows no policy to be surely better, so this one keeps to the logged law. To "
+            f"learn more, log the same controller with noise of about ±{sizes} added to its "
+            "action, drawn afresh at each step.",
+            stacklevel=3,
+        )
 
     def _is_partial(self, log: Batch) -> bool:
         """Whether a mask forbids some discrete action, or no row holds one."""
@@ -315,7 +339,11 @@ class Planner(Agent, Acting, kind="planner"):
         if self.successor is not None:
             return self.successor.diagnostics | {"steps": self.steps, "policy": "fitted-q"}
         learner = self.learner
-        counts = {"stored": len(learner.store), "refits": learner.refits}
+        counts: dict[str, Any] = {"stored": len(learner.store), "refits": learner.refits}
+        if learner.caution is not None:
+            counts["from_log"] = (
+                "improved" if learner.caution.has_improved else "kept the logged law"
+            )
         return super().diagnostics | counts | {"policy": POLICIES[learner.solved.policy]}
 
     def _snapshot(self) -> Snapshot:

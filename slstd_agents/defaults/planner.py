@@ -31,6 +31,7 @@ REWARD = FitStyle(6e-3, _FINE)
 CRITIC = FitStyle(3e-3, (*_POLYNOMIAL, (1e-3, 1e-3), (1e-2, 1e-2)))
 
 DYNAMICS_PRODUCTS, REWARD_PRODUCTS = 12, 24  # most inputs for which every product is a feature
+LEADING_PRODUCTS = 8  # with more, a reward keeps the products of the first, which a memory follows
 MODEL_STEPS, MOST_MODEL_STEPS = 800, 3000  # of Adam in a fit, with one more for each new row
 KEPT, FRESH = 0.8, 0.18  # the shares of old and of new weights with which such a fit starts
 EXACT = 1e-3  # the relative error of a fit that is only rounding

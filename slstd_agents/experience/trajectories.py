@@ -43,7 +43,7 @@ def is_in_order(batch: Batch) -> bool:
 
 def trajectory_order(batch: Batch, rng: np.random.Generator) -> Integers:
     """An order that puts shuffled or interleaved rows back into trajectories."""
-    following = _pair_at_junctions(batch, rng)
+    following = pair_at_junctions(batch, rng)
     rows = rng.permutation(len(following))
     # First those that continue nothing. Any that they do not lead to lie on cycles.
     starts = np.concatenate([rows[~np.isin(rows, following)], rows])
@@ -59,7 +59,7 @@ def first_rows(batch: Batch) -> Flags:
     """The rows that begin an episode or, where that is not recorded, that continue no other."""
     if len(batch.steps):
         return batch.steps == 0
-    following = _pair_at_junctions(batch, np.random.default_rng(0))
+    following = pair_at_junctions(batch, np.random.default_rng(0))
     return ~np.isin(np.arange(len(following)), following)
 
 
@@ -74,7 +74,7 @@ def successors(batch: Batch) -> Integers:
     return following
 
 
-def _pair_at_junctions(batch: Batch, rng: np.random.Generator) -> Integers:
+def pair_at_junctions(batch: Batch, rng: np.random.Generator) -> Integers:
     """Pairs the rows that stop at each junction, at random, with those that start there."""
     count = len(batch.rewards)
     both = np.vstack(junctions(batch)) + 0  # −0 becomes 0

@@ -3,7 +3,7 @@
 Arrays have a column for each point. A fit starts from the last one, and never changes it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import scipy.linalg
@@ -55,9 +55,21 @@ def fit_regression(
     if len(judges) > tuned.READOUT_ROWS:
         some = np.sort(rng.choice(len(judges), tuned.READOUT_ROWS, replace=False))
         inputs, targets, judges = inputs[:, some], targets[:, some], judges[some]
-    return _read_out(
-        network, features_of(network, inputs), targets.astype(np.float64), judges, style
-    )
+    return _read_out(network, inputs, targets, judges, style)[:2]
+
+
+def resampled(
+    network: Network, inputs: Singles, targets: Singles, style: tuned.FitStyle, signs: Floats
+) -> list[Network]:
+    """A wild bootstrap of the read-out: each row of `signs` multiplies the points' errors."""
+    shifts = _read_out(network, inputs, targets, held_out(inputs.shape[1]), style, signs)[2]
+    return [
+        network._replace(
+            readout=(network.readout + shift[:-1].T).astype(np.float32, order="C"),
+            readout_bias=(network.readout_bias + shift[-1]).astype(np.float32),
+        )
+        for shift in shifts
+    ]
 
 
 def fit_logit(
@@ -141,44 +153,57 @@ def _train(
 
 def _read_out(
     network: Network,
-    features: Floats,
-    targets: Floats,
+    inputs: Singles,
+    outputs: Singles,
     judges: Flags,
     style: tuned.FitStyle,
-) -> tuple[Network, Floats]:
+    signs: Iterable[Floats] = (),
+) -> tuple[Network, Floats, Floats]:
     """Ridge regression. For each output, the held-out points choose among the ridges."""
+    features, targets = features_of(network, inputs), outputs.astype(np.float64)
     counts = len(network.center), len(network.pairs), len(network.first), 1
     roots = np.ones(len(judges))
     if style.outlying < np.inf:
         ridge = len(judges) * np.repeat([1e-9, 1e-4, 1e-4, 1e-12], counts)
-        roots = _cauchy_weights(features, targets, ridge, style.outlying) ** 0.5
+        roots = cauchy_weights(features, targets, ridge, style.outlying, roots) ** 0.5
         features, targets = features * roots, targets * roots
     gram, right = features @ features.T, features @ targets.T
     tests, answers = features[:, judges], targets[:, judges]
     apart = gram - tests @ tests.T, right - tests @ answers.T
     ridges = [len(judges) * np.repeat([1e-9, *pair, 1e-12], counts) for pair in style.ridges]
-    errors = np.array([_solve(*apart, ridge).T @ tests - answers for ridge in ridges])
+    errors = np.array([ridge_solution(*apart, ridge).T @ tests - answers for ridge in ridges])
     # Of equally good fits, the first and simplest wins.
     floor = 1e-12 * np.square(answers).sum(axis=1)
     losses = (np.square(errors).sum(axis=2) + floor) * 1.01 ** np.arange(len(ridges))[:, None]
-    chosen, weights = losses.argmin(axis=0), np.empty_like(right)
-    for index in set(chosen.tolist()):
-        weights[:, chosen == index] = _solve(gram, right[:, chosen == index], ridges[index])
+    chosen = losses.argmin(axis=0)
+
+    def solution(right: Floats) -> Floats:
+        weights = np.empty_like(right)
+        for index in set(chosen.tolist()):
+            outputs = chosen == index
+            weights[:, outputs] = ridge_solution(gram, right[:, outputs], ridges[index])
+        return weights
+
+    weights = solution(right)
+    shifts = [solution(features @ ((targets - weights.T @ features) * row).T) for row in signs]
     readout = np.ascontiguousarray(weights[:-1].T, np.float32)
     network = network._replace(readout=readout, readout_bias=weights[-1].astype(np.float32))
-    return network, errors[chosen, np.arange(len(chosen))] / roots[judges]
+    return network, errors[chosen, np.arange(len(chosen))] / roots[judges], np.array(shifts)
 
 
-def _cauchy_weights(features: Floats, targets: Floats, ridge: Floats, outlying: float) -> Floats:
+def cauchy_weights(
+    features: Floats, targets: Floats, ridge: Floats, outlying: float, roots: Floats
+) -> Floats:
     """Less for the points that a first fit misses by far, so that the others are fitted finely."""
-    weights = _solve(features @ features.T, features @ targets.T, ridge)
+    weighted = features * roots
+    weights = ridge_solution(weighted @ weighted.T, weighted @ (targets * roots).T, ridge)
     squares = np.square(weights.T @ features - targets)
     usual = squares.mean(axis=1) + 1e-10 * np.square(targets).mean(axis=1) + 1e-60
     sizes = (squares / usual[:, None]).mean(axis=0)
     return 1 / (1 + sizes / (outlying * np.median(sizes) + 1e-3))
 
 
-def _solve(gram: Floats, right: Floats, ridge: Floats) -> Floats:
+def ridge_solution(gram: Floats, right: Floats, ridge: Floats) -> Floats:
     matrix = gram + np.diag(ridge + 1e-11 * gram.diagonal())
     return scipy.linalg.cho_solve(
         scipy.linalg.cho_factor(matrix, check_finite=False), right, False, False

@@ -1,13 +1,19 @@
 """Keeps the planner's transitions, and decides when to fit again."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.defaults import logs
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.glitches import without_glitches
+from slstd_agents.learners.planning.logged_law import fit_logged_law, robust_deviation
+from slstd_agents.learners.planning.logged_task import LoggedTask, modelled_rows
+from slstd_agents.learners.planning.safe_improvement import improve
 from slstd_agents.learners.planning.search import Controller, Plan, search_offsets
 from slstd_agents.learners.planning.solving import LAW, SEARCH, Solved, solve, unsolved
 from slstd_agents.learners.planning.units import Units
@@ -18,7 +24,7 @@ from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.spaces import ObservationCodec
 
 
-def _usable(rows: Batch, observations: ObservationCodec) -> Batch:
+def usable(rows: Batch, observations: ObservationCodec) -> Batch:
     """Without glitches or rows of no weight. A terminal observation is never read."""
     if rows.weights.any() and not rows.weights.all():
         rows = rows.rows(rows.weights > 0)
@@ -29,6 +35,13 @@ def _usable(rows: Batch, observations: ObservationCodec) -> Batch:
         ),
     )
     return without_glitches(moments.new(observations.low, observations.high), rows)
+
+
+class Caution(NamedTuple):
+    """What is kept once a controller's log has been fitted."""
+
+    noise: Floats  # by which each control is explored
+    has_improved: bool
 
 
 class PlanningLearner:
@@ -47,6 +60,7 @@ class PlanningLearner:
         self._observations = observations
         self.store = Store(observations, controls, capacity, continuous=not is_discrete)
         self.steps = self.refits = self._solved_at = 0
+        self.caution: Caution | None = None
         self._bounds = 0, (0.0, 0.0)
         self._due, rng = warmup, np.random.default_rng(seed)
         self.offsets = search_offsets(controls, is_discrete, rng)
@@ -65,21 +79,50 @@ class PlanningLearner:
 
     def fit(self, batch: Batch) -> None:
         rows, steps = self.store.with_log(batch), self.steps + len(batch.rewards)
-        fitted = self._solve(rows, steps, rounds=tuned.LOG_ROUNDS)
+        fitted = self._solve(rows, steps, is_log=True)
         self.store.replace(rows, np.random.default_rng([self._seed, steps]))
         self.steps = steps
         self._finish(*fitted)
 
-    def _solve(self, rows: Batch, steps: int, rounds: int = 1) -> tuple[Units, Solved]:
-        rows = _usable(rows, self._observations)
+    def _solve(
+        self, rows: Batch, steps: int, *, is_log: bool = False
+    ) -> tuple[Units, Solved, Caution | None]:
+        rows = usable(rows, self._observations)
         units, solved = self.units.extended(rows), self.solved
         if units.are_outgrown(rows):
             units, solved = Units(len(units.gain)).extended(rows), self._unsolved
-        data, rng = self.experience(rows, units), np.random.default_rng([self._seed, steps])
+        rng, rounds = np.random.default_rng([self._seed, steps]), tuned.LOG_ROUNDS if is_log else 1
         with one_blas_thread():
+            may_be_cautious = not self._is_discrete and (is_log or self.caution is not None)
+            if may_be_cautious and (safe := self._improve(rows, units, solved, rounds, rng)):
+                return units, *safe
+            data = self.experience(rows, units)
             for _ in range(rounds):
                 solved = solve(solved, data, steps - self._solved_at, self.gamma, rng)
-        return units, solved
+        return units, solved, None
+
+    def _improve(
+        self, rows: Batch, units: Units, last: Solved, rounds: int, rng: np.random.Generator
+    ) -> tuple[Solved, Caution] | None:
+        """None if the rows are of random play, or of this agent's own bold exploration."""
+        if self.refits and self.caution is None and not rows.logged.all():
+            return None
+        rows = modelled_rows(rows)
+        data = units.experience(rows)
+        logged = fit_logged_law(data, False, rng)
+        if self.caution is None and logged.explained < logs.CONTROLLED:
+            return None
+        task = LoggedTask(rows, data, logged, last.world, self.gamma, rng)
+        is_new = self.caution is None or last is self._unsolved
+        solved, is_better = improve(
+            last, task, logged.law if is_new else self.plan.actor, rounds, rng
+        )
+        usual = robust_deviation(data.controls - np.median(data.controls, axis=1, keepdims=True))
+        noise, has_improved = self.caution or (
+            np.maximum(logged.noise, logs.GENTLE_NOISE * usual),
+            False,
+        )
+        return solved, Caution(noise, has_improved or is_better)
 
     @property
     def return_bounds(self) -> tuple[float, float]:
@@ -102,8 +145,9 @@ class PlanningLearner:
         is_jumpy = errors * changes.std(axis=0) > tuned.JUMPY * self.solved.world.noise
         return bool((is_jumpy & (errors > tuned.POOR_MODEL)).any())
 
-    def _finish(self, units: Units, solved: Solved) -> None:
+    def _finish(self, units: Units, solved: Solved, caution: Caution | None) -> None:
         self._adopt(units, solved)
+        self.caution = caution
         self.refits, self._solved_at, size = self.refits + 1, self.steps, len(self.store)
         growth = min(tuned.GROWTH * size, max(tuned.MOST_GROWTH, tuned.SLOWEST_GROWTH * size))
         self._due = self.steps + max(int(growth) // tuned.LEAST_GROWTH, 1) * tuned.LEAST_GROWTH
@@ -143,6 +187,7 @@ class PlanningLearner:
             **nested("units", self.units.snapshot()),
             **nested("solved", self.solved.snapshot()),
             **nested("store", self.store.snapshot()),
+            **nested("caution", self.caution._asdict() if self.caution else {}),
         }
 
     def restore(self, saved: SavedArrays) -> None:
@@ -151,4 +196,7 @@ class PlanningLearner:
         saved.fill({"offsets": self.offsets})
         saved.within("units").fill(self.units.snapshot())
         self._adopt(self.units, self.solved.restored(saved.within("solved")))
+        if "caution.noise" in saved:
+            noise = saved.take("caution.noise", np.float64, self.solved.law.readout_bias.shape)
+            self.caution = Caution(noise.copy(), saved.flag("caution.has_improved"))
         self.store.restore(saved.within("store"))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.compiled.kernels import Kernel, jitable
+from slstd_agents.defaults import planner as tuned
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 
 Singles = NDArray[np.float32]
@@ -63,7 +64,8 @@ def new_network(
     """It gives zeros. With up to `products` inputs it has all their products, and else squares."""
     pairs = np.transpose(np.triu_indices(inputs))
     if inputs > products:
-        pairs = pairs[(pairs[:, 0] == pairs[:, 1]) & (products > 0)]
+        leading = tuned.LEADING_PRODUCTS if products == tuned.REWARD_PRODUCTS else 0
+        pairs = pairs[((pairs[:, 0] == pairs[:, 1]) | (pairs[:, 1] < leading)) & (products > 0)]
     arrays = {
         "center": np.zeros(inputs),
         "gain": np.ones(inputs),

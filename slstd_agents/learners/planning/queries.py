@@ -8,9 +8,9 @@ from slstd_agents.arrays import Floats
 from slstd_agents.defaults import planner as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.planning.learner import PlanningLearner
-from slstd_agents.learners.planning.network import Singles, unbounded
+from slstd_agents.learners.planning.network import Singles
 from slstd_agents.learners.planning.trials import imagined_values
-from slstd_agents.learners.planning.world import World, imagine_step, relative_errors
+from slstd_agents.learners.planning.world import World, extended, imagine_step, relative_errors
 
 
 def _columns(controls: Floats) -> Singles:
@@ -22,13 +22,7 @@ def _believed_world(learner: PlanningLearner, states: Singles) -> tuple[World, b
     world = learner.solved.world
     is_exact = bool(learner.solved.errors.max() < tuned.EXACT) and not world.can_end
     if is_exact:
-        reach = tuned.EXACT_REACH * (world.high - world.low)
-        world = world._replace(
-            change=unbounded(world.change),
-            reward=unbounded(world.reward),
-            low=world.low - reach,
-            high=world.high + reach,
-        )
+        world = extended(world, tuned.EXACT_REACH)
     if learner.refits and ((world.low > states.T) | (world.high < states.T)).any():
         warnings.warn(
             "an observation lies outside the range that the model was fitted on, so its value and "

@@ -13,7 +13,9 @@ from slstd_agents.learners.planning.world import Experience
 _ROWS, _DOUBLINGS = 4_000, 14
 
 
-def regulators(data: Experience, gamma: float, *, is_discrete: bool) -> Iterator[Network]:
+def regulators(
+    data: Experience, gamma: float, *, is_discrete: bool, sharpnesses: tuple[int, ...] = (0, 6)
+) -> Iterator[Network]:
     """Candidates, fitted to all recent rows or mostly to the best of them.
 
     Where episodes can end, further ones also pay for leaving the usual states.
@@ -25,7 +27,7 @@ def regulators(data: Experience, gamma: float, *, is_discrete: bool) -> Iterator
         return
     rewards = data.rewards[rows].astype(np.float64)
     ranks = scipy.stats.rankdata(rewards) / len(rows)
-    for sharpness in (0, 6) if np.ptp(rewards) else (0,):
+    for sharpness in sharpnesses if np.ptp(rewards) else (0,):
         weights = ranks**sharpness / np.sum(ranks**sharpness)
         center = weights @ points
         spread = np.sqrt(weights @ np.square(points - center))
@@ -56,6 +58,7 @@ def _convex_cost(line: Floats, costs: Floats, weights: Floats) -> Floats:
     left, right = np.triu_indices(size)
     if size > tuned.REWARD_PRODUCTS or len(costs) < 1.2 * len(left):
         kept = (left == right) | (right == size - 1)
+        kept |= (right < tuned.LEADING_PRODUCTS) & (size > tuned.REWARD_PRODUCTS)
         left, right = left[kept], right[kept]
     matrix = np.zeros((size, size))
     matrix[left, right] = _least_squares(line[:, left] * line[:, right], costs, weights)

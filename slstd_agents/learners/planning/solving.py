@@ -84,7 +84,7 @@ def solve(
     law, by_law = max(((law, trials.run(law)) for law in laws), key=lambda pair: pair[1].value)
     solved, by_actor = Solved(world, actor, critic, law, errors, novelty=novelty), trials.run(actor)
     if novelty is None and by_law.settles and by_law.value > by_actor.value:
-        actor, by_actor = _imitating(actor, law, data.states, world.is_discrete), by_law
+        actor, by_actor = imitating(actor, law, data.states, world.is_discrete), by_law
 
     starts = _starts(data, rng)
     trained, critic = iterate(
@@ -136,7 +136,7 @@ def _fit_novelty(last: Network, data: Experience, steps: int, rng: np.random.Gen
     return novelty._replace(low=wide[0], high=wide[1])
 
 
-def _imitating(actor: Network, law: Network, states: Singles, is_discrete: bool) -> Network:
+def imitating(actor: Network, law: Network, states: Singles, is_discrete: bool) -> Network:
     actor = restandardized(actor, states)
     gains, head = law.readout * law.gain, np.zeros_like(actor.training_head)
     head[:, : len(states)] = gains / np.where(actor.gain, actor.gain, np.inf)

@@ -60,6 +60,16 @@ def _returns(rollout: Rollout, gamma: float) -> tuple[Floats, Floats]:
     return rollout.rewards[0] + (discounts[:-1] * rollout.rewards[1:]).sum(axis=0), discounts[-1]
 
 
+def discounted(rollout: Rollout, gamma: float) -> Floats:
+    """Each start's return. What is left is taken to go on as the last steps went."""
+    returns, discounts = _returns(rollout, gamma)
+    if gamma < 1:
+        last = slice(-max(len(rollout.rewards) // 4, 1), None)
+        lasting = 1 - gamma * rollout.goes_on[last].mean(axis=0, dtype=np.float64)
+        returns += discounts * rollout.rewards[last].mean(axis=0) / lasting
+    return returns
+
+
 def imagined_values(
     world: World, actor: Network, states: Singles, controls: Singles, gamma: float
 ) -> Floats:
@@ -74,10 +84,5 @@ def imagined_values(
         starts, offsets = (x[:, part].repeat(_DRAWS, axis=1) for x in (states, outputs))
         draws = np.tile(noise, starts.shape[1] // _DRAWS)
         rollout = imagine(world, actor, starts, steps, offsets=offsets[None], draws=draws)
-        returns, discounts = _returns(rollout, gamma)
-        if gamma < 1:  # what is left is taken to go on as the last steps went
-            last = slice(-max(steps // 4, 1), None)
-            lasting = 1 - gamma * rollout.goes_on[last].mean(axis=0, dtype=np.float64)
-            returns += discounts * rollout.rewards[last].mean(axis=0) / lasting
-        values[part] = returns.reshape(-1, _DRAWS).mean(axis=1)
+        values[part] = discounted(rollout, gamma).reshape(-1, _DRAWS).mean(axis=1)
     return values

@@ -24,6 +24,7 @@ from slstd_agents.learners.planning.network import (
     new_law,
     new_network,
     new_scratch,
+    unbounded,
 )
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 
@@ -97,16 +98,25 @@ def new_world(states: int, controls: int, is_discrete: bool, rng: np.random.Gene
 
 
 def fit_world(
-    world: World, data: Experience, steps: int, gamma: float, rng: np.random.Generator
+    world: World,
+    data: Experience,
+    steps: int,
+    gamma: float,
+    rng: np.random.Generator,
+    idle: Flags | None = None,
 ) -> tuple[World, Floats]:
-    """Also returns the held-out `relative_errors` of each change, and then of the reward."""
+    """Also returns the held-out `relative_errors` of each change, and then of the reward.
+
+    The changes are fitted without the `idle` sensors.
+    """
     inputs, changes = data.inputs, data.next_states - data.states
     ends = data.terminated
     moves = ~ends | ends.all()  # a terminal observation may be anything
     changes = changes[:, moves]
     moving = inputs[:, moves]
+    causes = moving if idle is None else (moving.T * np.r_[~idle, [True] * len(data.controls)]).T
     change, errors = fit_regression(
-        shrunk(world.change, rng), moving, changes, steps, rng, tuned.DYNAMICS
+        shrunk(world.change, rng), causes, changes, steps, rng, tuned.DYNAMICS
     )
     change = _within(change, changes, 0.5)
     seen = np.hstack([data.states, data.next_states])
@@ -138,6 +148,17 @@ def fit_world(
     world = world._replace(unknown_reward=float(worst.min()))
     pairs = (errors, changes), (reward_errors, data.rewards[None, ~ends])
     return world, np.concatenate([relative_errors(*pair) for pair in pairs])
+
+
+def extended(world: World, ranges: float) -> World:
+    """One that is believed so many ranges beyond its data."""
+    reach = np.float32(ranges) * (world.high - world.low)
+    return world._replace(
+        change=unbounded(world.change),
+        reward=unbounded(world.reward),
+        low=world.low - reach,
+        high=world.high + reach,
+    )
 
 
 def relative_errors(errors: np.ndarray, targets: Singles) -> Floats:
@@ -193,10 +214,16 @@ def imagine(
     return rollout
 
 
-def imagine_step(world: World, states: Singles, controls: Singles) -> Rollout:
-    """One step with these controls, and no noise."""
+def imagine_step(
+    world: World, states: Singles, controls: Singles, shifts: Singles | None = None
+) -> Rollout:
+    """One step with these controls, and with `shifts` of the next states in place of noise."""
     idle = new_law(np.zeros((len(controls), len(states))), np.zeros(len(controls)))
-    return imagine(world, idle, states, 1, offsets=controls[None])
+    world, draws = (
+        world._replace(noise=np.ones_like(world.noise)),
+        None if shifts is None else shifts[None],
+    )
+    return imagine(world, idle, states, 1, offsets=controls[None], draws=draws)
 
 
 @jitable

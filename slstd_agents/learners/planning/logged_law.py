@@ -1,0 +1,95 @@
+"""The controller behind a log, and what least squares can tell of the log with lines alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slstd_agents.arrays import Flags, Floats
+from slstd_agents.defaults import logs as tuned
+from slstd_agents.defaults import planner
+from slstd_agents.learners.planning.fitting import cauchy_weights, fit_regression, ridge_solution
+from slstd_agents.learners.planning.gradients import with_head
+from slstd_agents.learners.planning.network import (
+    Network,
+    Singles,
+    new_law,
+    new_network,
+    standardizing_gain,
+)
+from slstd_agents.learners.planning.world import Experience
+
+
+class LoggedLaw(NamedTuple):
+    law: Network  # for discrete actions, of each one's probability
+    noise: Floats  # the robust deviation of each logged control from the law
+    explained: float  # the share of the controls' variance
+
+
+def robust_deviation(errors: np.ndarray) -> Floats:
+    """Of each row. Unlike a median, it sees noise that is there in a third of the steps."""
+    return np.asarray(np.quantile(np.abs(errors), 0.8, axis=1) / 1.28, np.float64)
+
+
+def fit_line(inputs: Singles, targets: Singles, *, is_robust: bool = True) -> Network:
+    center = inputs.mean(axis=1, dtype=np.float64)
+    gain = standardizing_gain(center, inputs.std(axis=1, dtype=np.float64))
+    features = np.vstack([(inputs.T - center).T * gain[:, None], np.ones(inputs.shape[1])])
+    ridge, wanted = np.full(len(features), 1e-9 * inputs.shape[1]), targets.astype(np.float64)
+    roots = np.ones(inputs.shape[1])
+    for _ in range(3 * is_robust):
+        roots = np.sqrt(cauchy_weights(features, wanted, ridge, planner.DYNAMICS.outlying, roots))
+    weighted = features * roots
+    weights = ridge_solution(weighted @ weighted.T, weighted @ (wanted * roots).T, ridge).T
+    gains = weights[:, :-1] * gain
+    return new_law(gains, weights[:, -1] - gains @ center)
+
+
+def idle_levels(data: Experience) -> Flags:
+    """The slow sensors, if the changes of state do not depend on them.
+
+    Under an unmeasured load, a set point, a reading and a valve's position say nothing of the
+    next change. A model that ignores them gives a law with integral action, and no offset.
+    """
+    moves = ~data.terminated
+    inputs, changes = data.inputs[:, moves], (data.next_states - data.states)[:, moves]
+    if moves.sum() < 10 * len(inputs):
+        return np.zeros(len(changes), np.bool_)
+    is_level: Flags = changes.var(axis=1) < tuned.SLOW_LEVEL * data.states.var(axis=1)
+    seen = np.r_[~is_level, np.ones(len(data.controls), np.bool_)]
+    with_them, without = (
+        robust_deviation(fit_line(each, changes)(each) - changes) for each in (inputs, inputs[seen])
+    )
+    rounding = planner.EXACT * changes.std(axis=1)
+    is_idle = (without <= tuned.NEEDED * with_them + rounding) | _is_jumpy(changes)
+    return is_level & is_idle.all()
+
+
+def _is_jumpy(changes: Singles) -> Flags:
+    """Which sensors mostly stand still, as a set point does. No fit of those means much."""
+    return robust_deviation(changes) == 0
+
+
+def fit_logged_law(data: Experience, is_discrete: bool, rng: np.random.Generator) -> LoggedLaw:
+    """A line, unless a network that is shaped as an actor fits far better."""
+    states, controls = data.states, data.controls
+    is_free = (np.abs(controls) < 1 - 1e-6).all(axis=0)  # a limit hides the law
+    if is_discrete or is_free.mean() < 0.2:
+        is_free[:] = True
+
+    def errors(law: Network) -> Singles:
+        return law(states).clip(-1, 1) - controls
+
+    line = fit_line(states[:, is_free], controls[:, is_free], is_robust=not is_discrete)
+    blank = new_network(len(states), len(controls), planner.WIDTH, rng)
+    network, held_out = fit_regression(
+        blank, states, controls, planner.MODEL_STEPS, rng, planner.REWARD
+    )
+    law, rounding = line, tuned.LEAST_NOISE * controls.std(axis=1)
+    misses = np.sqrt(np.square(errors(line)).mean())
+    if is_discrete or (held_out.size and held_out.std() < tuned.NONLINEAR * misses):
+        law = with_head(network, np.c_[network.readout, network.readout_bias])
+    # What either fit can predict is no noise.
+    noise = np.minimum(*(robust_deviation(errors(each)[:, is_free]) for each in (line, network)))
+    rest = min(misses, held_out.std() if held_out.size else np.inf) ** 2
+    explained = 1 - rest / (controls.var(axis=1).mean() + 1e-30) - len(states) / len(is_free)
+    return LoggedLaw(law, np.maximum(noise, rounding) + 1e-30, float(explained))

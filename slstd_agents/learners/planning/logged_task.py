@@ -1,0 +1,184 @@
+"""A model of a log in which policies are compared, with the uncertainty of that comparison.
+
+An imagined episode starts at a logged row, and meets the disturbances that followed it: the
+model's errors on the next rows, such as steps in a load or a set point (Heess et al., 2015).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from slstd_agents.arrays import Floats, Integers
+from slstd_agents.defaults import logs as tuned
+from slstd_agents.defaults import planner
+from slstd_agents.experience.batch import Batch
+from slstd_agents.experience.trajectories import pair_at_junctions
+from slstd_agents.learners.planning.fitting import resampled
+from slstd_agents.learners.planning.logged_law import (
+    LoggedLaw,
+    fit_line,
+    idle_levels,
+    robust_deviation,
+)
+from slstd_agents.learners.planning.network import Network, Singles
+from slstd_agents.learners.planning.trials import discounted
+from slstd_agents.learners.planning.world import (
+    Experience,
+    Rollout,
+    World,
+    extended,
+    fit_world,
+    imagine,
+)
+
+
+class Scenarios(NamedTuple):
+    """Steps × episodes."""
+
+    rows: Integers  # whose disturbances are met. An episode starts at its first
+    is_recorded: np.ndarray  # while the rows are still those that followed the start
+
+    def some(self, episodes: slice) -> Scenarios:
+        return Scenarios(self.rows[:, episodes], self.is_recorded[:, episodes])
+
+
+type Player = Callable[[World, Scenarios], Rollout]
+
+
+class Outcome(NamedTuple):
+    returns: Floats  # of each episode, in the fitted model
+    departure: float  # from the logged law, in deviations of the log's noise
+    straying: float  # the discounted share of steps outside the logged states
+
+    @property
+    def is_supported(self) -> bool:
+        return self.departure <= tuned.SUPPORTED and self.straying <= tuned.STRAYING
+
+
+def modelled_rows(log: Batch) -> Batch:
+    """All of them, or unbroken stretches from all over a large log."""
+    if (count := len(log.rewards)) <= tuned.MODELLED_ROWS:
+        return log
+    length = tuned.MODELLED_ROWS // tuned.STRETCHES
+    starts = np.linspace(0, count - length, tuned.STRETCHES).astype(int)
+    return log.rows((starts[:, None] + np.arange(length)).ravel())
+
+
+class LoggedTask:
+    def __init__(
+        self,
+        log: Batch,
+        data: Experience,
+        logged: LoggedLaw,
+        start: World,
+        gamma: float,
+        rng: np.random.Generator,
+    ) -> None:
+        """`data` is the `log` in the planner's units, and the fit goes on from `start`."""
+        self.data, self.logged, self.gamma, self._rng = data, logged, gamma, rng
+        self.steps = int(np.clip(tuned.HORIZONS / (1 - gamma + 1e-9), 4, tuned.MOST_STEPS))
+        steps = min(planner.MODEL_STEPS + len(data.rewards), planner.MOST_MODEL_STEPS)
+        world, self.errors = fit_world(start, data, steps, gamma, rng, idle_levels(data))
+        moves, inputs, changes = ~data.terminated, data.inputs, data.next_states - data.states
+        self.disturbances: Singles = (changes - world.change(inputs)) * moves
+        self.is_linear_quadratic = bool(moves.all() and self.errors[-1] < planner.EXACT)
+        if self.is_linear_quadratic:
+            misses = robust_deviation(fit_line(inputs, changes)(inputs) - changes)
+            own = robust_deviation(self.disturbances) + planner.EXACT * changes.std(axis=1)
+            self.is_linear_quadratic = bool((own >= tuned.NONLINEAR * misses).all())
+        self.world = world = (
+            extended(world, tuned.LINEAR_REACH) if self.is_linear_quadratic else world
+        )
+        self.reward_errors: Singles = (data.rewards - world.reward(inputs)[0]) * moves
+        self._draws = [world] * tuned.DRAWS
+        if moves.any():
+            signs = rng.standard_normal((tuned.DRAWS, tuned.BLOCKS))
+            signs = signs[:, np.arange(moves.sum()) * tuned.BLOCKS // moves.sum()]
+            both = (
+                resampled(network, inputs[:, moves], targets[:, moves], style, signs)
+                for network, targets, style in (
+                    (world.change, changes, planner.DYNAMICS),
+                    (world.reward, data.rewards[None], planner.REWARD),
+                )
+            )
+            self._draws = [world._replace(change=a, reward=b) for a, b in zip(*both, strict=True)]
+        unplaced = log._replace(episodes=log.episodes[:0], steps=log.steps[:0])
+        self._following = pair_at_junctions(unplaced, rng)
+
+    @property
+    def shortfall(self) -> float:
+        """Of the usual reward, from the best that is possible as far as the log shows."""
+        rewards = self.data.rewards
+        return float(max(rewards.max(), 0) - rewards.mean()) or float(np.abs(rewards).mean())
+
+    def least_gain(self, value: float) -> float:
+        """That is worth a change from a policy of this value."""
+        horizon = (self.gamma ** np.arange(self.steps)).sum()
+        return tuned.LEAST_GAIN * float(min(self.shortfall * horizon, abs(value)))
+
+    def scenarios(self, count: int) -> Scenarios:
+        """Their starts are spread evenly over the log's rewards, and so are every nth of them."""
+        data, rng = self.data, self._rng
+        places = (np.arange(count) + rng.random(count)) * len(data.rewards) / count
+        rows = np.empty((self.steps, count), np.int64)
+        rows[0] = np.argsort(data.rewards, kind="stable")[places.astype(int)]
+        is_recorded = np.ones(rows.shape, np.bool_)
+        for step in range(1, self.steps):
+            following = self._following[rows[step - 1]]
+            is_recorded[step] = is_recorded[step - 1] & (following >= 0)
+            rows[step] = np.where(following >= 0, following, rng.choice(len(data.rewards), count))
+        return Scenarios(rows, is_recorded)
+
+    def player(self, actor: Network) -> Player:
+        def play(world: World, scenarios: Scenarios) -> Rollout:
+            rows, shaken = scenarios.rows, world._replace(noise=np.ones_like(world.noise))
+            draws = self.disturbances[:, rows].transpose(1, 0, 2)
+            return imagine(shaken, actor, self.data.states[:, rows[0]], len(rows), draws=draws)
+
+        return play
+
+    def returns(self, rollout: Rollout, scenarios: Scenarios) -> Floats:
+        rewards = rollout.rewards + rollout.goes_on * self.reward_errors[scenarios.rows]
+        return discounted(rollout._replace(rewards=rewards), self.gamma)
+
+    def outcome(self, rollout: Rollout, scenarios: Scenarios) -> Outcome:
+        reached = np.vstack([np.ones(rollout.goes_on.shape[1]), self.gamma * rollout.goes_on[:-1]])
+        weights = np.cumprod(reached, axis=0).ravel()
+        weights /= weights.sum()
+        states, controls, after = (
+            np.hstack(list(each))
+            for each in (rollout.states[:-1], rollout.controls, rollout.states[1:])
+        )
+        world, usual = self.world, self.logged.law(states)
+        if world.is_discrete:  # as far as the rarest actions of a log with a little noise
+            squares = 1 / np.maximum((usual * controls).sum(axis=0), 1e-9)[None]
+            squares = np.where(squares > 50, tuned.UNSEEN**2, squares)
+        else:
+            squares = np.square((controls - usual.clip(-1, 1)) / self.logged.noise[:, None])
+        is_stopped = ((world.low >= after.T) | (world.high <= after.T)) & (world.low < world.high)
+        straying = (is_stopped.any(axis=1) * rollout.goes_on.ravel()) @ weights
+        departure = np.sqrt((squares @ weights).max())
+        return Outcome(self.returns(rollout, scenarios), float(departure), float(straying))
+
+    def model_error(self, play: Player, scenarios: Scenarios, returns: Floats) -> float:
+        """The standard error of the mean of these `returns`, from the fit's own uncertainty."""
+        changes, stride = [], max(len(returns) // tuned.STARTS_PER_DRAW, 1)
+        for index, world in enumerate(self._draws):
+            part = slice(index % stride, None, stride)
+            some = scenarios.some(part)
+            changes.append((self.returns(play(world, some), some) - returns[part]).mean())
+        return float(np.sqrt(np.square(changes).mean()))
+
+    def disturbance_error(self, scenarios: Scenarios) -> float:
+        """The standard error of a value, since the log holds only so many disturbances."""
+        play, shuffled = self.player(self.logged.law), np.roll(scenarios.rows, 1, axis=1)
+        shuffled[0] = scenarios.rows[0]
+        both = scenarios, scenarios._replace(rows=shuffled)
+        differences = np.subtract(*(self.returns(play(self.world, each), each) for each in both))
+        return float(np.sqrt(differences.var() / 2 * self.steps / len(self.data.rewards) / 2))
+
+
+def standard_error(values: Floats) -> float:
+    """Of their mean. Neighbours are compared, since the starts are in order of their rewards."""
+    return float(np.sqrt(np.square(np.diff(values)).mean() / 2 / len(values)))

@@ -1,0 +1,76 @@
+"""Leaving a logged controller only as far as its log supports."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from slstd_agents.defaults import logs as tuned
+from slstd_agents.learners.planning.logged_task import LoggedTask, standard_error
+from slstd_agents.learners.planning.network import Network
+from slstd_agents.learners.planning.regulator import regulators
+from slstd_agents.learners.planning.solving import ACTOR, LAW, Solved, imitating, solve
+
+
+def improve(
+    last: Solved,
+    task: LoggedTask,
+    incumbent: Network,
+    rounds: int,
+    rng: np.random.Generator,
+) -> tuple[Solved, bool]:
+    """The `incumbent`, or a policy that is surely better, and whether it is such a one."""
+    solved = last._replace(novelty=None)
+    candidates = list(_laws(task, rng))
+    if not task.is_linear_quadratic:
+        start = incumbent
+        if not len(start.first):
+            start = imitating(last.actor, start, task.data.states, False)
+        solved = solved._replace(actor=start)
+        for _ in range(rounds):
+            solved = solve(solved, task.data, len(task.data.rewards), task.gamma, rng)
+        candidates.append(solved.actor)
+    best = _surely_better(task, incumbent, candidates)
+    policy = incumbent if best is None else best
+    solved = solved._replace(world=task.world, errors=task.errors, novelty=None)
+    if len(policy.first):
+        return solved._replace(actor=policy, policy=ACTOR), best is not None
+    return solved._replace(law=policy, policy=LAW), best is not None
+
+
+def _laws(task: LoggedTask, rng: np.random.Generator) -> Iterator[Network]:
+    """Regulators of the model that pay less and less for leaving the logged law."""
+    data, world = task.data, task.world
+    rows = rng.integers(len(data.rewards), size=2_000)
+    states, spread = data.states[:, rows], data.controls.std(axis=1, keepdims=True) + 1e-30
+    usual = task.logged.law(states).clip(-1, 1)
+    moves = task.logged.noise[:, None] * rng.standard_normal(usual.shape)
+    inputs = np.vstack([states, usual + moves]).astype(np.float32)
+    rewards, distances = world.reward(inputs)[0], np.square(moves / spread).sum(axis=0)
+    imagined = data._replace(
+        states=states,
+        controls=inputs[len(states) :],
+        next_states=states + world.change(inputs),
+        terminated=data.terminated[rows],
+    )
+    for penalty in reversed(tuned.PENALTIES):
+        penalized = imagined._replace(rewards=rewards - penalty * task.shortfall * distances)
+        yield from regulators(penalized, task.gamma, is_discrete=False, sharpnesses=(0,))
+
+
+def _surely_better(
+    task: LoggedTask, incumbent: Network, candidates: list[Network]
+) -> Network | None:
+    """The earliest candidate that gains nearly the most, of those that surely gain."""
+    scenarios = task.scenarios(tuned.STARTS)
+    before = task.returns(task.player(incumbent)(task.world, scenarios), scenarios)
+    sure_gains = np.zeros(len(candidates))
+    for index, candidate in enumerate(candidates):
+        play = task.player(candidate)
+        outcome = task.outcome(play(task.world, scenarios), scenarios)
+        gains = outcome.returns - before
+        if outcome.is_supported and gains.mean() > sure_gains.max():
+            error = task.model_error(play, scenarios, outcome.returns)
+            sure_gains[index] = gains.mean() - tuned.SURE * np.hypot(error, standard_error(gains))
+    if not candidates or sure_gains.max() <= task.least_gain(before.mean()):
+        return None
+    return candidates[int(np.argmax(sure_gains >= (1 - tuned.FORGONE) * sure_gains.max()))]

@@ -1,0 +1,165 @@
+"""Any policy, played in a model of a log against the disturbances that the log met."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from slstd_agents.arrays import Floats
+from slstd_agents.defaults import logs as tuned
+from slstd_agents.experience.batch import Batch
+from slstd_agents.experience.intake import read_transitions
+from slstd_agents.experience.memory import Memory
+from slstd_agents.experience.memory_choice import fitted_memory
+from slstd_agents.learners.planning.learner import usable
+from slstd_agents.learners.planning.logged_law import fit_logged_law
+from slstd_agents.learners.planning.logged_task import LoggedTask, Player, Scenarios, modelled_rows
+from slstd_agents.learners.planning.units import Units
+from slstd_agents.learners.planning.world import (
+    Rollout,
+    World,
+    imagine_step,
+    new_rollout,
+    new_world,
+)
+from slstd_agents.models.acting import Acting
+from slstd_agents.rollout.policies import as_function
+from slstd_agents.spaces import ControlCodec, ObservationCodec
+
+
+def likely_limits(values: Floats) -> tuple[Floats, Floats]:
+    """For each column, an end at which the values pile up, or else one well beyond them."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    near, width = 1e-3 * (high - low), high - low
+    is_low, is_high = (
+        (np.abs(values - end) <= near).sum(axis=0) >= tuned.PILE for end in (low, high)
+    )
+    return low - width * ~is_low, high + width * ~is_high
+
+
+def batch_chooser(policy: Any, memory: Memory, last: Any) -> Callable[[Floats], Any]:
+    """Actions for rows of observations, each row an episode that follows the action in `last`."""
+    codec, actions = memory.observation_codec, memory.action_codec
+    choosers = []
+    if not isinstance(policy, Acting) or getattr(policy, "memory", None) is not None:
+        choosers = [_started(policy, actions.space, action) for action in last]
+
+    def choose(rows: Floats) -> Any:
+        if choosers:
+            pairs = zip(choosers, rows, strict=True)
+            chosen = np.array([chooser(codec.decode(row)) for chooser, row in pairs])
+        else:
+            chosen = policy.predict(rows.reshape(-1, *codec.space.shape or rows.shape[1:]))[0]
+        if not memory.is_continuous:
+            return actions.indices(chosen, "the policy's action")
+        chosen = np.reshape(chosen, (len(rows), -1)).astype(np.float64)
+        if chosen.shape[1] != actions.size or np.isnan(chosen).any():
+            raise ValueError(f"the policy gave {chosen[0]}; expected {actions.size} number(s)")
+        return chosen.clip(actions.low, actions.high)
+
+    return choose
+
+
+def _started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callable[[Any], Any]:
+    if not callable(policy):
+        choose = as_function(policy, space)
+        return lambda obs: choose(obs, None)
+    if hasattr(policy, "reset"):
+        if (policy := copy.deepcopy(original := policy)) is original:
+            raise TypeError(
+                "assess plays many episodes at once, each with a copy of the policy. Make a policy "
+                "that has a state an object with __call__ and reset, and not a function."
+            )
+        is_told = last_action is not None and inspect.signature(policy.reset).parameters
+        policy.reset(*[np.reshape(last_action, space.shape or ())] if is_told else ())
+    return policy  # type: ignore[no-any-return]
+
+
+class Replay:
+    """The model has as much memory as the log shows to matter, whatever the policy has."""
+
+    def __init__(self, blank: Memory, log: Batch, gamma: float, rng: np.random.Generator) -> None:
+        log = modelled_rows(log)
+        memory = fitted_memory(blank, log)
+        if memory.moves is not None:
+            moves = np.diff(memory.actions_of(log), axis=0)[log.steps[1:] > 0]
+            memory = memory.changed(memory.steps, likely_limits(np.abs(moves))[1], memory.rest)
+        self.memory, codec = memory, ObservationCodec(memory.observation_space)
+        self._codec = ControlCodec(memory.action_space) if memory.is_continuous else None  # type: ignore[arg-type]
+        actions = self._codec or memory.action_codec
+        rows = usable(read_transitions(memory.remember(log), codec, actions), codec)
+        if self._codec is None:
+            rows = rows._replace(controls=np.eye(actions.n)[rows.actions])
+        self.units = Units(codec.size).extended(rows)
+        data, is_discrete = self.units.experience(rows), self._codec is None
+        start = new_world(codec.size, len(data.controls), is_discrete, rng)
+        logged = fit_logged_law(data, is_discrete, rng)
+        self.rows, self.task = rows, LoggedTask(rows, data, logged, start, gamma, rng)
+
+    def player(self, policy: Any) -> Player:
+        def play(world: World, scenarios: Scenarios) -> Rollout:
+            memory, units, codec = self.memory, self.units, self.memory.observation_codec
+            states = self.rows.observations[scenarios.rows[0]]
+            knows_last = memory.is_continuous and memory.steps
+            last = memory.last_actions(states) if knows_last else [None] * len(states)
+            choose = batch_chooser(policy, memory, last)
+            rollout = new_rollout(world, *scenarios.rows.shape)
+            rollout.states[0] = units.states(states)
+            for step, rows in enumerate(scenarios.rows):
+                inner = memory.inner_actions(states, choose(states[:, : codec.size]))
+                if self._codec is None:
+                    rollout.controls[step] = np.eye(memory.action_codec.n)[inner].T
+                else:
+                    inner = inner.clip(self._codec.low, self._codec.high)
+                    rollout.controls[step] = self._codec.rows(inner, "action").T
+                self._step(world, rollout, step, rows)
+                after = states + units.changes(np.diff(rollout.states[step : step + 2], axis=0)[0])
+                seen = after[:, : codec.size]
+                seen = np.where(codec.discrete, seen.round().clip(codec.low, codec.high), seen)
+                states = memory.advance(states, memory.outer_actions(states, inner), seen)
+                rollout.states[step + 1] = units.states(states)
+            return rollout
+
+        return play
+
+    def _step(self, world: World, rollout: Rollout, step: int, rows: np.ndarray) -> None:
+        disturbances = self.task.disturbances[:, rows]
+        found = imagine_step(world, rollout.states[step], rollout.controls[step], disturbances)
+        rollout.states[step + 1], rollout.rewards[step] = found.states[1], found.rewards[0]
+        rollout.goes_on[step] = found.goes_on[0]
+
+    def logged_play(self, scenarios: Scenarios, rng: np.random.Generator) -> Rollout:
+        """The log itself while it lasts, and then the logged law with its noise, in the model."""
+        task, data = self.task, self.task.data
+        rollout = new_rollout(task.world, *scenarios.rows.shape)
+        noise = data.controls - task.logged.law(data.states).clip(-1, 1)
+        rollout.states[0] = data.states[:, scenarios.rows[0]]
+        for step, (rows, is_recorded) in enumerate(zip(*scenarios, strict=True)):
+            if not is_recorded.all():
+                usual = task.logged.law(rollout.states[step])
+                if self._codec is None:
+                    keys = np.log(usual.clip(1e-30)) + rng.gumbel(size=usual.shape)
+                    rollout.controls[step] = np.eye(len(usual))[keys.argmax(axis=0)].T
+                else:
+                    rollout.controls[step] = (usual.clip(-1, 1) + noise[:, rows]).clip(-1, 1)
+                self._step(task.world, rollout, step, rows)
+            kept = rows[is_recorded]
+            rollout.controls[step][:, is_recorded] = data.controls[:, kept]
+            rollout.states[step + 1][:, is_recorded] = data.next_states[:, kept]
+            rollout.rewards[step, is_recorded] = (data.rewards - task.reward_errors)[kept]
+            rollout.goes_on[step, is_recorded] = ~data.terminated[kept]
+        return rollout
+
+    def response(self, rollout: Rollout, episode: int) -> tuple[Floats, Floats]:
+        """One episode's observations and actions in the user's units, as far as it likely lasts."""
+        steps = 1 + np.count_nonzero(np.cumprod(rollout.goes_on[:-1, episode]) > 0.5)
+        states = self.units.center + self.units.changes(rollout.states[:steps, :, episode].T)
+        controls = rollout.controls[:steps, :, episode].astype(np.float64)
+        if self._codec is None:
+            actions = self.memory.action_codec.table[controls.argmax(axis=1)]
+        else:
+            actions = self.memory.outer_actions(states, self._codec.actions(controls))
+        return states[:, : self.memory.observation_codec.size], actions.reshape(steps, -1)
