@@ -23,14 +23,13 @@ from shared.results import complete_results
 from slstd_agents import Planner, Transitions, assess
 
 NOISES = {"none": 0.0, "little": 0.1, "ample": 1.0}
-GAMMA, STARTS, HORIZON = 0.99, 60, 350
+GAMMA, STARTS, HORIZON = 0.99, 150, 350
 
 
-def record(loop, controller, rows, seed):
-    """The log, and the plant as it stood at some of its last quarter's rows."""
+def record(loop, controller, rows, seed, marked=()):
+    """The log, and the plant as it stood at the `marked` rows."""
     env, steps, plants, ends = loop.plant(), [], [], True
     env.reset(seed=seed)
-    marked = set(np.random.default_rng(seed).choice(range(rows * 3 // 4, rows), STARTS).tolist())
     if not loop.scales:
         env.LENGTH = rows
     for row in range(rows):
@@ -56,7 +55,8 @@ def true_value(plants, policy=None):
             if hasattr(env, "valve"):
                 policy.reset(env.valve)
         for step in range(HORIZON):
-            obs, reward, terminated, *_ = env.step(controller(obs))
+            obs, reward, terminated, truncated, _ = env.step(controller(obs))
+            env.time *= not truncated  # so that a load goes on changing
             returns[index] += GAMMA**step * reward
             if terminated:
                 break
@@ -67,13 +67,16 @@ def measure(run):
     name, is_good, noise, rows, seed = run
     loop = loops.LOOPS[name]
     controller = loop.controller(is_good, NOISES[noise] * loop.ample_noise, seed)
-    log, plants = record(loop, controller, rows, seed)
+    log, split = record(loop, copy.deepcopy(controller), rows, seed)[0], rows * 3 // 4
+    by_reward = split + np.argsort(log.rewards[split:])
+    marked = by_reward[((np.arange(STARTS) + 0.5) * len(by_reward) / STARTS).astype(int)]
+    plants = record(loop, controller, rows, seed, set(marked.tolist()))[1]
     env, began = loop.plant(), time.process_time()
     memory = {} if loop.scales else {"memory": "auto"}
     agent = Planner(env.observation_space, env.action_space, seed=seed, **memory)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        policy = agent.fit(log[: rows * 3 // 4]).greedy_policy()
-    fitted, found = time.process_time(), assess(policy, log[rows * 3 // 4 :])
+        policy = agent.fit(log[:split]).greedy_policy()
+    fitted, found = time.process_time(), assess(policy, log[split:])
     result = {"fit_s": fitted - began, "assess_s": time.process_time() - fitted}
     result |= {key: getattr(found, key) for key in ("value", "low", "high", "logged_value")}
     return result | {
@@ -81,7 +84,7 @@ def measure(run):
         "from_log": agent.diagnostics.get("from_log"),
         "true": true_value(plants, policy),
         "logged": true_value(plants),
-        "reference": true_value(plants, loop.controller(True)),
+        "reference": true_value(plants, loop.controller(True)) if noise == "ample" else np.nan,
     }
 
 

@@ -3,6 +3,8 @@
 Chosen on the tuning plants of scripts/studies/safe_logs.py, on seeds under 100.
 """
 
+from slstd_agents.defaults.planner import FitStyle, WorldStyle
+
 CONTROLLED = 0.05  # the share of the actions' variance that the state explains, in its log
 MODELLED_ROWS, STRETCHES = 40_000, 40  # a larger log is modelled from so many stretches of it
 SLOW_LEVEL = 0.1  # a sensor is a level if its changes have under this share of its variance
@@ -30,3 +32,5 @@ PILE = 3  # rows at an end of an action's range, which show it to be a limit
 FEWEST_ROWS, TABLE_DRAWS = 100, 200
 LINEAR_REACH = 1.0  # ranges beyond the logged states, to which a linear model is believed
 EXPERIMENT = 4.0  # times that, which is suggested if the log shows too little
+CURVED = 0.05  # the relative error under which a line is good enough
+LINEAR = WorldStyle(FitStyle(0.0, ((1e6, 1e6),)), FitStyle(0.0, ((1e6, 1e6), (1e-10, 1e6))))

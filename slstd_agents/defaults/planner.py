@@ -17,7 +17,7 @@ READOUT_ROWS = 20_000
 
 
 class FitStyle(NamedTuple):
-    rate: float  # Adam's
+    rate: float  # Adam's, or 0 for a polynomial alone
     ridges: tuple[tuple[float, float], ...]  # to choose from, on products and on hidden units
     huber: float = math.inf  # deviations, beyond which an error's slope grows no more
     outlying: float = math.inf  # median squared errors, at which a point's weight is halved
@@ -27,6 +27,14 @@ _POLYNOMIAL = (1e6, 1e6), (1e-10, 1e6)
 _FINE = *_POLYNOMIAL, (1e-6, 1e-6), (1e-4, 1e-4), (1e-2, 1e-2), (1e6, 1e-4)
 DYNAMICS = FitStyle(6e-3, _FINE, huber=0.2, outlying=4.0)  # contacts give heavy tails
 REWARD = FitStyle(6e-3, _FINE)
+
+
+class WorldStyle(NamedTuple):
+    dynamics: FitStyle
+    reward: FitStyle
+
+
+NETWORKS = WorldStyle(DYNAMICS, REWARD)
 # Policy iteration feeds on its own errors, so the critic is kept smooth.
 CRITIC = FitStyle(3e-3, (*_POLYNOMIAL, (1e-3, 1e-3), (1e-2, 1e-2)))
 

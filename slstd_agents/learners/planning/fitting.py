@@ -38,24 +38,37 @@ def fit_regression(
 ) -> tuple[Network, Floats]:
     """Also returns the errors on the held-out points, from before they joined the read-out."""
     network, judges = restandardized(network, inputs), held_out(inputs.shape[1])
-    # The units need only learn what a line leaves over.
+    if style.rate:
+        network = _train_units(network, inputs, targets, steps, rng, style)
+    if len(judges) > tuned.READOUT_ROWS:
+        some = np.sort(rng.choice(len(judges), tuned.READOUT_ROWS, replace=False))
+        inputs, targets, judges = inputs[:, some], targets[:, some], judges[some]
+    return _read_out(network, inputs, targets, judges, style)[:2]
+
+
+def _train_units(
+    network: Network,
+    inputs: Singles,
+    targets: Singles,
+    steps: int,
+    rng: np.random.Generator,
+    style: tuned.FitStyle,
+) -> Network:
+    """They need only learn what a line leaves over."""
+    judges = held_out(inputs.shape[1])
     line = np.vstack([(inputs.T - network.center).T * network.gain[:, None], judges * 0 + 1])
     gram = line @ line.T + 1e-6 * len(judges) * np.eye(len(line))
     rest = targets - np.linalg.solve(gram, line @ targets.T).T @ line
     sizes = np.sqrt(np.square(rest).mean(axis=1)) + 1e-4 * np.abs(targets).max(axis=1) + 1e-30
     rest, reach = (rest / sizes[:, None]).astype(np.float32), style.huber
     batches = rng.choice(np.flatnonzero(~judges), (steps, tuned.BATCH))
-    network = _train(
+    return _train(
         network,
         inputs,
         batches,
         style.rate,
         lambda out, at: (out - rest[:, at]).clip(-reach, reach),
     )
-    if len(judges) > tuned.READOUT_ROWS:
-        some = np.sort(rng.choice(len(judges), tuned.READOUT_ROWS, replace=False))
-        inputs, targets, judges = inputs[:, some], targets[:, some], judges[some]
-    return _read_out(network, inputs, targets, judges, style)[:2]
 
 
 def resampled(

@@ -57,16 +57,26 @@ def idle_levels(data: Experience) -> Flags:
     is_level: Flags = changes.var(axis=1) < tuned.SLOW_LEVEL * data.states.var(axis=1)
     seen = np.r_[~is_level, np.ones(len(data.controls), np.bool_)]
     with_them, without = (
-        robust_deviation(fit_line(each, changes)(each) - changes) for each in (inputs, inputs[seen])
+        (fit_line(each, changes, is_robust=False)(each) - changes).std(axis=1)
+        for each in (inputs, inputs[seen])
     )
     rounding = planner.EXACT * changes.std(axis=1)
-    is_idle = (without <= tuned.NEEDED * with_them + rounding) | _is_jumpy(changes)
-    return is_level & is_idle.all()
+    return is_level & (without <= tuned.NEEDED * with_them + rounding).all()
 
 
-def _is_jumpy(changes: Singles) -> Flags:
-    """Which sensors mostly stand still, as a set point does. No fit of those means much."""
-    return robust_deviation(changes) == 0
+def without_jumps(data: Experience) -> Experience:
+    """With only the usual changes of sensors that mostly stand still, as a set point does.
+
+    The other sensors keep every row, since large signals show the plant best.
+    """
+    changes = data.next_states - data.states
+    is_jumpy = (robust_deviation(changes) == 0) & changes.any(axis=1)
+    if not is_jumpy.any() or data.terminated.any():
+        return data
+    after, inputs = data.next_states.copy(), data.inputs
+    line = fit_line(inputs, changes[is_jumpy])
+    after[is_jumpy] = data.states[is_jumpy] + line(inputs)
+    return data._replace(next_states=after)
 
 
 def fit_logged_law(data: Experience, is_discrete: bool, rng: np.random.Generator) -> LoggedLaw:

@@ -17,9 +17,8 @@ from slstd_agents.experience.trajectories import pair_at_junctions
 from slstd_agents.learners.planning.fitting import resampled
 from slstd_agents.learners.planning.logged_law import (
     LoggedLaw,
-    fit_line,
     idle_levels,
-    robust_deviation,
+    without_jumps,
 )
 from slstd_agents.learners.planning.network import Network, Singles
 from slstd_agents.learners.planning.trials import discounted
@@ -65,6 +64,30 @@ def modelled_rows(log: Batch) -> Batch:
     return log.rows((starts[:, None] + np.arange(length)).ravel())
 
 
+def _fit_simplest(
+    start: World, data: Experience, gamma: float, rng: np.random.Generator
+) -> tuple[World, Floats, planner.WorldStyle]:
+    """Linear dynamics and a quadratic reward, unless networks predict something far better.
+
+    Networks also fit how a sensor's noise shows in quiet stretches, which misleads a design.
+    """
+
+    def fit(world: World, steps: int, style: planner.WorldStyle) -> tuple[World, Floats]:
+        return fit_world(
+            world, usual if style is tuned.LINEAR else data, steps, gamma, rng, style, idle
+        )
+
+    usual = without_jumps(data)
+    idle, steps = idle_levels(usual), planner.MODEL_STEPS
+    linear, errors = fit(start, steps, tuned.LINEAR)
+    if (errors > tuned.CURVED).any():
+        curved, smaller = fit(start, steps, planner.NETWORKS)
+        if ((errors > tuned.CURVED) & (smaller < tuned.NONLINEAR * errors)).any():
+            steps = min(steps + len(data.rewards), planner.MOST_MODEL_STEPS)
+            return *fit(curved, steps, planner.NETWORKS), planner.NETWORKS
+    return extended(linear, tuned.LINEAR_REACH), errors, tuned.LINEAR
+
+
 class LoggedTask:
     def __init__(
         self,
@@ -78,18 +101,10 @@ class LoggedTask:
         """`data` is the `log` in the planner's units, and the fit goes on from `start`."""
         self.data, self.logged, self.gamma, self._rng = data, logged, gamma, rng
         self.steps = int(np.clip(tuned.HORIZONS / (1 - gamma + 1e-9), 4, tuned.MOST_STEPS))
-        steps = min(planner.MODEL_STEPS + len(data.rewards), planner.MOST_MODEL_STEPS)
-        world, self.errors = fit_world(start, data, steps, gamma, rng, idle_levels(data))
+        world, self.errors, styles = _fit_simplest(start, data, gamma, rng)
+        self.world, self.is_linear = world, styles is tuned.LINEAR
         moves, inputs, changes = ~data.terminated, data.inputs, data.next_states - data.states
         self.disturbances: Singles = (changes - world.change(inputs)) * moves
-        self.is_linear_quadratic = bool(moves.all() and self.errors[-1] < planner.EXACT)
-        if self.is_linear_quadratic:
-            misses = robust_deviation(fit_line(inputs, changes)(inputs) - changes)
-            own = robust_deviation(self.disturbances) + planner.EXACT * changes.std(axis=1)
-            self.is_linear_quadratic = bool((own >= tuned.NONLINEAR * misses).all())
-        self.world = world = (
-            extended(world, tuned.LINEAR_REACH) if self.is_linear_quadratic else world
-        )
         self.reward_errors: Singles = (data.rewards - world.reward(inputs)[0]) * moves
         self._draws = [world] * tuned.DRAWS
         if moves.any():
@@ -98,8 +113,8 @@ class LoggedTask:
             both = (
                 resampled(network, inputs[:, moves], targets[:, moves], style, signs)
                 for network, targets, style in (
-                    (world.change, changes, planner.DYNAMICS),
-                    (world.reward, data.rewards[None], planner.REWARD),
+                    (world.change, changes, styles.dynamics),
+                    (world.reward, data.rewards[None], styles.reward),
                 )
             )
             self._draws = [world._replace(change=a, reward=b) for a, b in zip(*both, strict=True)]

@@ -21,7 +21,7 @@ def improve(
     """The `incumbent`, or a policy that is surely better, and whether it is such a one."""
     solved = last._replace(novelty=None)
     candidates = list(_laws(task, rng))
-    if not task.is_linear_quadratic:
+    if not task.is_linear:
         start = incumbent
         if not len(start.first):
             start = imitating(last.actor, start, task.data.states, False)
@@ -43,7 +43,9 @@ def _laws(task: LoggedTask, rng: np.random.Generator) -> Iterator[Network]:
     rows = rng.integers(len(data.rewards), size=2_000)
     states, spread = data.states[:, rows], data.controls.std(axis=1, keepdims=True) + 1e-30
     usual = task.logged.law(states).clip(-1, 1)
-    moves = task.logged.noise[:, None] * rng.standard_normal(usual.shape)
+    moves = np.maximum(
+        task.logged.noise[:, None], tuned.GENTLE_NOISE * spread
+    ) * rng.standard_normal(usual.shape)
     inputs = np.vstack([states, usual + moves]).astype(np.float32)
     rewards, distances = world.reward(inputs)[0], np.square(moves / spread).sum(axis=0)
     imagined = data._replace(

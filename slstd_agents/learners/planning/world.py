@@ -103,6 +103,7 @@ def fit_world(
     steps: int,
     gamma: float,
     rng: np.random.Generator,
+    styles: tuned.WorldStyle = tuned.NETWORKS,
     idle: Flags | None = None,
 ) -> tuple[World, Floats]:
     """Also returns the held-out `relative_errors` of each change, and then of the reward.
@@ -116,7 +117,7 @@ def fit_world(
     moving = inputs[:, moves]
     causes = moving if idle is None else (moving.T * np.r_[~idle, [True] * len(data.controls)]).T
     change, errors = fit_regression(
-        shrunk(world.change, rng), causes, changes, steps, rng, tuned.DYNAMICS
+        shrunk(world.change, rng), causes, changes, steps, rng, styles.dynamics
     )
     change = _within(change, changes, 0.5)
     seen = np.hstack([data.states, data.next_states])
@@ -130,7 +131,7 @@ def fit_world(
     if not ends.all():
         rewards = data.rewards[None, ~ends]
         reward, reward_errors = fit_regression(
-            shrunk(world.reward, rng), moving, rewards, steps, rng, tuned.REWARD
+            shrunk(world.reward, rng), moving, rewards, steps, rng, styles.reward
         )
         # A fit that is exact, as of a quadratic cost, is believed beyond the rewards seen.
         is_exact = relative_errors(reward_errors, rewards)[0] < tuned.EXACT
