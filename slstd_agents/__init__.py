@@ -22,6 +22,8 @@ lazy from slstd_agents.agents import (
     Policy,
     QAgent,
     QLearning,
+    RememberingAgent,
+    RememberingPolicy,
 )
 lazy from slstd_agents.logs import Transitions
 lazy from slstd_agents.persistence.saving import load
@@ -44,6 +46,8 @@ __all__ = [
     "Policy",
     "QAgent",
     "QLearning",
+    "RememberingAgent",
+    "RememberingPolicy",
     "Transitions",
     "analysis",
     "evaluate",

@@ -46,6 +46,8 @@ class Settings(_Checked):
     The declared defaults are the textbook's. What studies have chosen is in `defaults`.
     """
 
+    memory = None  # no field, since an agent with a memory wraps the one that has these settings
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 

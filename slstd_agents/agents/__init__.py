@@ -8,6 +8,8 @@ from slstd_agents.agents.planned_policy import PlannedPolicy
 from slstd_agents.agents.planner import Planner
 from slstd_agents.agents.policy import Policy
 from slstd_agents.agents.q_agent import QAgent
+from slstd_agents.agents.remembering import RememberingAgent, memoryless
+from slstd_agents.agents.remembering_policy import RememberingPolicy
 from slstd_agents.agents.replay import LSPI, FittedQ
 
 AGENTS: dict[str, type[Agent]] = {
@@ -30,4 +32,7 @@ __all__ = [
     "Policy",
     "QAgent",
     "QLearning",
+    "RememberingAgent",
+    "RememberingPolicy",
+    "memoryless",
 ]

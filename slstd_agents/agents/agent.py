@@ -1,7 +1,10 @@
 """The interface that every agent shares, whatever its actions."""
 
-from abc import abstractmethod
-from typing import Any, Self
+import inspect
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from gymnasium import Space
 
@@ -15,13 +18,37 @@ from slstd_agents.settings import Fixed, checked, checked_seed, is_ours
 from slstd_agents.spaces import ObservationCodec
 
 
-class Agent(Saveable, TrainingLoop):
+class AgentType(ABCMeta):
+    """Gives every agent's class `memory=`, with no word of it in any constructor."""
+
+    remembering: ClassVar[Any]  # `RememberingAgent`, which is itself an `Agent`
+
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if "memory" in keywords and not cls.has_own_memory():
+            if keywords["memory"] is not None:
+                return AgentType.remembering(cls, *arguments, **keywords)
+            del keywords["memory"]
+        return super().__call__(*arguments, **keywords)
+
+    def has_own_memory(cls: Any) -> bool:
+        """Whether the class has a setting or an argument of that name, and so keeps it."""
+        own = cls.settings_type.__dataclass_fields__ | cls.__signature__.parameters
+        return "memory" in own
+
+    @property
+    def __signature__(cls: Any) -> inspect.Signature:
+        """The constructor's, which `__call__` would hide."""
+        return inspect.signature(partial(cls.__init__, None))
+
+
+class Agent(Saveable, TrainingLoop, metaclass=AgentType):
     """Something that acts, and learns from transitions.
 
     Args:
         gamma: The discount.
         seed: Settles every random choice. The default is a fresh one.
-        settings: Those that `slstd settings NAME` lists.
+        settings: Those that `slstd settings NAME` lists. Every agent takes `memory`: None, a
+            number of past steps to remember, or "auto". With one, it is a `RememberingAgent`.
 
     Attributes:
         settings: The settings in use, defaults included.
@@ -48,6 +75,11 @@ class Agent(Saveable, TrainingLoop):
         **settings: Any,
     ) -> None:
         self._start_building()
+        if "memory" in settings and "memory" not in self.settings_type.__dataclass_fields__:
+            raise TypeError(
+                f"give memory= in the call of {type(self).__name__}, and leave it out of its "
+                "__init__: it wraps the whole agent"
+            )
         self.gamma = checked("gamma", gamma, float, 0, 1)
         self.seed = checked_seed(seed)
         self.settings = self.settings_type.parse(type(self).__name__, settings)
@@ -74,6 +106,14 @@ class Agent(Saveable, TrainingLoop):
             "seed": self.seed,
             **self.settings.as_dict(),
         }
+
+    @classmethod
+    def _revive(
+        cls, arguments: dict[str, Any], arrays: Mapping[str, Any] | SavedArrays, notes: Any
+    ) -> Self:
+        if "memory" in arguments and not cls.has_own_memory():
+            return AgentType.remembering.revive_around(cls, arguments, arrays, notes)
+        return super()._revive(arguments, arrays, notes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(gamma={self.gamma}, steps={self.steps})"

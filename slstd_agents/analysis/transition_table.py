@@ -13,7 +13,8 @@ from scipy.sparse import csr_array
 from slstd_agents.analysis import inputs
 from slstd_agents.analysis.markov import RewardProcess, reachable
 from slstd_agents.arrays import Flags, Floats
-from slstd_agents.rollout import as_function, snapshot
+from slstd_agents.rollout import snapshot
+from slstd_agents.rollout.policies import as_memoryless
 from slstd_agents.spaces.numbers import SUM_TOLERANCE, as_probabilities, first_outside
 
 
@@ -95,7 +96,7 @@ class TransitionTable:
     def probabilities(self, policy: Any) -> Floats:
         """The chance that `policy` takes each action in each state."""
         if callable(policy) or hasattr(policy, "predict"):
-            choose = as_function(policy, self.env.action_space)
+            choose = as_memoryless(policy, self.env.action_space)
             mask_at = getattr(self.env, "action_mask", lambda _: None)  # as Taxi has
             policy = self.tabulate(lambda state: choose(state, mask_at(state)))
         table = inputs.dense("policy", policy, (self.states,), (self.states, self.actions))

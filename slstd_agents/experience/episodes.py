@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from slstd_agents import limits
+from slstd_agents.arrays import Floats
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.trajectories import (
     continuing,
@@ -39,6 +40,24 @@ class Episodes:
     def forget_envs(self, *indices: int) -> None:
         """Call this when envs are reset in the middle of an episode."""
         self._in_env |= dict.fromkeys(indices)
+
+    def forget_all(self) -> None:
+        """Take every episode as ended."""
+        self._latest, self._waiting_count = None, 0
+        self._waiting.clear()
+        self._in_env.clear()
+
+    @property
+    def most_under_way(self) -> int:
+        return limits.UNFINISHED_EPISODES + len(self._in_env)
+
+    def episode_at(self, observation: Floats) -> int:
+        """The episode that a row from this observation would continue, or a new one's number."""
+        index = self.env_index
+        place = (
+            self._stopped_at(observation.tobytes()) if index is None else self._in_env.get(index)
+        )
+        return self._begun if place is None else place[0]
 
     def feed(self, row: Batch, learn: Callable[[Batch], None]) -> None:
         """Write the one row's episode and step, and `learn` it. If that fails, nothing changes."""

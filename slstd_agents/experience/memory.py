@@ -1,5 +1,6 @@
 """An observation and the steps before it as one *state*, on which a memoryless agent can act."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.episodes import Episodes
 from slstd_agents.experience.intake import read_transitions
 from slstd_agents.logs import Transitions
+from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 from slstd_agents.settings import checked
 from slstd_agents.spaces import ActionCodec, ControlCodec, ObservationCodec, is_continuous
 from slstd_agents.spaces.masks import MASK
@@ -62,15 +64,16 @@ class Memory:
         self.steps = checked("memory", steps, int, 0, limits.OBSERVATION_SIZE)
         self.observation_codec = codec = ObservationCodec(observation_space)
         self.is_continuous, self.grid = is_continuous(action_space), grid
-        self.action_codec: Any = (
-            ControlCodec(action_space) if self.is_continuous else ActionCodec(action_space, grid)
-        )
+        numbering: Any = ControlCodec if self.is_continuous else partial(ActionCodec, grid=grid)
+        self.action_codec = numbering(action_space)
         self.action_size: int = self.action_codec.size if self.is_continuous else 1
         is_kept = np.concatenate([[part.path[:1] != (MASK,)] * part.size for part in codec.parts])
         self.readings = np.flatnonzero(is_kept & ~codec.discrete)
         self.codes = np.flatnonzero(is_kept & codec.discrete)
         self._lay_out()
         self.observation_space = self._inner_observation_space()
+        self._inner_codec = ObservationCodec(self.observation_space)
+        self._is_flat = bool(self.steps) and isinstance(self.observation_space, spaces.Box)
         self.moves, self.action_space = None, action_space
         if moves is not None:
             self.moves = self._checked_moves(moves)
@@ -131,7 +134,7 @@ class Memory:
             columns = slice(codec.size, split)
             added.append(spaces.Box(low[columns], high[columns], dtype=np.float64))
         if discrete:
-            first, levels = np.int64([low[split:], high[split:] - low[split:] + 1])
+            first, levels = np.array([low[split:], high[split:] - low[split:] + 1], np.int64)
             added.append(spaces.MultiDiscrete(levels, start=first))
         if not isinstance(outer, spaces.Dict):
             return spaces.Tuple([outer, *added])
@@ -214,8 +217,12 @@ class Memory:
 
     def read(self, transitions: Transitions, notes: dict[str, Any] | None = None) -> Batch:
         """A log in the env's spaces, as unbroken stretches whose `steps` count from 0."""
+        masks = getattr(transitions, "next_masks", None) if self.is_continuous else None
+        if masks is not None:  # they are for the inner agent's grid
+            transitions = transitions._with(next_masks=None)
+        log = read_transitions(transitions, self.observation_codec, self.action_codec, notes)
         return in_stretches(
-            read_transitions(transitions, self.observation_codec, self.action_codec, notes)
+            log if masks is None else log._replace(next_masks=masks.astype(np.float64))
         )
 
     def actions_of(self, log: Batch) -> np.ndarray:
@@ -230,7 +237,7 @@ class Memory:
         states[:, : seen.shape[1]] = seen[rows]
         ages, actions = log.steps[rows], self.actions_of(log).reshape(-1, self.action_size)
         resting = self.resting_actions(seen[rows - ages]).reshape(-1, self.action_size)
-        later, later_actions = seen[rows], 0
+        later, later_actions = seen[rows], resting
         for lag in range(self.steps):
             before = rows - np.minimum(lag + 1, ages)
             earlier, taken = seen[before], np.where((ages > lag)[:, None], actions[before], resting)
@@ -273,9 +280,38 @@ class Memory:
             steps=np.arange(len(rows)) - np.flatnonzero(is_first)[episodes],
         )
 
+    def decode(self, state: Floats) -> Any:
+        """One state as a member of `observation_space`."""
+        return state.copy() if self._is_flat else self._inner_codec.decode(state)
+
+    def read_action(self, action: Any, *, is_checked: bool = False) -> Floats:
+        """One action in the env's own form, as a batch of one."""
+        if not self.is_continuous:
+            return np.array([[self.action_codec.index(action)]], np.float64)
+        if not is_checked:
+            self.action_codec.controls(action)
+        return np.array(action, np.float64).reshape(1, -1)
+
+    def snapshot(self) -> Snapshot:
+        moves = {} if self.moves is None else {"moves": self.moves}
+        return {"steps": self.steps, "rest": self.rest} | moves
+
+    @classmethod
+    def restored(
+        cls,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        grid: int | None,
+        saved: SavedArrays,
+    ) -> Memory:
+        moves = saved.take("moves", np.float64, (None,)) if "moves" in saved else None
+        memory = cls(observation_space, action_space, saved.count("steps"), moves, grid=grid)
+        saved.fill({"rest": memory.rest})
+        return memory
+
     def nested(self, states: Floats) -> Any:
         """A batch of states in the structure of `observation_space`."""
-        parts = iter(ObservationCodec(self.observation_space).parts)
+        parts = iter(self._inner_codec.parts)
 
         def build(space: Space[Any]) -> Any:
             if isinstance(space, spaces.Dict):

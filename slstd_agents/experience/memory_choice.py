@@ -26,12 +26,17 @@ def chosen_memory(
     return fitted_memory(blank, blank.read(transitions), steps)
 
 
-def fitted_memory(blank: Memory, log: Batch, steps: int | None = None) -> Memory:
+def fitted_memory(
+    blank: Memory, log: Batch, steps: int | None = None, *, with_moves: bool = True
+) -> Memory:
     """`chosen_memory`, for rows that are already in stretches."""
     steps = needed_steps(blank, log) if steps is None else steps
     if not (steps and blank.is_continuous):
         return blank.changed(steps)
-    return blank.changed(steps, largest_moves(blank, log), resting_law(blank, log))
+    # A mask speaks of positions, so it could not apply to moves.
+    has_masks = len(log.next_masks) or len(blank.readings) + len(blank.codes) < len(blank.rest) - 1
+    moves = largest_moves(blank, log) if with_moves and not has_masks else None
+    return blank.changed(steps, moves, resting_law(blank, log))
 
 
 def largest_moves(memory: Memory, log: Batch) -> Floats | None:
@@ -56,23 +61,32 @@ def resting_law(memory: Memory, log: Batch) -> Floats:
     return np.vstack([slopes, actions.mean(axis=0) - seen.mean(axis=0) @ slopes])
 
 
-def needed_steps(blank: Memory, log: Batch) -> int:
-    """The fewest steps with which every target is predicted nearly as well as with any number."""
-    lags, losses = held_out_losses(blank, log)
-    best = losses.min(axis=0)
-    needs_memory = losses[0] - best > tuned.FIRST_GAIN
-    enough = (losses <= best + tuned.FURTHER_GAIN).argmax(axis=0)
-    return int(lags[enough[needs_memory].max(initial=0)])
+def needed_steps(blank: Memory, log: Batch, present: int = 0) -> int:
+    """The most steps that any target needs. The `present` ones stay if they are nearly as good."""
+    lags, by_block = held_out_losses(blank, log)
+    losses = by_block.mean(axis=0)
+    costs = losses + tuned.DOUBLING_GAIN * np.log2(np.maximum(lags, 1))[:, None]
+    best, targets = costs.argmin(axis=0), np.arange(losses.shape[1])
+    gains = by_block[:, 0] - by_block[:, best, targets]
+    doubt = tuned.STANDARD_ERRORS * gains.std(axis=0) / np.sqrt(len(gains))
+    needs_memory = gains.mean(axis=0) - doubt > tuned.FIRST_GAIN
+    steps = int(lags[best[needs_memory].max(initial=0)])
+    if steps and present in lags[1:]:
+        regrets = costs[lags == present][0] - costs.min(axis=0)
+        if regrets[needs_memory].max() < tuned.DOUBLING_GAIN:
+            return present
+    return steps
 
 
 def held_out_losses(blank: Memory, log: Batch) -> tuple[Integers, Floats]:
-    """Numbers of steps, and for each the logarithm of each target's typical error.
+    """Numbers of steps, and held-out blocks × those × targets: the logarithm of a typical error.
 
     The targets are the next observation and the reward. Each fit is nonlinear in the present
     observation and action, and linear in the past.
     """
     rows, codec = _sample(len(log.steps)), blank.observation_codec
-    is_held = np.arange(len(rows)) * tuned.BLOCKS // len(rows) % tuned.HELD_OUT == 1
+    places = np.arange(len(rows)) * tuned.BLOCKS // len(rows)
+    is_held = places % tuned.HELD_OUT == 1
     room = int((~is_held).sum()) // tuned.ROWS_PER_FEATURE
     width = len(blank.readings) + len(blank.codes) + blank.action_size
     longest = min(
@@ -82,33 +96,53 @@ def held_out_losses(blank: Memory, log: Batch) -> tuple[Integers, Floats]:
         room // width,
     )
     sample = log.rows(rows)
-    targets = _targets(blank, sample)
-    if not (longest and targets.size and is_held.any()):
-        return np.zeros(1, np.int64), np.zeros((1, 0))
+    targets, is_discrete = _targets(blank, sample)
+    if not (longest and targets.size) or len(rows) < tuned.FEWEST_ROWS:
+        return np.zeros(1, np.int64), np.zeros((1, 1, 0))
     memory = blank.changed(longest)
     states = memory.states_of(log, rows)
     actions = memory.actions_of(sample).reshape(len(rows), -1)
     taken = _standardized(actions) if memory.is_continuous else _indicators(actions)
     readings, codes = _standardized(states[:, memory.readings]), states[:, memory.codes]
-    present = np.hstack([readings, _indicators(codes), taken])
-    blocks = [_smooth_features(present, min(tuned.SMOOTH_FEATURES, room))]
+    is_tabular = not (len(memory.readings) or memory.is_continuous)
+    blocks = [np.zeros((len(rows), 0))]
+    if not is_tabular:
+        present = np.hstack([readings, _indicators(codes), taken])
+        blocks = [_smooth_features(present, min(tuned.SMOOTH_FEATURES, room))]
     for lag in range(longest):
         blocks.append(_lag_features(memory, states, actions, taken, lag))
         if sum(block.shape[1] for block in blocks[1:]) > tuned.LAG_FEATURES:
             break
     lags = np.array([lag for lag in tuned.LAGS if lag < len(blocks) - 1] + [len(blocks) - 1])
-    sizes = np.cumsum([block.shape[1] for block in blocks])[lags]
-    errors = _nested_errors(np.hstack(blocks), sizes, targets, is_held)
-    return lags, np.log(errors**2 + tuned.NEGLIGIBLE**2).mean(axis=0) / 2
+    sizes, features = np.cumsum([block.shape[1] for block in blocks])[lags], np.hstack(blocks)
+    if is_tabular:  # the best memoryless fit is the mean of each state and action
+        cells = np.unique(np.hstack([codes, actions]), axis=0, return_inverse=True)[1]
+        features, targets = (_less_means(part, cells, ~is_held) for part in (features, targets))
+    errors = _nested_errors(features, sizes, targets, is_held, is_discrete)
+    losses = []
+    for place in np.unique(places[is_held]):
+        squares = errors[places[is_held] == place] ** 2 + tuned.NEGLIGIBLE**2
+        # A rare value of a discrete target is no outlier.
+        losses.append(np.where(is_discrete, np.log(squares.mean(0)), np.log(squares).mean(0)) / 2)
+    return lags, np.array(losses)
 
 
-def _targets(memory: Memory, log: Batch) -> Floats:
+def _targets(memory: Memory, log: Batch) -> tuple[Floats, Flags]:
+    """Those that vary, and whether each takes only a few values."""
     after = log.next_observations
     changes = (after - log.observations)[:, memory.readings]
     targets = np.column_stack([changes, _indicators(after[:, memory.codes]), log.rewards])
     targets = _standardized(targets)
     targets = targets[:, targets.any(axis=0)]
-    return targets[:, _sample(targets.shape[1], tuned.SAMPLE_TARGETS)]
+    targets = targets[:, _sample(targets.shape[1], tuned.SAMPLE_TARGETS)]
+    return targets, np.array([len(np.unique(each)) <= tuned.FEW_VALUES for each in targets.T])
+
+
+def _less_means(columns: Floats, cells: Integers, is_known: Flags) -> Floats:
+    """Each row less the mean of its cell's known rows, or 0 if there are none."""
+    counts, sums = np.bincount(cells, is_known), np.zeros((cells.max() + 1, columns.shape[1]))
+    np.add.at(sums, cells[is_known], columns[is_known])
+    return (columns - (sums / np.maximum(counts, 1)[:, None])[cells]) * (counts[cells, None] > 0)
 
 
 def _smooth_features(inputs: Floats, count: int) -> Floats:
@@ -131,13 +165,16 @@ def _lag_features(
     if values.shape[1] * taken.shape[1] <= _MOST_LEVELS:  # a cue says which action will pay
         features.append((values[:, :, None] * taken[:, None]).reshape(len(states), -1))
     features.append(past if memory.is_continuous else _indicators(past))
-    if not lag:  # moves often have a cost
+    if not lag:  # speeds and moves often have a cost
         moves = actions - past
+        features.append(features[0] ** 2)
         features += [moves**2, np.abs(moves)] if memory.is_continuous else [moves != 0]
     return _standardized(np.hstack(features))
 
 
-def _nested_errors(features: Floats, sizes: Integers, targets: Floats, is_held: Flags) -> Floats:
+def _nested_errors(
+    features: Floats, sizes: Integers, targets: Floats, is_held: Flags, is_discrete: Flags
+) -> Floats:
     """Held-out rows × sizes × targets: the errors of Huber fits on the first so many features.
 
     In an orthonormal basis that keeps the features' order, all these fits share their products.
@@ -153,6 +190,7 @@ def _nested_errors(features: Floats, sizes: Integers, targets: Floats, is_held: 
     for _ in range(tuned.ROBUST_ROUNDS):
         residuals = known_targets - known @ weights
         bound = tuned.OUTLIER * np.median(np.abs(residuals[::4]), axis=0)
+        bound[np.tile(is_discrete, len(sizes))] = np.inf
         weights += known.T @ residuals.clip(-bound, bound) * is_used
     return (wanted[is_held] - basis[is_held] @ weights).reshape(-1, len(sizes), count)
 

@@ -1,8 +1,8 @@
 """A policy as one C header or one Python file that needs nothing of ours.
 
 `controller` writes what a policy computes into a `program`, in either language, with the help of
-`readings`, `arithmetic` and `planning`. `c_header` and `python_file` give that language's syntax,
-and the file around the code.
+`readings`, `arithmetic` and `planning`, and `memory` writes what goes around one that remembers.
+`c_header` and `python_file` give that language's syntax, and the file around the code.
 """
 
 import os

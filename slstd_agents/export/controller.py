@@ -56,7 +56,8 @@ class Controller(NamedTuple):
         return _value_count(self.codec)
 
 
-def write_controller(program: Program, policy: Acting) -> Controller:
+def write_controller(program: Program, policy: Acting, *, is_inner: bool = False) -> Controller:
+    """Far readings are left to the memory around an inner controller."""
     if not isinstance(policy, ActionValued | Planned | Actor):
         raise TypeError(f"cannot export {policy!r}: export an agent's greedy_policy()")
     has_controls = is_continuous(policy.action_space) and not isinstance(policy, ActionValued)
@@ -82,7 +83,9 @@ def write_controller(program: Program, policy: Acting) -> Controller:
     if isinstance(policy, ActionValued):
         convert, flags = _convert_body(program, solution), _observed_flags(program, policy)
     seen = readings.raw_range(policy, lowest, highest)
-    far_readings = readings.far_readings_body(program, policy.observation_codec, seen)
+    far_readings = (
+        "" if is_inner else readings.far_readings_body(program, policy.observation_codec, seen)
+    )
     return Controller(codec, evaluate, far_readings, convert, flags, seen)
 
 

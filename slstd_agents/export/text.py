@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 
 from slstd_agents.export.controller import Controller
+from slstd_agents.export.memory import Remembers
 from slstd_agents.models.acting import Acting
 from slstd_agents.models.labels import action_labels, actuator_labels, column_labels
 from slstd_agents.spaces import ControlCodec
@@ -31,6 +32,10 @@ def legend(policy: Acting, controller: Controller) -> list[str]:
         order = "masks and values" if controller.convert else "their indices"
         lines += ["", f"The actions, in the order of {order}:"]
         lines += [f"{index:5}  {label}" for index, label in enumerate(action_labels(policy))]
+    if isinstance(policy, Remembers) and isinstance(controls, ControlCodec) and controller.convert:
+        kind = "actions" if policy.memory.moves is None else "moves"
+        lines += ["", f"The {kind}, in the order of masks and values:"]
+        lines += [f"{index:5}  {label}" for index, label in enumerate(action_labels(policy.inner))]
     # Users' text gets here. Nothing is left that can end a comment, a line or a string.
     return [re.sub(r"[^A-Za-z0-9 _.,:;=+()\[\]'/-]", "_", line[:96]) for line in lines]
 

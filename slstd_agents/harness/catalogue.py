@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from slstd_agents import exploration, limits, models
-from slstd_agents.agents import AGENTS, Agent, QAgent
+from slstd_agents.agents import AGENTS, Agent, QAgent, memoryless
 from slstd_agents.harness.assignments import Call, known_name, require_known
 from slstd_agents.harness.tables import aligned
 from slstd_agents.harness.tasks import Task
@@ -54,7 +54,7 @@ def best_agent(
     """The agent for a user who names none."""
     usual, continuous = (_meanings(AGENTS[name]) for name in (DEFAULT_AGENT, CONTINUOUS_AGENT))
     # A setting that both have may mean something else to each, as `epsilon` does.
-    given = settings.keys() - {"gamma"}
+    given = settings.keys() - {"gamma", "memory"}
     is_usual_meant = given & usual.keys() and not given & (continuous.keys() - usual.keys())
     suits = (
         is_continuous(action_space)
@@ -112,6 +112,7 @@ def _meanings(kind: Any) -> dict[str, str]:
         meanings = {"gamma": "the discount"}
         if issubclass(kind, QAgent):
             meanings["model"] = "the model of the values"
+        meanings["memory"] = "past steps to remember, or auto"
         kind = kind.settings_type
     for field in dataclasses.fields(kind):
         meanings[field.name] = field.metadata.get("doc") or _UNRANGED.get(field.name, "")
@@ -120,10 +121,10 @@ def _meanings(kind: Any) -> dict[str, str]:
     return meanings
 
 
-def settings_of(agent: Agent) -> dict[str, Any]:
+def settings_of(agent: Any) -> dict[str, Any]:
     """Every setting in use, defaults included, as JSON values. An object becomes its `repr`."""
-    model = {"model": agent.model} if isinstance(agent, QAgent) else {}
-    settings = {"gamma": agent.gamma, **model, **agent.settings.as_dict()}
+    model = {"model": agent.model} if isinstance(memoryless(agent), QAgent) else {}
+    settings = {"gamma": agent.gamma, **model, "memory": None, **agent.settings.as_dict()}
     return json.loads(json.dumps(settings, default=repr))
 
 

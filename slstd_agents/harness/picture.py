@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from slstd_agents.agents import Agent, QAgent
+from slstd_agents.agents import Agent, QAgent, memoryless
 from slstd_agents.arrays import Floats
 from slstd_agents.harness.assignments import require_known
 from slstd_agents.harness.figures import PLAIN_TEXT, drawing
@@ -55,7 +55,7 @@ def draw_values(
     """Draw an agent or a policy over one or two numbers of its observation.
 
     It shows the value, the greedy action and the uncertainty, as far as the source has them.
-    A continuous policy has a panel for each actuator.
+    A continuous policy has a panel for each actuator. One with a memory is drawn at rest.
 
     Args:
         path: Where to write the figure, in the format that the suffix names.
@@ -131,6 +131,11 @@ def _columns(dimensions: Sequence[int | str] | None, labels: list[str]) -> list[
 def _extent(source: Acting, observations: Any) -> tuple[Floats, Floats, Floats]:
     """The lowest, a typical and the highest value of each number of an observation."""
     codec = source.observation_codec
+    if source.remembers:  # a state's first columns are the observation's
+        inner, memory = memoryless(source), source.memory  # type: ignore[attr-defined]
+        rows = None if observations is None else codec.read(observations, "observations")[0]
+        extent = _extent(inner, None if rows is None else memory.nested(memory.start(rows)))
+        return extent[0][: codec.size], extent[1][: codec.size], extent[2][: codec.size]
     if isinstance(source, Agent) and not isinstance(source, ActionValued):
         source = source.greedy_policy()  # type: ignore[assignment]
     if isinstance(source, ActionValued):
@@ -172,6 +177,8 @@ def _policy_panels(source: Acting, rows: Floats) -> list[_Panel]:
     batch = list(map(source.observation_codec.decode, rows))
     actions = source.predict(batch)[0]
     panels = [_value_panel(source.value(batch))] if hasattr(source, "value") else []
+    if hasattr(source, "q_values"):
+        panels = [_value_panel(source.q_values(batch).max(axis=1))]
     if not is_continuous(source.action_space):
         return [*panels, _choice_panel(source, action_codec_of(source).indices(actions, "actions"))]
     columns = actions.reshape(len(rows), -1).T

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from slstd_agents.agents import Agent
+from slstd_agents.agents import Agent, memoryless
 from slstd_agents.harness import curves, figures, folders
 from slstd_agents.harness.catalogue import (
     CONTINUOUS_AGENT,
@@ -269,7 +269,9 @@ def _reopen(
     task = Task.from_notes(agent.notes, env_id, env_args)
     asked = {"seed": agent.seed if seed is None else seed, **task.notes()}
     if settings:
-        twin = build_agent(type(agent), agent.observation_space, agent.action_space, settings, 0)
+        spaces, memory = (agent.observation_space, agent.action_space), agent.settings.memory
+        given = settings if memory is None else {"memory": memory, **settings}
+        twin = build_agent(type(memoryless(agent)), *spaces, given, 0)
         asked |= {key: value for key, value in settings_of(twin).items() if key in settings}
     folders.require_same(folder, {"seed": agent.seed, **agent.notes, **settings_of(agent)}, asked)
     return agent, task

@@ -17,6 +17,7 @@ class Acting(Saveable):
     observation_space: Space[Any]
     action_space: Space[Any]
     observation_codec: ObservationCodec
+    remembers = False  # whether its actions depend on the episode so far
 
     def _prepare_reading(self) -> None:
         """Call this once the three attributes above are set."""
@@ -30,6 +31,9 @@ class Acting(Saveable):
             self._write_obs(obs)
             return self._obs[None], True
         return self.observation_codec.read(obs, "obs")
+
+    def reset(self, action: Any = None) -> None:
+        """Start an episode. Without a memory, this does nothing."""
 
     @abstractmethod
     def predict(

@@ -30,6 +30,8 @@ def action_codec_of(source: Acting) -> ActionCodec:
     """The numbering of a finite set of actions."""
     if isinstance(source, ActionValued):
         return source.action_codec
+    if source.remembers:
+        return ActionCodec(source.action_space, source.memory.grid)  # type: ignore[attr-defined]
     return ActionCodec(source.action_space)
 
 

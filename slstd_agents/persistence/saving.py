@@ -96,6 +96,10 @@ class Saveable(ABC):
         attributes = self._subclass_vars().items()
         return {name: value for name, value in attributes if name not in self._built}
 
+    def _add_attributes(self, attributes: dict[str, Any]) -> None:
+        if not is_ours(type(self)):
+            vars(self).update(attributes)
+
     @classmethod
     def _revive(
         cls, arguments: dict[str, Any], arrays: Mapping[str, Any] | SavedArrays, notes: Any
@@ -197,8 +201,7 @@ def _read(arrays: Mapping[str, np.ndarray], functions: dict[str, Any]) -> Saveab
             raise ValueError(f"its {name} is not a function of yours, and settings cannot change")
     arguments = rebuild_arguments(header["arguments"], functions)
     revived = Saveable.kinds[header["kind"]]._revive(arguments, arrays, header["notes"])
-    if not is_ours(type(revived)):
-        vars(revived).update(restored_attributes(SavedArrays(arrays)))
+    revived._add_attributes(restored_attributes(SavedArrays(arrays)))
     return revived
 
 

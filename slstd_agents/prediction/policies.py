@@ -7,7 +7,7 @@ import numpy as np
 
 from slstd_agents.arrays import Floats
 from slstd_agents.models.action_values import ActionValued
-from slstd_agents.rollout.policies import as_function
+from slstd_agents.rollout.policies import as_memoryless
 from slstd_agents.spaces import ActionCodec, ObservationCodec
 from slstd_agents.spaces.numbers import as_floats, as_probabilities
 
@@ -49,7 +49,7 @@ class PolicyReader:
         if policy is None:
             raise TypeError("policy must be a function, a table or an agent; got None")
         if self._latest is None or self._latest[0] is not policy:
-            self._latest = policy, as_function(policy, self._actions.space)
+            self._latest = policy, as_memoryless(policy, self._actions.space)
         choose = self._latest[1]
         allowed = [None] * len(rows) if masks is None else masks.astype(np.int8)
         # Copied at once, since a function may reuse its result.

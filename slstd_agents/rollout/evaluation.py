@@ -1,6 +1,5 @@
 """Measuring a policy's return."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.models.acting import Acting
 from slstd_agents.rollout.claims import apart_from_training
-from slstd_agents.rollout.policies import as_function, own_seed
+from slstd_agents.rollout.policies import as_function, own_seed, side_by_side
 from slstd_agents.rollout.runners import Chooser, Runner, episode_cap
 from slstd_agents.rollout.vectors import runner_for
 from slstd_agents.settings import checked
@@ -74,6 +73,7 @@ def evaluate(
         policy: A function of the observation, an agent, an object with SB3's `predict`, or None
             for random play. An agent acts greedily and is left as it was. Agents and random
             play keep to the env's mask, which also goes to any `mask` or `action_masks` argument.
+            A policy's `reset()`, if it has one, is called before each episode.
         env: An Env, its id, a Gymnasium vector env or an SB3 VecEnv. It is reset, unless an
             agent is training in it: then a copy is used.
         episodes: How many episodes to play. A vector env plays rounds of one episode in each of
@@ -114,7 +114,7 @@ def _play(
     runner: Runner, choose: Chooser, num_envs: int, cap: int
 ) -> list[tuple[float, int, bool]]:
     """(return, length, capped) for one episode in each of the first `num_envs` envs."""
-    choosers = [copy.copy(choose) for _ in range(runner.num_envs)]
+    choosers = side_by_side(choose, runner.num_envs)
     returns, lengths, playing = [0.0] * num_envs, [cap] * num_envs, set(range(num_envs))
     for length in range(1, cap + 1):
         for step in runner.step(choosers):

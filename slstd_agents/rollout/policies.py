@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -20,8 +21,8 @@ def as_function(policy: object, action_space: gym.Space[Any], seed: int | None =
     """`choose(obs, mask)` for a function, an agent or an object with SB3's `predict`.
 
     An agent is frozen first. None plays at random from `seed`. The mask reaches whatever has a
-    `mask` or `action_masks` argument. Use a `copy.copy` for each episode, since a recurrent policy
-    has a memory.
+    `mask` or `action_masks` argument. Use a `copy.copy` for each episode, since a policy may have a
+    memory, and `side_by_side` for episodes that run at once.
     """
     if policy is None:
         return _random_chooser(action_space, seed)
@@ -33,6 +34,30 @@ def as_function(policy: object, action_space: gym.Space[Any], seed: int | None =
         policy = owner  # ours, which takes a mask in the env's own form
     if hasattr(policy, "greedy_policy"):
         policy = policy.greedy_policy()
+    if policy.remembers if isinstance(policy, Acting) else _can_reset(policy):
+        return _EpisodicChooser(policy, action_space)
+    return _chooser(policy, action_space)
+
+
+def as_memoryless(policy: object, action_space: gym.Space[Any]) -> Chooser:
+    """`as_function`, for a caller that asks about observations in no order."""
+    frozen = policy.greedy_policy() if hasattr(policy, "greedy_policy") else policy
+    if isinstance(frozen, Acting) and frozen.remembers:
+        raise ValueError(
+            "this needs a policy whose action follows from one observation, and yours has a "
+            "memory. Use its `inner` policy, on the states of `policy.memory.remember(log)`."
+        )
+    return as_function(frozen, action_space)
+
+
+def side_by_side(choose: Chooser, count: int) -> list[Chooser]:
+    """Copies of what `as_function` gave, for so many episodes at once."""
+    other = choose.apart if isinstance(choose, _EpisodicChooser) else partial(copy.copy, choose)
+    return [copy.copy(choose), *(other() for _ in range(count - 1))]
+
+
+def _chooser(policy: Any, action_space: gym.Space[Any]) -> Chooser:
+    is_predict = getattr(policy, "__name__", None) == "predict"
     if callable(policy) and "mask" in _parameters(policy):
         return lambda obs, mask: policy(obs, mask=mask)
     if hasattr(policy, "predict"):
@@ -47,6 +72,46 @@ def as_function(policy: object, action_space: gym.Space[Any], seed: int | None =
 def own_seed(seed: int | None, *purpose: int) -> int:
     """A seed whose stream is unrelated to that of `seed` itself, and to other purposes'."""
     return int(np.random.SeedSequence(seed, spawn_key=purpose or (0,)).generate_state(1)[0])
+
+
+def _can_reset(policy: object) -> bool:
+    try:
+        inspect.signature(policy.reset).bind()  # type: ignore[attr-defined]
+    except AttributeError, TypeError, ValueError:
+        return False
+    return True
+
+
+class _EpisodicChooser:
+    """Resets its policy before the first choice. Ours is copied, so the caller's is left alone."""
+
+    def __init__(self, policy: Any, action_space: gym.Space[Any]) -> None:
+        self._policy = copy.copy(policy) if isinstance(policy, Acting) else policy
+        self._action_space, self._has_begun = action_space, False
+        self._choose = _chooser(self._policy, action_space)
+
+    def __call__(self, obs: Any, mask: Any) -> Any:
+        if not self._has_begun:
+            self._policy.reset()
+            self._has_begun = True
+        return self._choose(obs, mask)
+
+    def __copy__(self) -> _EpisodicChooser:
+        return _EpisodicChooser(self._policy, self._action_space)
+
+    def apart(self) -> _EpisodicChooser:
+        """One that shares no state with this."""
+        if isinstance(self._policy, Acting):
+            return copy.copy(self)
+        twin = self._policy
+        with suppress(TypeError):  # it holds a lock, a socket or the like
+            twin = copy.deepcopy(twin)
+        if twin is self._policy:
+            raise ValueError(
+                "the policy has reset(), so each env of a vector env needs its own, but it cannot "
+                "be copied. Use a single env."
+            )
+        return _EpisodicChooser(twin, self._action_space)
 
 
 class _PredictChooser:

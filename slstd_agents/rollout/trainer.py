@@ -4,12 +4,14 @@ import signal
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from slstd_agents.models.acting import Acting
 from slstd_agents.rollout import EnvStep, Runner, normalization, own_seed
 from slstd_agents.rollout.history import History
 
@@ -63,7 +65,9 @@ class Trainer:
     def __init__(self, agent: Trainable, runner: Runner) -> None:
         require_same_task(agent, runner)
         self.agent, self.runner = agent, runner
-        self._choosers = [self._act] * runner.num_envs
+        self._choosers: list[Callable[..., Any]] = [self._act] * runner.num_envs
+        if isinstance(agent, Acting) and agent.remembers:
+            self._choosers = [partial(self._act_in, index) for index in range(runner.num_envs)]
         self._updating = self._interrupted = False
         self._usual_handler: Any = None
         self._lost_steps = 0
@@ -130,6 +134,13 @@ class Trainer:
 
     def _act(self, obs: Any, mask: Any) -> Any:
         return self.agent.act(obs, mask=mask)
+
+    def _act_in(self, index: int, obs: Any, mask: Any) -> Any:
+        self.agent.episodes.env_index = index
+        try:
+            return self.agent.act(obs, mask=mask)
+        finally:
+            self.agent.episodes.env_index = None
 
     def _note_lost_step(self) -> None:
         self._lost_steps += 1

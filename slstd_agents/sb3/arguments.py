@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from slstd_agents.agents import Agent, QAgent
+from slstd_agents.agents import Agent, QAgent, memoryless
 from slstd_agents.models import MLP
 from slstd_agents.settings import suggest
 
@@ -24,10 +24,10 @@ def agent_arguments(
     return arguments | {"model": MLP(policy_kwargs["net_arch"])}
 
 
-def require_unchanged(agent: Agent, arguments: dict[str, Any]) -> None:
+def require_unchanged(agent: Any, arguments: dict[str, Any]) -> None:
     """RL Zoo repeats the settings when it loads. What was learned depends on them."""
-    model = {"model": agent.model} if isinstance(agent, QAgent) else {}
-    saved = {"gamma": agent.gamma, **model, **agent.settings.as_dict()}
+    model = {"model": agent.model} if isinstance(memoryless(agent), QAgent) else {}
+    saved = {"gamma": agent.gamma, **model, "memory": None, **agent.settings.as_dict()}
     for name, value in arguments.items():
         if name not in saved:
             raise TypeError(f"load has no argument {name!r}. {suggest(name, saved)}")

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from slstd_agents.agents import Agent
+from slstd_agents.agents import Agent, memoryless
 from slstd_agents.persistence.saving import load
 
 Location = str | Path | io.BufferedIOBase
@@ -28,6 +28,6 @@ def read(source: Location, agent_type: type[Agent], model: object) -> Agent:
     if not Path(source).is_file() and Path(f"{source}.zip").is_file():
         source = f"{source}.zip"
     agent = load(source, model=model)
-    if type(agent) is not agent_type:
-        raise ValueError(f"{source} holds a {type(agent).__name__}, not a {agent_type.__name__}")
+    if (kind := type(memoryless(agent))) is not agent_type:
+        raise ValueError(f"{source} holds a {kind.__name__}, not a {agent_type.__name__}")
     return agent

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from slstd_agents.agents import RememberingAgent, RememberingPolicy
 from slstd_agents.logs.nested import map_arrays
 from slstd_agents.rollout import snapshot
 from slstd_agents.spaces import ActionCodec, ControlCodec, is_continuous
@@ -48,7 +49,13 @@ class Case:
         agent = self.factory(self.observation_space, self.action_space, seed=0)
         for step in steps:
             agent.observe(*map(snapshot, step))
+        if isinstance(agent, RememberingAgent):
+            agent.reset()  # so that its values are those of a new episode, as its policy's are
         return agent
+
+    @cached_property
+    def remembers(self) -> bool:
+        return isinstance(self.agent(), RememberingAgent)
 
     @cached_property
     def has_q_values(self) -> bool:
@@ -101,7 +108,10 @@ class Case:
     @cached_property
     def _usual_run(self) -> tuple[Any, list[np.ndarray]]:
         agent = self.agent()
-        return agent, [self.behaviour(agent, part) for part in self.parts]
+        behaviours = [self.behaviour(agent, part) for part in self.parts]
+        if self.remembers:
+            agent.reset()
+        return agent, behaviours
 
     @property
     def taught(self) -> Any:
@@ -138,6 +148,17 @@ class Case:
         outputs += map(agent.act, self.observations)
         outputs += [self.values(agent, obs) for obs in self.observations]
         return np.concatenate([np.ravel(part) for part in outputs])
+
+
+def afresh(policy: Any) -> Callable[[Any], Any]:
+    """The policy's action at the start of an episode."""
+
+    def first_action(obs: Any) -> Any:
+        if isinstance(policy, RememberingPolicy):
+            policy.reset()
+        return policy(obs)
+
+    return first_action
 
 
 class Bandit(gym.Env[Any, Any]):

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents.agents import Policy, QAgent
+from slstd_agents.agents import Policy, QAgent, memoryless
 from slstd_agents.logs import Transitions
 from slstd_agents.logs.nested import map_arrays
 from slstd_agents.persistence.saving import load
-from slstd_agents.testing.case import Bandit, Case, ObservedStep
+from slstd_agents.testing.case import Bandit, Case, ObservedStep, afresh
 
 Check = Callable[[Case], None]
 CHECKS: dict[Check, str | None] = {}  # each with the optional method that it is about, if any
@@ -38,7 +38,7 @@ def require_refused(what: str, call: Callable[..., Any], *arguments: Any, **opti
 
 
 def require_solved(bandit: Bandit, agent: Any) -> None:
-    policy = agent.greedy_policy()
+    policy = afresh(agent.greedy_policy())
     for obs, best in zip(bandit.states, bandit.best, strict=False):
         require(bandit.pay(policy(obs), best) > 4, f"chose {policy(obs)}; {best} pays most")
         value = bandit.case.greedy_value(agent, obs)
@@ -93,7 +93,8 @@ def masks_in_learning(case: Case) -> None:
         require_refused(
             "a mask", case.agent().observe, *case.steps[0], next_mask=np.ones(3, np.int8)
         )
-    if case.controls or len(case.actions) < 3:
+    # After one step, a memory is in a state from which these episodes never act.
+    if case.controls or len(case.actions) < 3 or case.remembers:
         return
     agent, obs = case.agent(), case.observations[0]
     only_the_loser = (np.arange(len(case.actions)) == 1).astype(np.int8)
@@ -117,7 +118,12 @@ def time_limits(case: Case) -> None:
     """Nothing follows a terminal state, but a time limit is not one."""
     obs = case.observations[0]
     for flags in ((True, False), (True, True), (False, True)):
-        agent = case.agent(ObservedStep(obs, step.action, 1.0, obs, *flags) for step in case.steps)
+        # With a memory, only an episode that goes on shows the state in which it is cut off.
+        length = 6 if case.remembers and not flags[0] else 1
+        agent = case.agent(
+            ObservedStep(obs, step.action, 1.0, obs, flags[0], flags[1] and not (k + 1) % length)
+            for k, step in enumerate(case.steps)
+        )
         value = case.greedy_value(agent, obs)
         message = f"with reward 1 and (terminated, truncated) = {flags}, Q is {value:.3g}"
         require(abs(value - 1) < 0.4 if flags[0] else value > 1.5, message)
@@ -127,13 +133,15 @@ def time_limits(case: Case) -> None:
 def frozen_policy(case: Case) -> None:
     """The policy is greedy, deterministic and picklable, and later learning does not change it."""
     agent = case.agent(case.steps)
-    policy = agent.greedy_policy()
+    frozen = agent.greedy_policy()
+    policy = afresh(frozen)
     greedy = list(map(policy, case.observations))
     if case.has_q_values:
         greedy = [case.actions[np.argmax(agent.q_values(obs))] for obs in case.observations]
     require_same(list(map(policy, case.observations * 5)), greedy * 5, "it is not always greedy")
     # Ours pickles if the user's own feature function does.
-    twin = copy.deepcopy(policy) if type(policy) is Policy else pickle.loads(pickle.dumps(policy))
+    is_ours = type(memoryless(frozen)) is Policy
+    twin = afresh(copy.deepcopy(frozen) if is_ours else pickle.loads(pickle.dumps(frozen)))
     require_same(list(map(twin, case.observations)), greedy, "its copy acts differently")
     for obs, action in list(zip(case.observations, greedy, strict=True)) * (case.count // 45):
         agent.observe(obs, action, -10.0, obs, True)
@@ -209,8 +217,11 @@ def uncertainty(case: Case) -> None:
         return
     require(before.shape == (len(case.actions),), f"got shape {before.shape}")
     reward = float(np.clip(case.values(agent, obs)[0], -1, 1))
+    inner = memoryless(agent)
     for _ in range(case.count):
         agent.observe(obs, case.actions[0], reward, obs, True)
+    if memoryless(agent) is not inner:  # it chose another memory, and so learned afresh
+        return
     after = agent.q_std(obs)[0]
     require(0 <= after < before[0], f"it went from {before[0]:.3g} to {after:.3g}")
 
@@ -219,7 +230,7 @@ def uncertainty(case: Case) -> None:
 def predicting(case: Case) -> None:
     """`predict` gives the greedy actions and the state, for an observation or a batch."""
     agent = case.taught
-    greedy = list(map(agent.greedy_policy(), case.observations))
+    greedy = list(map(afresh(agent.greedy_policy()), case.observations))
     options = {"state": None, "episode_start": None, "deterministic": True}
     actions, _ = agent.predict(case.batch(case.observations), **options)
     require_same(actions, greedy, "a batch differs from the policy")
@@ -259,6 +270,6 @@ def saving(case: Case) -> None:
 
 
 def _loaded(agent: Any, path: Path) -> Any:
-    if isinstance(agent, QAgent):
+    if isinstance(memoryless(agent), QAgent):
         return load(path, model=agent.model)
     return type(agent).load(path) if hasattr(type(agent), "load") else load(path)
