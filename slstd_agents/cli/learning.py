@@ -15,7 +15,7 @@ from slstd_agents.harness.assignments import parse_assignments
 from slstd_agents.harness.folders import default_folder
 lazy from slstd_agents.harness import catalogue, fitting, studies, training
 
-_ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight")
+_ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight", "mode")
 _NO_COLUMN = ("none", "False")  # the log reader's messages say False
 _MANY = ("observations", "next_observations", "action", "next_mask")
 
@@ -66,6 +66,7 @@ def train(
 
 
 _column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
+_score = partial(option, "EXPRESSION")
 
 
 def fit(
@@ -84,13 +85,16 @@ def fit(
     observations: Annotated[list[str] | None, _columns("The state's columns.")] = None,
     next_observations: Annotated[list[str] | None, _columns("The next state's.")] = None,
     action: Annotated[list[str] | None, _columns("The action's column, or columns.")] = None,
-    reward: Annotated[str | None, _column("The reward's column.")] = None,
-    cost: Annotated[str | None, _column("In place of a reward, what to minimise.")] = None,
+    reward: Annotated[
+        str | None, _score("A column, or arithmetic over columns; diff(x) too.")
+    ] = None,
+    cost: Annotated[str | None, _score("Or what to minimise, such as '(SP - PV)**2'.")] = None,
     terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
     truncated: Annotated[str | None, _column("Marks time limits.")] = None,
     done: Annotated[str | None, _column("Marks either; a doubtful one is refused.")] = None,
     episode: Annotated[str | None, _column("Each row's episode; `none` for one recording.")] = None,
     step: Annotated[str | None, _column("The step or time; `none` for the file's order.")] = None,
+    mode: Annotated[str | None, _column("Auto or manual; Mode=1,2 lists auto; or `none`.")] = None,
     next_mask: Annotated[list[str] | None, _columns("The actions allowed next.")] = None,
     weight: Annotated[str | None, _column("Importance weights.")] = None,
     states: Annotated[

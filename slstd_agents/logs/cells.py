@@ -14,6 +14,12 @@ AMBIGUOUS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")  # is 1,234 a fraction,
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([., ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _FRACTION = re.compile(r"[+−-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
 _ARRAY = re.compile(r"\[|\(.*,")
+# What historians and spreadsheets write in place of a value.
+_STATUS = re.compile(
+    r"#[a-z/0]+[!?]|\?+|-{2,}|bad([ _]?(input|value|quality|data))?|i/o timeout|comm fail|no data"
+    r"|not connect(ed)?|scan off|intf shut|pt created|calc failed",
+    re.IGNORECASE,
+)
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
@@ -28,6 +34,11 @@ def parse_cell(cell: str, decimal: str = ".", is_stated: bool = False) -> float 
 
     With a decimal point, 1,234 counts as thousands only if the user has stated the mark.
     """
+    if cell.isascii():  # the usual cells, quickly
+        if ":" in cell:
+            return cell.strip()
+        if decimal == "." and cell.removeprefix("-").replace(".", "", 1).isdigit():
+            return float(cell)
     cell = unicodedata.normalize("NFKC", cell).strip()
     text = cell.replace("−", "-").casefold()
     if text in MISSING:
@@ -60,6 +71,18 @@ def is_text(cell: object) -> bool:
     if not isinstance(cell, str) or re.fullmatch(r"\(?[+−-]?\d+[.,]\d+[)-]?", cell):
         return False
     return not (_ARRAY.match(cell) and re.search(r"\d|True|False", cell))
+
+
+def is_status(text: str) -> bool:
+    """Whether the text is known to stand for a missing value, as `I/O Timeout` does."""
+    return _STATUS.fullmatch(text) is not None
+
+
+def is_no_number(text: str) -> bool:
+    """Whether the text is words in place of a number. `1,234` and `12 kg` are numbers, misspelt."""
+    if text.casefold() in TRUTH or re.match(r"[\[( ]+(True|False)", text):
+        return False
+    return not re.fullmatch(r"[^\w#]*\d[^#]*", text) or bool(re.search(r"\] \w+ \w", text))
 
 
 def escape(text: str) -> str:

@@ -1,5 +1,6 @@
 """Which of a table's columns holds what: chosen by the user, or found by its usual name."""
 
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal
@@ -29,6 +30,7 @@ ALIASES = {
     "weight": ("importanceweight importanceweights importanceratio",),
     "episode": ("episode episodeid", "trial run"),
     "step": ("step timestep", "time t", "timestamp k"),
+    "mode": (),  # it is found by its values too
 }
 MANY_COLUMNS = {"observations", "next_observations", "action", "next_action", "next_mask"}
 # Ids, times and returns are no part of the state.
@@ -42,6 +44,11 @@ NAME_THE_STATE = (
     "Name the state's columns with `observations`, and any that hold the state after the action "
     "with `next_observations`."
 )
+# A quoted name, or a bare one such as TIC101.PV, which is a function's if a bracket follows.
+NAME_IN_EXPRESSION = re.compile(
+    r"""(?P<quote>["'`])(?P<quoted>.+?)(?P=quote)"""
+    r"|(?<![\w.])(?P<bare>[^\W\d²][^\W²]*(?:\.[^\W²]+)*)(?P<call>\s*\()?"
+)
 _RESPELLINGS = (
     (r"(?i)(?<=[\W_])[knt]\s*\+\s*1\b", "next"),  # x(k+1)
     (r"(?i)(?<=[\W_])[knt]\s*-\s*1\b", "prev"),  # x(k-1)
@@ -51,6 +58,7 @@ _RESPELLINGS = (
 )
 
 
+@functools.lru_cache(maxsize=20_000)
 def key_of(name: str) -> str:
     """The name as lower-case words: `Next X (m)`, `x'` and `x(k+1)` are all "next x"."""
     for pattern, replacement in _RESPELLINGS:
@@ -70,21 +78,28 @@ def is_header(cells: Iterable[str], options: ColumnOptions) -> bool:
     """Whether the cells name an action and a reward, as every log's header does."""
     action = options.get("action") or " ".join(ALIASES["action"]).split()
     reward = options.get("reward") or options.get("cost") or " ".join(ALIASES["reward"]).split()
+    if isinstance(reward, str):  # it may be an expression
+        reward = [reward[:200], *map(unquoted, NAME_IN_EXPRESSION.finditer(reward[:2_000]))]
     stems = set(map(stem_of, cells))
     return all(stems & set(map(stem_of, _as_list(names))) for names in (action, reward))
 
 
-def find_roles(names: Collection[str], options: ColumnOptions) -> Roles:
+def unquoted(name: re.Match[str]) -> str:
+    return name["quoted"] or name["bare"]
+
+
+def find_roles(names: Collection[str], options: ColumnOptions, needs_score: bool = True) -> Roles:
     """Each role's columns. Observations are found only by their option, or by their next values."""
     if unknown := options.keys() - ALIASES.keys():
         raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(ALIASES)}.")
     given = {role: name for role, name in options.items() if name is not None}
-    if "cost" in given and given.setdefault("reward", False):
-        raise ValueError("Give `reward` or `cost`, not both.")
+    if "cost" in given:
+        given.setdefault("reward", False)
     if given.get("terminated") is False:
         given.setdefault("done", False)
     keys = {name: key_of(name) for name in names}
-    roles = {role: _chosen(keys, role, name) for role, name in given.items() if name is not False}
+    wanted = {role: name for role, name in given.items() if name is not False}
+    roles = {role: chosen_columns(names, role, name) for role, name in wanted.items()}
     for role in ALIASES:
         if role not in given and (found := _usual(keys, role, unused(names, roles))):
             roles[role] = found
@@ -92,16 +107,21 @@ def find_roles(names: Collection[str], options: ColumnOptions) -> Roles:
         roles["done"] = roles.pop("terminated")  # it may still mark time limits
     if "action" not in roles:
         raise header_error(names, "There is no action column. Name it with the `action` option.")
-    score = roles.get("reward") or roles.get("cost")
+    score = roles.get("reward") or roles.get("cost") or []
     # Beside a cost, r may be a reference.
-    if not score or ("reward" not in given and keys[score[0]] == "r" and "cost" in keys.values()):
-        advice = "Name it with the `reward` option, or with `cost` if it is to be minimised."
+    is_reference = "reward" not in given and "cost" in keys.values()
+    if needs_score and (not score or (is_reference and keys[score[0]] == "r")):
+        advice = (
+            "Name it with the `reward` option, or with `cost` if it is to be minimised. Either "
+            'may be an expression over columns, such as "(SP - PV)**2".'
+        )
         raise header_error(names, f"There is no reward column. {advice}")
 
     if "next_action" not in given and (pairs := _pairs(keys, roles["action"])):
         roles["next_action"] = list(pairs.values())
     # A reading that is to be minimised or maximised is still part of the state.
-    is_reading = given.keys() & {"reward", "cost"} and keys[score[0]] not in ("reward", "cost")
+    is_reading = score and given.keys() & {"reward", "cost"}
+    is_reading = is_reading and keys[score[0]] not in ("reward", "cost")
     others = {role: roles[role] for role in roles if not (is_reading and roles[role] == score)}
     pairs = _pairs(keys, roles.get("observations") or sensors(names, others))
     if pairs and "next_observations" not in roles:
@@ -160,13 +180,23 @@ def _as_list(names: object) -> list[str]:
     return [str(names)]
 
 
-def _chosen(keys: dict[str, str], role: str, wanted: object) -> list[str]:
+def called(name: str, names: Collection[str]) -> list[str]:
+    """The columns that `name` may mean."""
+    if name in names:
+        return [name]
+    found = [each for each in names if key_of(each) == key_of(name)]
+    values = [each for each in found if not re.search(r"(?i)[(\[](quality|status)", each)]
+    return values or found
+
+
+def chosen_columns(names: Collection[str], role: str, wanted: object) -> list[str]:
+    """The columns that an option asks for."""
     chosen = []
     for name in _as_list(wanted):
-        found = [name] if name in keys else [each for each in keys if keys[each] == key_of(name)]
+        found = called(name, names)
         if len(found) != 1:
             how_many = "More than one column" if found else "No column"
-            raise header_error(keys, f"{how_many} is called {name!r}, which `{role}` asks for.")
+            raise header_error(names, f"{how_many} is called {name!r}, which `{role}` asks for.")
         chosen += found
     if not chosen or (len(chosen) > 1 and role not in MANY_COLUMNS):
         raise ValueError(f"`{role}` cannot be {len(chosen)} columns: got {chosen}.")

@@ -1,9 +1,7 @@
-"""A data frame's columns as numbers, flags, names and times. Errors name the row and the column."""
+"""A data frame's columns as numbers, flags and names. Errors name the row and the column."""
 
 import functools
-import re
 import reprlib
-import warnings
 from typing import Any
 
 import numpy as np
@@ -36,19 +34,25 @@ def parse_text(frame: pd.DataFrame, decimal: str, is_stated: bool) -> pd.DataFra
 def refuse(is_bad: Any, column: pd.Series, cause: str) -> None:
     """Refuse the first bad row, if there is one."""
     if np.any(is_bad):
-        ((row, cell),) = column.iloc[[np.argmax(is_bad)]].items()
+        cell = column.iloc[[np.argmax(is_bad)]].tolist()[0]
         if isinstance(cell, str) and cells.AMBIGUOUS.fullmatch(cell):
             cause = "give the `decimal` option to tell a fraction from thousands"
         found = "an empty cell or NaN" if pd.isna(cell) is True else reprlib.repr(cell)
-        place = f"{column.index.name} {row}, column {column.name!r}"
-        raise ValueError(f"{place}: {cause}; found {found}.")
+        raise ValueError(f"{place_of(column, is_bad)}: {cause}; found {found}.")
+
+
+def place_of(column: pd.Series, marked: Any) -> str:
+    """Where the first marked cell is."""
+    return f"{column.index.name} {column.index[np.argmax(marked)]}, column {column.name!r}"
 
 
 def is_numeric(column: pd.Series, words: Any = cells.TRUTH) -> bool:
-    """Whether most filled cells near the top hold numbers or `words`, typos aside."""
-    top = column.dropna().iloc[:100]
-    text = [cell for cell in top if cells.is_text(cell) and cell.casefold() not in words]
-    return column.dtype.kind not in "mM" and 2 * len(text) < len(top)
+    """Whether most of a sample of the cells hold numbers or `words`, typos and faults aside."""
+    filled = column.dropna()
+    sample = filled.iloc[:: len(filled) // 1_000 + 1].tolist()
+    sample = [cell for cell in sample if not (isinstance(cell, str) and cells.is_status(cell))]
+    text = [cell for cell in sample if cells.is_text(cell) and cell.casefold() not in words]
+    return column.dtype.kind not in "mM" and 2 * len(text) < len(sample)
 
 
 def numbers(column: pd.Series, expected: str = "a finite number") -> np.ndarray:
@@ -92,35 +96,3 @@ def actions(table: pd.DataFrame) -> np.ndarray:
     names = column.to_numpy(object)
     refuse([not isinstance(name, str) for name in names], column, "expected a name")
     return cells.respell(names)
-
-
-def times(column: pd.Series, episodes: np.ndarray) -> np.ndarray:
-    """Step numbers as they are, and clocks and dates as seconds."""
-    if column.dtype.kind in "mM":
-        readings = [column]
-    elif ":" not in str(column.iloc[0]) and is_numeric(column):
-        return numbers(column, "a step").reshape(len(column))
-    else:
-        readings = _read_times(column.map(str).str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True))
-    fewest = min(readings, key=lambda stamps: stamps.isna().sum())
-    refuse(fewest.isna(), column, "expected a time such as 2026-03-01 10:00:00.5")
-    seconds = [
-        (stamps - stamps.groupby(episodes).transform("first")).dt.total_seconds().to_numpy()
-        for stamps in readings
-        if stamps.notna().all()
-    ]
-    cause = "the day or the month may be first, so write the year first, or give `step=False`"
-    refuse(seconds[0] != seconds[-1], column, cause)
-    return seconds[0]
-
-
-def _read_times(text: pd.Series) -> list[pd.Series]:
-    """Each way in which the times can be read: 01/02/2026 has two."""
-    first = text.iloc[0]
-    if re.fullmatch(r"\d+(:[\d.]+){1,2}", first):  # a clock, perhaps without hours
-        return [pd.to_timedelta("0:" * (2 - first.count(":")) + text, errors="coerce")]
-    if re.match(r"\d{4}", first):
-        return [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
-    orders = (True, False) if re.search(r"\d[/-]\d+[/-]", first) else (True,)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the order not taken
-        return [pd.to_datetime(text, dayfirst=each, utc=True, errors="coerce") for each in orders]

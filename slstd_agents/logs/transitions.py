@@ -45,7 +45,10 @@ class Transitions:
             the first step that was recorded of it.
         action_labels: The sorted names of actions that were given as text; or None.
         observation_names, action_names: The columns of each, if the log was read from a table.
-        reading: How that table was read, as labelled lines for the summary.
+        reading: How that table was read, as labelled lines for the summary. It counts
+            the gaps, manual stretches and bad cells that broke a recording.
+        is_time_series: Whether the table had no next states, so that they came from the next row.
+        sample_time: The seconds from one step of a time series to the next, if its times tell.
     """
 
     next_masks: np.ndarray | None = None
@@ -56,6 +59,8 @@ class Transitions:
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
     reading: tuple[tuple[str, str], ...] = ()
+    is_time_series: bool = False
+    sample_time: float | None = None
 
     def __init__(
         self,
@@ -116,8 +121,10 @@ class Transitions:
             decimal: "." or ",". Needed only if the numbers leave it open, as 1,234 does.
             columns: The names of columns that do not follow a convention: `observations`,
                 `next_observations`, `action`, `reward` or `cost`, `terminated`, `truncated`,
-                `done`, `episode`, `step`, `next_action`, `next_mask`, `weight`. False says that
-                there is no such column.
+                `done`, `episode`, `step`, `next_action`, `next_mask`, `weight`, `mode`. False says
+                that there is no such column. `reward` and `cost` may be arithmetic over columns,
+                as in "(SP - PV)**2 + 0.02 * diff(OP)**2". `mode` may list the values that are
+                automatic, as in "Mode=1,2".
         """
         file = Path(path).expanduser()
         try:
