@@ -85,10 +85,10 @@ def fit(
     observations: Annotated[list[str] | None, _columns("The state's columns.")] = None,
     next_observations: Annotated[list[str] | None, _columns("The next state's.")] = None,
     action: Annotated[list[str] | None, _columns("The action's column, or columns.")] = None,
-    reward: Annotated[
-        str | None, _score("A column, or arithmetic over columns; diff(x) too.")
+    reward: Annotated[str | None, _score("A column, or arithmetic over columns.")] = None,
+    cost: Annotated[
+        str | None, _score("Or what to minimise, as '(SP - PV)**2 + diff(OP)**2'.")
     ] = None,
-    cost: Annotated[str | None, _score("Or what to minimise, such as '(SP - PV)**2'.")] = None,
     terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
     truncated: Annotated[str | None, _column("Marks time limits.")] = None,
     done: Annotated[str | None, _column("Marks either; a doubtful one is refused.")] = None,

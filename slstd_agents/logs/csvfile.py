@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -116,14 +117,18 @@ def _data_lines(lines: Lines, header: list[str], separator: str) -> Lines:
     """Picks out the rows of data for pandas, which neither checks their width nor counts lines."""
     width, is_first = len(header), True
     odd_starts = f"{separator}#\ufeff \t\n{header[0][:1]}"
+    mark = re.escape(separator)
+    cell = f'(?:"[^"{mark}\n]*+"|[^"{mark}\n]*+)'
+    simply_quoted = re.compile(f"(?:{cell}{mark})*+{cell}\n")  # its quotes protect nothing
     for number, line in lines:
         if "\0" in line:
             raise ValueError(f"line {number}: has a zero byte. The file is damaged, or not text.")
         if separator == " ":  # a run of spaces is one separator
             line = " ".join(line.split()) + "\n"
-        is_plain = line.count(separator) == width - 1 and '"' not in line
-        if is_plain and line[0] not in odd_starts and not is_first:  # most lines need no splitting
-            yield number, line
+        bare = line.replace('"', "") if '"' in line and simply_quoted.fullmatch(line) else line
+        is_plain = bare.count(separator) == width - 1 and '"' not in bare
+        if is_plain and bare[:1] not in odd_starts and not is_first:  # most lines need no splitting
+            yield number, bare
             continue
         # A full row may start with a spreadsheet's error, such as #DIV/0!, or an id, such as #7.
         if line.lstrip().startswith("# " if line.count(separator) >= width - 1 else "#"):

@@ -1,10 +1,9 @@
 """The rows of a time series that cannot be learned from: manual mode, bad cells, bad quality."""
 
-import functools
-import math
 import re
 from collections import Counter
 from collections.abc import Callable
+from math import isinf
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,8 @@ _ANY_LOOP = {"", "control", "controller", "ctrl", "loop", "pid"}
 _AUTO_FLAG = re.compile(r"(.* )?(auto|automatic)( mode)?")
 _MANUAL_FLAG = re.compile(r"((?!auto\b).* )?(man|manual)( mode)?")
 
-_QUALITY_NAME = re.compile(r"(.*?)[\W_]*(quality|qual|status|(?<=[\W_])q)\W*", re.IGNORECASE)
+_QUALITY_WORD = re.compile(r"(quality|qual|status|(?<=[ ._])q)(?=\W*$)", re.IGNORECASE)
+_GOOD = re.compile(r"good|ok", re.IGNORECASE)
 _DOUBTFUL = re.compile(r"bad|uncertain|questionable|suspect|invalid|stale|substitut", re.IGNORECASE)
 OPC_GOOD = 192  # codes below it are bad or uncertain
 SHOWN_VALUES = 5
@@ -115,27 +115,34 @@ def _read_mode(column: pd.Series, listed: list[str]) -> tuple[Flags, Flags]:
 def name_quality_columns(names: list[str]) -> list[str]:
     """A bare `Quality` that comes again and again belongs to the column before it."""
     repeated = {name for name, count in Counter(names).items() if count > 1}
-    bare = {name for name in repeated if (match := _QUALITY_NAME.fullmatch(name)) and not match[1]}
+    bare = {name for name in repeated if _QUALITY_WORD.match(name)}
     before = ["", *names]
     return [f"{before[at]} {name}" if name in bare else name for at, name in enumerate(names)]
 
 
-def find_quality(table: pd.DataFrame, roles: Roles, is_export: bool) -> dict[str, list[str]]:
+def find_quality(
+    table: pd.DataFrame, roles: Roles, is_export: bool, lines: Lines
+) -> dict[str, list[str]]:
     """Each column of quality marks, with the columns that it speaks for."""
     found = {}
-    for name in unused(table, roles):
-        if match := _QUALITY_NAME.fullmatch(name):
-            tag = key_of(match[1])
-            owners = [each for each in table if key_of(each) in (tag, f"{tag} value")]
-            owners = owners if tag else list(table) * is_export
-            if owners and _are_marks(table[name]):
-                found[name] = [owner for owner in owners if owner != name]
+    for name in filter(_QUALITY_WORD.search, unused(table, roles)):
+        tag = key_of(_QUALITY_WORD.sub("", name))
+        owners = [each for each in table if key_of(each) in (tag, f"{tag} value") and each != name]
+        if not (owners := owners if tag else list(table) * is_export):
+            continue
+        if _are_marks(table[name]):
+            found[name] = owners
+        elif "qual" in name.casefold():
+            lines.append(("note", f"{name} holds neither Good and Bad nor OPC's codes of quality."))
     return found
 
 
 def _are_marks(column: pd.Series) -> bool:
+    def is_mark(cell: Any) -> bool:
+        return isinstance(cell, str) and bool(_GOOD.match(cell) or _DOUBTFUL.match(cell))
+
     if not is_numeric(column):
-        return column.dtype.kind == "O"
+        return bool(_each(column, is_mark).any())
     codes = pd.to_numeric(column, errors="coerce").dropna()
     return bool((codes == OPC_GOOD).any() and codes.isin(range(256)).all())
 
@@ -163,12 +170,12 @@ def bad_cells(column: pd.Series, holds_words: bool) -> Flags:
     # An action may be called "bad", if another is called "good".
     if holds_words and column.isin(["good", "Good", "GOOD"]).any():
         return column.isna().to_numpy()
-    is_fault = cells.is_status if holds_words else functools.cache(cells.is_no_number)
-    are_faults = [
-        is_fault(cell) if isinstance(cell, str) else isinstance(cell, float) and math.isinf(cell)
-        for cell in (column.tolist() if column.dtype.kind == "O" else ())
-    ]
-    return column.isna().to_numpy() | np.array(are_faults or False, bool)
+    is_fault = cells.is_status if holds_words else cells.is_no_number
+
+    def is_bad(cell: Any) -> bool:
+        return is_fault(cell) if isinstance(cell, str) else isinstance(cell, float) and isinf(cell)
+
+    return column.isna().to_numpy() | (column.dtype.kind == "O" and _each(column, is_bad))
 
 
 def describe_bad_cells(table: pd.DataFrame, bad: dict[str, Flags]) -> Lines:
@@ -187,7 +194,7 @@ def describe_bad_cells(table: pd.DataFrame, bad: dict[str, Flags]) -> Lines:
     return [("bad cells", f"{kinds.total():,} ({shown}), the first at {place}")]
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
@@ -196,9 +203,9 @@ def _is_blank(cell: Any) -> bool:
 
 
 def _each(column: pd.Series, test: Callable[[Any], Any]) -> Flags:
-    """`test` of every cell, in a column with few distinct ones."""
+    """`test` of every cell, made once for each value."""
     try:
         codes, distinct = column.factorize(use_na_sentinel=False)
     except TypeError:  # the cells are arrays
-        codes, distinct = column.map(str).factorize()
+        codes, distinct = np.arange(len(column)), column
     return np.array([bool(test(cell)) for cell in distinct.tolist()], bool)[codes]

@@ -130,26 +130,22 @@ def _sort_by_time(
 
 
 def _settle_dates(readings: list[Floats], episodes: Any, column: pd.Series, is_export: bool) -> Any:
-    """The times since each episode's first row, if it is clear whether the day or month is first."""
-    first, last = (
-        each - pd.Series(each).groupby(episodes).transform("first").to_numpy()
-        for each in (readings[0], readings[-1])
-    )
+    """The one reading of the times, if it is clear whether the day or the month comes first."""
     if len(readings) == 1:
         return readings[0]
+    shorter, longer = sorted(readings, key=np.ptp)
     if is_export:  # a recording that runs through midnight goes on the next day, not a month later
-        gaps = [np.diff(np.sort(each)) for each in (first, last)]
-        usual = list(map(_usual_step, gaps))
-        breaks = [(each >= BREAK * step).sum() for each, step in zip(gaps, usual, strict=True)]
-        if max(usual) < DAY and (
-            breaks[0] != breaks[1] or (first.argsort() == last.argsort()).all()
-        ):
-            return min(zip(breaks, map(np.ptp, (first, last)), (0, 1), (first, last), strict=True))[
-                3
-            ]
+        gaps = [np.diff(np.sort(each)) for each in (shorter, longer)]
+        usual = _usual_step(gaps[0])
+        breaks = [(each >= BREAK * usual).sum() for each in gaps]
+        if usual < DAY and breaks[0] != breaks[1]:
+            return shorter if breaks[0] < breaks[1] else longer
+        if usual < DAY and (shorter.argsort(stable=True) == longer.argsort(stable=True)).all():
+            return shorter  # only the length of a gap is in doubt
+    shifts = pd.Series(longer - shorter)
     cause = "the day or the month may be first, so write the year first, or give `step=False`"
-    refuse(abs(first - last) > 1e-6, column, cause)
-    return first
+    refuse(abs(shifts - shifts.groupby(episodes).transform("first")) > 1e-6, column, cause)
+    return shorter
 
 
 def _undo_setbacks(
@@ -163,7 +159,8 @@ def _undo_setbacks(
         return time
     usual, shifts = _usual_step(moves), np.zeros(len(time))
     for setback in setbacks:
-        for at in np.flatnonzero((moves < 0) & (abs(moves + setback - usual) < usual / 2)) + 1:
+        is_jump = (moves < 0) & (abs(moves + setback - usual) < usual / 2)
+        for at in (np.flatnonzero(is_jump) + 1).tolist():
             # Two exports that were joined may overlap by just as much, or be in the wrong order.
             count = min(round(setback / usual), at)
             again = values.iloc[at : at + count]

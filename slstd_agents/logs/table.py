@@ -18,6 +18,8 @@ def as_table(frame: Any) -> pd.DataFrame:
     rows = frame.index.to_flat_index().rename("row")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
+    elif frame.index.dtype.kind in "mM" and frame.index.name is None:
+        frame = frame.reset_index(names="(index)", allow_duplicates=True)
     table = parse_text(frame.set_axis(range(frame.shape[1]), axis=1), ".", False)
     return table.set_axis(rows).set_axis(list(map(str, frame.columns)), axis=1)
 
@@ -26,7 +28,15 @@ def parse_text(frame: pd.DataFrame, decimal: str, is_stated: bool) -> pd.DataFra
     """Replace each cell that spells a number by that number, and an empty one by NaN."""
     parse = functools.cache(lambda cell: cells.parse_cell(cell, decimal, is_stated))
     for name, column in frame.items():
-        if column.dtype.kind == "O":
+        if isinstance(column.dtype, pd.StringDtype):  # all text, so each spelling is read once
+            codes, spellings = column.factorize()
+            texts = spellings.tolist()
+            if (parsed := [cells.parse_cell(text, decimal, is_stated) for text in texts]) != texts:
+                values = np.array([*parsed, np.nan], object)[codes]
+                frame[name] = pd.Series(values, frame.index).infer_objects()
+            elif column.hasnans:
+                frame[name] = column.astype("str")  # whose missing cells are NaN
+        elif column.dtype.kind == "O":
             frame[name] = column.astype(object).map(lambda c: parse(c) if isinstance(c, str) else c)
     return frame
 

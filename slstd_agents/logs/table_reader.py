@@ -116,9 +116,9 @@ def _read_time_series(
     table: pd.DataFrame, roles: Roles, score: Score, options: ColumnOptions, lines: Lines
 ) -> tuple[Fields, pd.DataFrame]:
     """The same of a table in which the next state is a later row."""
-    is_export = _find_order(table, roles, options)
+    is_export = _find_order(table, roles, options, lines)
     is_manual = faults.find_manual(table, roles, options.get("mode"), is_export, lines)
-    quality = faults.find_quality(table, roles | {"read": _read_by(score)}, is_export)
+    quality = faults.find_quality(table, roles | {"read": _read_by(score)}, is_export, lines)
     roles["quality"] = list(quality)
     _refuse_unnamed_flags(table, roles, options, is_export)
     if are_guessed := "observations" not in roles:
@@ -250,16 +250,16 @@ def _ends(table: pd.DataFrame, roles: Roles, needed: Any, lines: Lines) -> Field
     return {"terminated": terminated, "truncated": truncated}
 
 
-def _find_order(table: pd.DataFrame, roles: Roles, options: ColumnOptions) -> bool:
-    """Complete the roles that give the order. True for an export: times, and no word of episodes."""
+def _find_order(table: pd.DataFrame, roles: Roles, options: ColumnOptions, lines: Lines) -> bool:
+    """Complete the roles that give the order. True for an export, which has no episodes."""
     free = table[columns.unused(table, roles)]
     if "step" not in roles and options.get("step") is None and (found := find_time(free)):
         roles["step"] = found
-    if "step" in roles:
-        roles["step"] = find_date(free, table[roles["step"][0]]) + roles["step"]
     missing = sorted(role for role in ORDER - set(roles) if options.get(role) is None)
-    if "step" in roles:
-        return bool(missing)
+    if missing and "step" in roles:
+        roles["step"] = find_date(free, table[roles["step"][0]]) + roles["step"]
+        lines.append(("note", "There is no episode column, so the log is one recording."))
+        return True
     if missing:
         raise columns.header_error(
             table,
