@@ -16,8 +16,8 @@ _FRACTION = re.compile(r"[+−-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
 _ARRAY = re.compile(r"\[|\(.*,")
 # What historians and spreadsheets write in place of a value.
 _STATUS = re.compile(
-    r"#[a-z/0]+[!?]|\?{3,}|-{3,}|bad([ _]?(input|value|quality|data))?|i/o timeout|comm fail|no data"
-    r"|not connect(ed)?|scan off|intf shut|pt created|calc failed",
+    r"#[a-z/0]+[!?]|\?{3,}|-{3,}|bad([ _]?(input|value|quality|data))?|i/o timeout|comm fail"
+    r"|no data|not connect(ed)?|scan off|intf shut|pt created|calc failed",
     re.IGNORECASE,
 )
 

@@ -11,6 +11,7 @@ from slstd_agents.logs.ordering import pair_rows, preceding
 from slstd_agents.logs.table import is_numeric, refuse
 
 ENDS = ("terminated", "truncated", "done")
+SUMMARIES = ("Total", "Sum", "Average", "Avg", "Mean", "Min", "Minimum", "Max", "Maximum")
 
 
 def find_acted(table: pd.DataFrame, roles: Roles, score: str | Expression) -> Flags:
@@ -45,9 +46,10 @@ def find_bad_cells(
             refuse(is_bad, column, "no cell in this column holds a value")
         if 2 * (is_empty := column.isna().to_numpy() & is_live).sum() > max(is_live.sum(), 2):
             refuse(is_empty, column, "most cells in this column are empty, so fill them in")
-    # A footer or a second row of units has words for a time, and no numbers.
+    # A footer or a second row of units has words for a time, and sums or no numbers.
     is_wordy = np.all([bad[name] for name in roles["observations"]], axis=0)
     for name in roles.get("step", []):
+        bad[name] |= table[name].isin(SUMMARIES).to_numpy()
         if is_wordy.any():
             has_digit = table[name][is_wordy].map(str).str.contains(r"^\W*\d|\d:\d").to_numpy(bool)
             bad[name][np.flatnonzero(is_wordy)[~has_digit]] = True

@@ -262,7 +262,8 @@ def test_titles_units_and_a_footer(tmp_path):
     header, body = export().to_csv(index=False, sep=";", decimal=",").split("\n", 1)
     title = "Trend of OP;from;Monday;to;Tuesday;by;the;historian"
     units = ";degC;degC;%;\nTime;Set point;Outlet;Valve;\n"
-    (tmp_path / "log.csv").write_text(f"{title}\n{header}\n{units}{body}End of report;;;;\n")
+    footer = "Average;50,5;14,5;35;\nEnd of report;;;;\n"
+    (tmp_path / "log.csv").write_text(f"{title}\n{header}\n{units}{body}{footer}")
     assert_joins(Transitions.from_csv(tmp_path / "log.csv", **OPTIONS))
 
 
