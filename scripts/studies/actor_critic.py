@@ -32,11 +32,17 @@ from slstd_agents import ActorCritic, Transitions, evaluate
 
 GROUPS = {
     "goals": ("Pendulum-v1", "plant/Servo-v0", "plant/TwoMasses-v0"),
-    "tuning": ("plant/NoisyMasses-v0", "plant/UnstableMasses-v0", "plant/Quadrotor-v0"),
+    "tuning": (
+        "plant/NoisyMasses-v0",
+        "plant/UnstableMasses-v0",
+        "plant/Quadrotor-v0",
+        "plant/LopsidedCart-v0",
+    ),
     "held-out": (
         *plants.HELD_OUT,
         "plant/Heater-v0",
         "plant/TwelveTanks-v0",
+        "plant/LopsidedMasses-v0",
         "InvertedPendulum-v5",
     ),
     "ablations": (
@@ -99,7 +105,20 @@ class TwelveTanks(LinearPlant):
     B = np.eye(12) + 0.4 * np.eye(12, k=-1)
 
 
-for plant in (TwoMasses, NoisyMasses, UnstableMasses, TwelveTanks):
+class LopsidedCart(LinearPlant):
+    """A cart whose motor pushes twelve times as hard as it pulls, so mid-range drives it off."""
+
+    action_space = plants.actuators([-0.5], [6])
+    DT, LENGTH, START = 0.1, 100, np.ones(2)
+    Q, R = np.eye(2), 0.1 * np.eye(1)
+    A, B = np.array([[0, 1], [0, -0.5]]), np.array([[0], [1.0]])
+
+
+class LopsidedMasses(TwoMasses):
+    action_space = plants.actuators([-0.3, -2], [2, 0.3])
+
+
+for plant in (TwoMasses, NoisyMasses, UnstableMasses, TwelveTanks, LopsidedCart, LopsidedMasses):
     gym.register(f"plant/{plant.__name__}-v0", plant)
 
 

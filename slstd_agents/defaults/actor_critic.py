@@ -12,6 +12,13 @@ LEAST_LOGGED_NOISE = 0.005  # over half an actuator's range; `fit` warns of a lo
 MOST_PAIRED_INPUTS = 20  # beyond which the critic has the inputs' squares, and no other products
 _USUAL_PARAMETERS = 220  # of the critic, since a step costs their square
 
+# The trim is the mean of the actor's recent controls.
+TRIM_MEMORY = 300.0  # steps
+LEAST_TRIM = 0.35  # a smaller one counts as 0: following it did a quadrotor no good
+LEAST_NOISE_SHARE = 0.1  # of `noise`, for an actuator whose trim is at a bound
+TRIM_SEARCH = 1_500  # steps past twice the warm-up, after which the warm-up is reviewed
+NARROW_INPUTS = 0.5  # it is repeated if recent inputs have under this share of the scale's spread
+
 # Practice in the model of a log: its steps for each row, and the most.
 PRACTICE_PER_ROW, MOST_PRACTICE = 20, 30_000
 PRACTICE_EPISODES = 10  # that run side by side

@@ -52,13 +52,21 @@ def mean_square_slope(critic: Floats, actor: Floats, features: Floats, controls:
 
 @jitable
 def improve_actor(
-    critic: Floats, actor: Floats, rate: float, damping: float, decay: float, step: Floats
+    critic: Floats,
+    actor: Floats,
+    trim: Floats,
+    constant: int,
+    rate: float,
+    damping: float,
+    decay: float,
+    step: Floats,
 ) -> None:
     """A damped Newton step on each actuator's weights θⱼ, in turn. `step` is scratch space.
 
     At the actor's output, ∂Q/∂uⱼ is (gⱼ + Σₖ Hⱼₖ·θₖ)·φ(s). So that bracket is the natural gradient,
-    at every state at once, and no Fisher matrix is needed. `decay` pulls θⱼ toward 0, since a
-    saturated actuator's weights would otherwise grow without end.
+    at every state at once, and no Fisher matrix is needed. A saturated actuator's weights would
+    grow without end, so `decay` pulls θⱼ toward the actor that always gives `trim`. `constant` is
+    the place of the feature that is 1.
     """
     width = len(step)
     for j in range(len(actor)):
@@ -69,6 +77,7 @@ def improve_actor(
             add_scaled(
                 step, -concavity - decay if j == k else _hessian(critic, actor, j, k), actor[k]
             )
+        step[constant] += decay * trim[j]
         size = rate / (concavity + damping)
         if math.isfinite(size):  # until a reward comes, Q is 0 everywhere
             add_scaled(actor[j], size, step)

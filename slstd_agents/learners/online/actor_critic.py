@@ -22,6 +22,7 @@ from slstd_agents.learners.glitches import expect_readings
 from slstd_agents.learners.online.actor_loop import (
     COUNTS,
     HORIZON,
+    INPUT_VARIANCE,
     LEVELS,
     MEAN_SQUARE_SLOPE,
     UPDATES,
@@ -102,6 +103,10 @@ class ActorCriticLearner:
             counts=np.zeros(len(COUNTS), np.int64),
             levels=np.zeros(len(LEVELS)),
             actor=np.zeros((actuators, width)),
+            trim=np.zeros(actuators),
+            mean_controls=np.zeros(actuators),
+            mean_inputs=np.zeros(function.scaler.size),
+            constant=self._kernels,
             average_actor=np.zeros((actuators, width)),
             average_critic=np.zeros(size),
             pairs=pairs,
@@ -119,6 +124,8 @@ class ActorCriticLearner:
         """Take one transition. After the warm-up, a few held ones are learned at each step."""
         if not (self._is_warming_up or self._held.count):
             self._update(self.loop, row)
+            if self._learned == 2 * self._settings.warmup + tuned.TRIM_SEARCH:
+                self._review_warm_up()
             return
         self._held.hold(row)
         if self._is_warming_up and self._held.count >= self._settings.warmup:
@@ -126,6 +133,25 @@ class ActorCriticLearner:
         for _ in range(0 if self._is_warming_up else min(CATCH_UP_ROWS, self._held.count)):
             self._update(self.loop, self._held.first(1))
             self._held.drop(1)
+
+    def _review_warm_up(self) -> None:
+        """Warm up again about the trim, if the plant drifted off under mid-range controls.
+
+        The inputs' scale is then that of the drift, and the critic is fitted to it.
+        """
+        loop, trim = self.loop, self.loop.trim.copy()
+        if trim.any() and loop.levels[INPUT_VARIANCE] < tuned.NARROW_INPUTS**2:
+            self._start_again()
+            loop.trim[:] = loop.mean_controls[:] = loop.actor[:, loop.constant] = trim
+            loop.average_actor[...], self._is_warming_up = loop.actor, True
+
+    def noise_shares(self) -> Floats:
+        """Each actuator's room between its trim and its nearer bound.
+
+        Wider noise would be clipped on one side, and push the plant off harder than the actor
+        could push back.
+        """
+        return np.maximum(1.0 - np.abs(self.loop.trim), tuned.LEAST_NOISE_SHARE)
 
     def fit(self, log: Batch) -> None:
         """Learn from the held rows and the log. Diagnostics and bounds count only real rows."""
@@ -135,7 +161,7 @@ class ActorCriticLearner:
         if self._is_warming_up and held.count < LEAST_WARMUP:
             return
         rows, self._held = held.rows(), HeldRows(self.function.actions)
-        if self._is_warming_up:
+        if is_fresh := self._is_warming_up:
             self._calibrate(rows)
         earlier, admitted = int(loop.counts[UPDATES]), np.zeros(len(rows.rewards), np.bool_)
         loop.cap.expect(rows)
@@ -146,8 +172,9 @@ class ActorCriticLearner:
         if rows.terminated.all():  # no value rests on another, so there is nothing to imagine
             self._pass_over(loop, rows.rows(rng.permutation(len(rows.rewards))))
         else:
+            trust = 0.0 if is_fresh else earlier / (earlier + len(rows.rewards))
             with one_blas_thread():
-                self._fit_by_practice(rows, earlier / (earlier + len(rows.rewards)), rng)
+                self._fit_by_practice(rows, trust, rng)
         for array, kept in zip(tallies, real, strict=True):
             array[...] = kept
 
@@ -278,6 +305,7 @@ class ActorCriticLearner:
         loop = self.loop
         for weights in (self.critic.theta, loop.actor, loop.average_critic, loop.average_actor):
             weights[...] = 0.0
+        loop.trim[:] = loop.mean_controls[:] = 0.0
         self.critic.M[...] = self._prior
         loop.levels[[HORIZON, MEAN_SQUARE_SLOPE]] = self._first_horizon, 0.0
 
@@ -322,6 +350,9 @@ class ActorCriticLearner:
             "returns": self.loop.returns,
             "M": self.critic.M,
             "actor": self.loop.actor,
+            "trim": self.loop.trim,
+            "mean_controls": self.loop.mean_controls,
+            "mean_inputs": self.loop.mean_inputs,
             "average_actor": self.loop.average_actor,
             "average_critic": self.loop.average_critic,
         }

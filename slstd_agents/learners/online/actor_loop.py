@@ -25,8 +25,8 @@ from slstd_agents.models.moments import record
 COUNTS = ("updates", "guarded_updates", "wild_transitions")
 UPDATES, GUARDED, WILD = range(len(COUNTS))
 # The horizon is 1 / (1 − γ) for the discount in use, and the slope is that of Q in the controls.
-LEVELS = ("horizon", "mean_square_slope")
-HORIZON, MEAN_SQUARE_SLOPE = range(len(LEVELS))
+LEVELS = ("horizon", "mean_square_slope", "input_variance")
+HORIZON, MEAN_SQUARE_SLOPE, INPUT_VARIANCE = range(len(LEVELS))
 
 
 class ActorLoop(NamedTuple):
@@ -42,6 +42,10 @@ class ActorLoop(NamedTuple):
     counts: Integers
     levels: Floats
     actor: Floats  # actuators × features
+    mean_controls: Floats  # the actor's, over recent steps
+    mean_inputs: Floats  # over the same steps
+    trim: Floats  # each mean control that is far from mid-range, and otherwise 0
+    constant: int  # the place of the feature that is 1
     average_actor: Floats
     average_critic: Floats
     pairs: Integers
@@ -59,6 +63,7 @@ def learn_rows(
         if _admit(loop, batch, row):
             _update_critic(critic, model, loop, batch, row)
             _update_actor(critic.theta, loop)
+            _track_operating_point(loop, model.scaled)
 
 
 @Kernel
@@ -137,12 +142,27 @@ def _update_actor(critic: Floats, loop: ActorLoop) -> None:
     levels[MEAN_SQUARE_SLOPE] += (square - levels[MEAN_SQUARE_SLOPE]) / window
     slope = math.sqrt(levels[MEAN_SQUARE_SLOPE])  # so the rewards' units cancel
     damping, decay = loop.damping * slope, loop.weight_decay * slope
-    improve_actor(critic, loop.actor, loop.actor_rate, damping, decay, loop.step)
+    improve_actor(
+        critic, loop.actor, loop.trim, loop.constant, loop.actor_rate, damping, decay, loop.step
+    )
 
     window = min(1.0 + loop.average_share * updates, tuned.LONGEST_AVERAGE)
     add_to_average(loop.average_critic, critic, window)
     for j in range(len(loop.actor)):
         add_to_average(loop.average_actor[j], loop.actor[j], window)
+
+
+@jitable
+def _track_operating_point(loop: ActorLoop, inputs: Floats) -> None:
+    """`loop.controls` are the actor's for these inputs."""
+    add_to_average(loop.mean_controls, loop.controls, tuned.TRIM_MEMORY)
+    for j, mean in enumerate(loop.mean_controls):
+        loop.trim[j] = mean if abs(mean) > tuned.LEAST_TRIM else 0.0
+    add_to_average(loop.mean_inputs, inputs, tuned.TRIM_MEMORY)
+    square = 0.0
+    for k in range(len(inputs)):
+        square += (inputs[k] - loop.mean_inputs[k]) ** 2
+    loop.levels[INPUT_VARIANCE] += (square - loop.levels[INPUT_VARIANCE]) / tuned.TRIM_MEMORY
 
 
 @Kernel
