@@ -96,6 +96,7 @@ class ActorCriticLearner:
             actor_rate=settings.actor_rate,
             damping=settings.damping,
             weight_decay=settings.weight_decay,
+            least_trim=tuned.LEAST_TRIM,
             leverage=settings.leverage,
             average_share=settings.average_share,
             returns=np.zeros(2),
@@ -223,7 +224,8 @@ class ActorCriticLearner:
 
     def _practice(self, task: LearnedTask, sample: Batch, steps: int) -> Iterator[None]:
         """Learn in the model as in an env, with a pause for each trial, the first at once."""
-        loop = self.loop
+        # An actor that is free to settle at a bound would seek the model's errors there.
+        loop = self.loop._replace(least_trim=np.inf)
         if loop.gamma < 1:
             lacking = 1 / (1 - loop.gamma) - float(loop.levels[HORIZON])
             growth = lacking / (tuned.GROWING_SHARE * steps)

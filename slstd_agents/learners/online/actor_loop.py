@@ -35,6 +35,7 @@ class ActorLoop(NamedTuple):
     actor_rate: float
     damping: float
     weight_decay: float
+    least_trim: float
     leverage: float
     average_share: float
     returns: Floats  # the lowest and the highest that the rewards so far allow
@@ -157,7 +158,7 @@ def _track_operating_point(loop: ActorLoop, inputs: Floats) -> None:
     """`loop.controls` are the actor's for these inputs."""
     add_to_average(loop.mean_controls, loop.controls, tuned.TRIM_MEMORY)
     for j, mean in enumerate(loop.mean_controls):
-        loop.trim[j] = mean if abs(mean) > tuned.LEAST_TRIM else 0.0
+        loop.trim[j] = mean if abs(mean) > loop.least_trim else 0.0
     add_to_average(loop.mean_inputs, inputs, tuned.TRIM_MEMORY)
     square = 0.0
     for k in range(len(inputs)):
