@@ -78,7 +78,8 @@ class ActorCritic(Agent, Actor, kind="actor-critic"):
         self._draws, self._noises = draws, rng.normal(0, self.settings.noise, shape)
 
     def _with_noise(self, outputs: Floats) -> Floats:
-        controls = clipped(outputs) + self._noises[self._draws % _DRAWS_AT_ONCE]
+        noise = self._noises[self._draws % _DRAWS_AT_ONCE]
+        controls = clipped(outputs) + noise * self.learner.noise_shares()
         self._draws += 1
         if self._draws % _DRAWS_AT_ONCE == 0:
             self._seek_noise(self._draws)
