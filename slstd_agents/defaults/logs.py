@@ -34,3 +34,5 @@ LINEAR_REACH = 1.0  # ranges beyond the logged states, to which a linear model i
 EXPERIMENT = 4.0  # times that, which is suggested if the log shows too little
 CURVED = 0.05  # the relative error under which a line is good enough
 LINEAR = WorldStyle(FitStyle(0.0, ((1e6, 1e6),)), FitStyle(0.0, ((1e6, 1e6), (1e-10, 1e6))))
+INSTRUMENT_AGE = 3  # steps, after which a state is taken to hold none of the present noise
+WEAK_INSTRUMENT = 0.02  # the share of an input's variance that an instrument must foresee

@@ -12,6 +12,7 @@ from slstd_agents.defaults import logs as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.memory import Memory
 from slstd_agents.learners.planning.logged_task import standard_error
+from slstd_agents.learners.planning.trials import discounted
 from slstd_agents.logs import Transitions
 from slstd_agents.prediction.replay import Replay, batch_chooser, likely_limits
 from slstd_agents.prediction.tabular_draws import tabular_draws
@@ -153,18 +154,21 @@ def _by_model(policy: Any, replay: Replay, rng: np.random.Generator) -> Assessme
     task, play, unit = replay.task, replay.player(policy), replay.units.reward_unit
     many = task.scenarios(tuned.LOGGED_STARTS)
     as_logged = replay.logged_play(many, rng)
-    logged_returns, stride = task.returns(as_logged, many), tuned.LOGGED_STARTS // tuned.STARTS
+    logged_returns, stride = discounted(as_logged, task.gamma), tuned.LOGGED_STARTS // tuned.STARTS
     part = slice(stride // 2, None, stride)
     scenarios, before, logged = many.some(part), logged_returns[part], float(logged_returns.mean())
-    rollout = play(task.world, scenarios)
-    outcome = task.outcome(rollout, scenarios)
+    rollout = play(task.fitted, scenarios)
+    outcome = task.outcome(rollout)
 
     # The logged returns are known at many more starts, so they serve as a control variate.
     slope = np.clip(np.cov(outcome.returns, before)[0, 1] / (before.var(ddof=1) + 1e-30), 0, 1.5)
     rest = outcome.returns - slope * before
     value = float(rest.mean() + slope * logged)
     errors = standard_error(rest), task.model_error(play, scenarios, outcome.returns)
-    error = math.hypot(*errors, tuned.MISFIT * (value - logged))
+    in_rival = discounted(play(task.rival, scenarios.some(slice(None, None, 2))), task.gamma)
+    doubt = float((in_rival - outcome.returns[::2]).mean()) / 2
+    value += doubt
+    error = math.hypot(*errors, doubt, tuned.MISFIT * (value - logged))
     luck = task.disturbance_error(scenarios)
     verdict = _verdict(
         value - logged, math.hypot(error, (1 - slope) * luck), task.least_gain(logged)

@@ -16,11 +16,16 @@ from slstd_agents.experience.memory import Memory
 from slstd_agents.experience.memory_choice import fitted_memory
 from slstd_agents.learners.planning.learner import usable
 from slstd_agents.learners.planning.logged_law import fit_logged_law
-from slstd_agents.learners.planning.logged_task import LoggedTask, Player, Scenarios, modelled_rows
+from slstd_agents.learners.planning.logged_task import (
+    Explanation,
+    LoggedTask,
+    Player,
+    Scenarios,
+    modelled_rows,
+)
 from slstd_agents.learners.planning.units import Units
 from slstd_agents.learners.planning.world import (
     Rollout,
-    World,
     imagine_step,
     new_rollout,
     new_world,
@@ -44,7 +49,7 @@ def batch_chooser(policy: Any, memory: Memory, last: Any) -> Callable[[Floats], 
     """Actions for rows of observations, each row an episode that follows the action in `last`."""
     codec, actions = memory.observation_codec, memory.action_codec
     choosers = []
-    if not isinstance(policy, Acting) or getattr(policy, "memory", None) is not None:
+    if not isinstance(policy, Acting) or policy.remembers:
         choosers = [_started(policy, actions.space, action) for action in last]
 
     def choose(rows: Floats) -> Any:
@@ -78,6 +83,13 @@ def _started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callabl
     return policy  # type: ignore[no-any-return]
 
 
+def _step(model: Explanation, rollout: Rollout, step: int, rows: np.ndarray) -> None:
+    states, controls = rollout.states[step], rollout.controls[step]
+    found = imagine_step(model.world, states, controls, model.disturbances[:, rows])
+    rollout.states[step + 1], rollout.goes_on[step] = found.states[1], found.goes_on[0]
+    rollout.rewards[step] = found.rewards[0] + found.goes_on[0] * model.reward_errors[rows]
+
+
 class Replay:
     """The model has as much memory as the log shows to matter, whatever the policy has."""
 
@@ -100,13 +112,13 @@ class Replay:
         self.rows, self.task = rows, LoggedTask(rows, data, logged, start, gamma, rng)
 
     def player(self, policy: Any) -> Player:
-        def play(world: World, scenarios: Scenarios) -> Rollout:
+        def play(model: Explanation, scenarios: Scenarios) -> Rollout:
             memory, units, codec = self.memory, self.units, self.memory.observation_codec
             states = self.rows.observations[scenarios.rows[0]]
             knows_last = memory.is_continuous and memory.steps
             last = memory.last_actions(states) if knows_last else [None] * len(states)
             choose = batch_chooser(policy, memory, last)
-            rollout = new_rollout(world, *scenarios.rows.shape)
+            rollout = new_rollout(model.world, *scenarios.rows.shape)
             rollout.states[0] = units.states(states)
             for step, rows in enumerate(scenarios.rows):
                 inner = memory.inner_actions(states, choose(states[:, : codec.size]))
@@ -115,7 +127,7 @@ class Replay:
                 else:
                     inner = inner.clip(self._codec.low, self._codec.high)
                     rollout.controls[step] = self._codec.rows(inner, "action").T
-                self._step(world, rollout, step, rows)
+                _step(model, rollout, step, rows)
                 after = states + units.changes(np.diff(rollout.states[step : step + 2], axis=0)[0])
                 seen = after[:, : codec.size]
                 seen = np.where(codec.discrete, seen.round().clip(codec.low, codec.high), seen)
@@ -125,16 +137,10 @@ class Replay:
 
         return play
 
-    def _step(self, world: World, rollout: Rollout, step: int, rows: np.ndarray) -> None:
-        disturbances = self.task.disturbances[:, rows]
-        found = imagine_step(world, rollout.states[step], rollout.controls[step], disturbances)
-        rollout.states[step + 1], rollout.rewards[step] = found.states[1], found.rewards[0]
-        rollout.goes_on[step] = found.goes_on[0]
-
     def logged_play(self, scenarios: Scenarios, rng: np.random.Generator) -> Rollout:
         """The log itself while it lasts, and then the logged law with its noise, in the model."""
         task, data = self.task, self.task.data
-        rollout = new_rollout(task.world, *scenarios.rows.shape)
+        rollout = new_rollout(task.fitted.world, *scenarios.rows.shape)
         noise = data.controls - task.logged.law(data.states).clip(-1, 1)
         rollout.states[0] = data.states[:, scenarios.rows[0]]
         for step, (rows, is_recorded) in enumerate(zip(*scenarios, strict=True)):
@@ -145,11 +151,11 @@ class Replay:
                     rollout.controls[step] = np.eye(len(usual))[keys.argmax(axis=0)].T
                 else:
                     rollout.controls[step] = (usual.clip(-1, 1) + noise[:, rows]).clip(-1, 1)
-                self._step(task.world, rollout, step, rows)
+                _step(task.fitted, rollout, step, rows)
             kept = rows[is_recorded]
             rollout.controls[step][:, is_recorded] = data.controls[:, kept]
             rollout.states[step + 1][:, is_recorded] = data.next_states[:, kept]
-            rollout.rewards[step, is_recorded] = (data.rewards - task.reward_errors)[kept]
+            rollout.rewards[step, is_recorded] = data.rewards[kept]
             rollout.goes_on[step, is_recorded] = ~data.terminated[kept]
         return rollout
 

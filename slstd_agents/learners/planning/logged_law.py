@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slstd_agents.arrays import Flags, Floats
+from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.defaults import logs as tuned
 from slstd_agents.defaults import planner
 from slstd_agents.learners.planning.fitting import cauchy_weights, fit_regression, ridge_solution
@@ -103,3 +103,34 @@ def fit_logged_law(data: Experience, is_discrete: bool, rng: np.random.Generator
     rest = min(misses, held_out.std() if held_out.size else np.inf) ** 2
     explained = 1 - rest / (controls.var(axis=1).mean() + 1e-30) - len(states) / len(is_free)
     return LoggedLaw(law, np.maximum(noise, rounding) + 1e-30, float(explained))
+
+
+def instrumented(
+    change: Network, data: Experience, errors: Singles, logged: LoggedLaw, following: Integers
+) -> Network:
+    """The dynamics, corrected by instrumental variables: older states, and the actions' noise.
+
+    A controller feeds its sensors' noise back, so least squares can take the controller's own law
+    for the plant's response. The instruments do not know of recent noise in the sensors.
+    """
+    rows = [np.arange(len(following))]
+    for _ in range(tuned.INSTRUMENT_AGE):
+        goes_on = following[rows[-1]] >= 0
+        rows = [each[goes_on] for each in (*rows, following[rows[-1]])]
+    rows = [each[~data.terminated[rows[-1]]] for each in rows]
+    noise, now = data.controls - logged.law(data.states).clip(-1, 1), rows[-1]
+    older = np.vstack([data.states[:, rows[0]], *(noise[:, each] for each in rows)])
+    if len(now) < 10 * len(older):
+        return change
+    inputs = (data.inputs[:, now].T - change.center).astype(np.float64) * change.gain
+    inputs = np.c_[inputs, np.ones(len(now))]
+    foreseen = fit_line(older, inputs.T.astype("f"), is_robust=False)(older).astype(np.float64)
+    # A k-class estimate: where the instruments are weak, least squares stands.
+    gram = foreseen @ foreseen.T + tuned.WEAK_INSTRUMENT * inputs.T @ inputs
+    shift = ridge_solution(gram, foreseen @ errors[:, now].T, np.full(len(gram), 1e-9 * len(now))).T
+    shift[robust_deviation(errors) <= 0.1 * errors.std(axis=1)] = 0  # it would only follow jumps
+    readout = change.readout.copy()
+    readout[:, : len(gram) - 1] += shift[:, :-1]
+    return change._replace(
+        readout=readout, readout_bias=change.readout_bias + shift[:, -1].astype("f")
+    )

@@ -18,6 +18,7 @@ from slstd_agents.learners.planning.fitting import resampled
 from slstd_agents.learners.planning.logged_law import (
     LoggedLaw,
     idle_levels,
+    instrumented,
     without_jumps,
 )
 from slstd_agents.learners.planning.network import Network, Singles
@@ -42,7 +43,21 @@ class Scenarios(NamedTuple):
         return Scenarios(self.rows[:, episodes], self.is_recorded[:, episodes])
 
 
-type Player = Callable[[World, Scenarios], Rollout]
+class Explanation(NamedTuple):
+    """A model, and what it leaves over of each row. Together they give back the log."""
+
+    world: World
+    disturbances: Singles
+    reward_errors: Singles
+
+    @classmethod
+    def of(cls, world: World, data: Experience) -> Explanation:
+        inputs, moves = data.inputs, ~data.terminated
+        disturbances = data.next_states - data.states - world.change(inputs)
+        return cls(world, disturbances * moves, (data.rewards - world.reward(inputs)[0]) * moves)
+
+
+type Player = Callable[[Explanation, Scenarios], Rollout]
 
 
 class Outcome(NamedTuple):
@@ -78,7 +93,7 @@ def _fit_simplest(
         )
 
     usual = without_jumps(data)
-    idle, steps = idle_levels(usual), planner.MODEL_STEPS
+    idle, steps = idle_levels(data), planner.MODEL_STEPS
     linear, errors = fit(start, steps, tuned.LINEAR)
     if (errors > tuned.CURVED).any():
         curved, smaller = fit(start, steps, planner.NETWORKS)
@@ -102,24 +117,24 @@ class LoggedTask:
         self.data, self.logged, self.gamma, self._rng = data, logged, gamma, rng
         self.steps = int(np.clip(tuned.HORIZONS / (1 - gamma + 1e-9), 4, tuned.MOST_STEPS))
         world, self.errors, styles = _fit_simplest(start, data, gamma, rng)
-        self.world, self.is_linear = world, styles is tuned.LINEAR
-        moves, inputs, changes = ~data.terminated, data.inputs, data.next_states - data.states
-        self.disturbances: Singles = (changes - world.change(inputs)) * moves
-        self.reward_errors: Singles = (data.rewards - world.reward(inputs)[0]) * moves
-        self._draws = [world] * tuned.DRAWS
-        if moves.any():
+        self.fitted, self.is_linear = Explanation.of(world, data), styles is tuned.LINEAR
+        self._draws = [self.fitted] * tuned.DRAWS
+        if (moves := ~data.terminated).any():
             signs = rng.standard_normal((tuned.DRAWS, tuned.BLOCKS))
             signs = signs[:, np.arange(moves.sum()) * tuned.BLOCKS // moves.sum()]
             both = (
-                resampled(network, inputs[:, moves], targets[:, moves], style, signs)
+                resampled(network, data.inputs[:, moves], targets[:, moves], style, signs)
                 for network, targets, style in (
-                    (world.change, changes, styles.dynamics),
+                    (world.change, data.next_states - data.states, styles.dynamics),
                     (world.reward, data.rewards[None], styles.reward),
                 )
             )
-            self._draws = [world._replace(change=a, reward=b) for a, b in zip(*both, strict=True)]
+            worlds = (world._replace(change=a, reward=b) for a, b in zip(*both, strict=True))
+            self._draws = [Explanation.of(each, data) for each in worlds]
         unplaced = log._replace(episodes=log.episodes[:0], steps=log.steps[:0])
         self._following = pair_at_junctions(unplaced, rng)
+        change = instrumented(world.change, data, self.fitted.disturbances, logged, self._following)
+        self.rival = Explanation.of(world._replace(change=change), data)
 
     @property
     def shortfall(self) -> float:
@@ -146,18 +161,19 @@ class LoggedTask:
         return Scenarios(rows, is_recorded)
 
     def player(self, actor: Network) -> Player:
-        def play(world: World, scenarios: Scenarios) -> Rollout:
-            rows, shaken = scenarios.rows, world._replace(noise=np.ones_like(world.noise))
-            draws = self.disturbances[:, rows].transpose(1, 0, 2)
-            return imagine(shaken, actor, self.data.states[:, rows[0]], len(rows), draws=draws)
+        def play(model: Explanation, scenarios: Scenarios) -> Rollout:
+            rows, world = (
+                scenarios.rows,
+                model.world._replace(noise=np.ones_like(model.world.noise)),
+            )
+            draws = model.disturbances[:, rows].transpose(1, 0, 2)
+            rollout = imagine(world, actor, self.data.states[:, rows[0]], len(rows), draws=draws)
+            rollout.rewards[:] += rollout.goes_on * model.reward_errors[rows]
+            return rollout
 
         return play
 
-    def returns(self, rollout: Rollout, scenarios: Scenarios) -> Floats:
-        rewards = rollout.rewards + rollout.goes_on * self.reward_errors[scenarios.rows]
-        return discounted(rollout._replace(rewards=rewards), self.gamma)
-
-    def outcome(self, rollout: Rollout, scenarios: Scenarios) -> Outcome:
+    def outcome(self, rollout: Rollout) -> Outcome:
         reached = np.vstack([np.ones(rollout.goes_on.shape[1]), self.gamma * rollout.goes_on[:-1]])
         weights = np.cumprod(reached, axis=0).ravel()
         weights /= weights.sum()
@@ -165,7 +181,7 @@ class LoggedTask:
             np.hstack(list(each))
             for each in (rollout.states[:-1], rollout.controls, rollout.states[1:])
         )
-        world, usual = self.world, self.logged.law(states)
+        world, usual = self.fitted.world, self.logged.law(states)
         if world.is_discrete:  # as far as the rarest actions of a log with a little noise
             squares = 1 / np.maximum((usual * controls).sum(axis=0), 1e-9)[None]
             squares = np.where(squares > 50, tuned.UNSEEN**2, squares)
@@ -174,15 +190,15 @@ class LoggedTask:
         is_stopped = ((world.low >= after.T) | (world.high <= after.T)) & (world.low < world.high)
         straying = (is_stopped.any(axis=1) * rollout.goes_on.ravel()) @ weights
         departure = np.sqrt((squares @ weights).max())
-        return Outcome(self.returns(rollout, scenarios), float(departure), float(straying))
+        return Outcome(discounted(rollout, self.gamma), float(departure), float(straying))
 
     def model_error(self, play: Player, scenarios: Scenarios, returns: Floats) -> float:
         """The standard error of the mean of these `returns`, from the fit's own uncertainty."""
         changes, stride = [], max(len(returns) // tuned.STARTS_PER_DRAW, 1)
-        for index, world in enumerate(self._draws):
+        for index, model in enumerate(self._draws):
             part = slice(index % stride, None, stride)
-            some = scenarios.some(part)
-            changes.append((self.returns(play(world, some), some) - returns[part]).mean())
+            found = discounted(play(model, scenarios.some(part)), self.gamma)
+            changes.append((found - returns[part]).mean())
         return float(np.sqrt(np.square(changes).mean()))
 
     def disturbance_error(self, scenarios: Scenarios) -> float:
@@ -190,7 +206,7 @@ class LoggedTask:
         play, shuffled = self.player(self.logged.law), np.roll(scenarios.rows, 1, axis=1)
         shuffled[0] = scenarios.rows[0]
         both = scenarios, scenarios._replace(rows=shuffled)
-        differences = np.subtract(*(self.returns(play(self.world, each), each) for each in both))
+        differences = np.subtract(*(discounted(play(self.fitted, x), self.gamma) for x in both))
         return float(np.sqrt(differences.var() / 2 * self.steps / len(self.data.rewards) / 2))
 
 

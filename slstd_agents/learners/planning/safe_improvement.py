@@ -9,6 +9,7 @@ from slstd_agents.learners.planning.logged_task import LoggedTask, standard_erro
 from slstd_agents.learners.planning.network import Network
 from slstd_agents.learners.planning.regulator import regulators
 from slstd_agents.learners.planning.solving import ACTOR, LAW, Solved, imitating, solve
+from slstd_agents.learners.planning.trials import discounted
 
 
 def improve(
@@ -31,7 +32,7 @@ def improve(
         candidates.append(solved.actor)
     best = _surely_better(task, incumbent, candidates)
     policy = incumbent if best is None else best
-    solved = solved._replace(world=task.world, errors=task.errors, novelty=None)
+    solved = solved._replace(world=task.fitted.world, errors=task.errors, novelty=None)
     if len(policy.first):
         return solved._replace(actor=policy, policy=ACTOR), best is not None
     return solved._replace(law=policy, policy=LAW), best is not None
@@ -39,7 +40,7 @@ def improve(
 
 def _laws(task: LoggedTask, rng: np.random.Generator) -> Iterator[Network]:
     """Regulators of the model that pay less and less for leaving the logged law."""
-    data, world = task.data, task.world
+    data, world = task.data, task.fitted.world
     rows = rng.integers(len(data.rewards), size=2_000)
     states, spread = data.states[:, rows], data.controls.std(axis=1, keepdims=True) + 1e-30
     usual = task.logged.law(states).clip(-1, 1)
@@ -64,15 +65,21 @@ def _surely_better(
 ) -> Network | None:
     """The earliest candidate that gains nearly the most, of those that surely gain."""
     scenarios = task.scenarios(tuned.STARTS)
-    before = task.returns(task.player(incumbent)(task.world, scenarios), scenarios)
+    before, before_in_rival = (
+        discounted(task.player(incumbent)(model, scenarios), task.gamma)
+        for model in (task.fitted, task.rival)
+    )
     sure_gains = np.zeros(len(candidates))
     for index, candidate in enumerate(candidates):
         play = task.player(candidate)
-        outcome = task.outcome(play(task.world, scenarios), scenarios)
+        outcome = task.outcome(play(task.fitted, scenarios))
         gains = outcome.returns - before
         if outcome.is_supported and gains.mean() > sure_gains.max():
-            error = task.model_error(play, scenarios, outcome.returns)
-            sure_gains[index] = gains.mean() - tuned.SURE * np.hypot(error, standard_error(gains))
+            in_rival = discounted(play(task.rival, scenarios), task.gamma) - before_in_rival
+            error = np.hypot(
+                task.model_error(play, scenarios, outcome.returns), standard_error(gains)
+            )
+            sure_gains[index] = min(gains.mean(), in_rival.mean()) - tuned.SURE * error
     if not candidates or sure_gains.max() <= task.least_gain(before.mean()):
         return None
     return candidates[int(np.argmax(sure_gains >= (1 - tuned.FORGONE) * sure_gains.max()))]
