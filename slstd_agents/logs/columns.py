@@ -120,8 +120,8 @@ def find_roles(names: Collection[str], options: ColumnOptions, needs_score: bool
     if "next_action" not in given and (pairs := _pairs(keys, roles["action"])):
         roles["next_action"] = list(pairs.values())
     # A reading that is to be minimised or maximised is still part of the state.
-    is_reading = score and given.keys() & {"reward", "cost"}
-    is_reading = is_reading and keys[score[0]] not in ("reward", "cost")
+    is_named = score and given.keys() & {"reward", "cost"}
+    is_reading = is_named and keys[score[0]] not in ("reward", "cost")
     others = {role: roles[role] for role in roles if not (is_reading and roles[role] == score)}
     pairs = _pairs(keys, roles.get("observations") or sensors(names, others))
     if pairs and "next_observations" not in roles:

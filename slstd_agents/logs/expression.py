@@ -134,6 +134,8 @@ def _parse(text: str, names: Collection[str], role: str) -> Expression:
         raise refusal(f"no arithmetic: {error}. {_GRAMMAR}") from None
     if not wanted:
         raise refusal("names none.")
+    if isinstance(tree, ast.Name) and not called(wanted[0], names):
+        wanted = [text]  # so that the error shows it as it was typed
     return Expression(text, tree, [chosen_columns(names, role, name)[0] for name in wanted], lag)
 
 
