@@ -25,6 +25,10 @@ from slstd_agents.rollout.history import History
 from slstd_agents.settings import checked
 
 AUTO = "auto"
+_OWN_ATTRIBUTES = {
+    *("memory", "inner", "settings", "gamma", "seed", "steps", "history", "episodes"),
+    *("observation_space", "action_space", "observation_codec"),
+}
 
 
 class SettingsWithMemory:
@@ -241,6 +245,11 @@ class RememberingAgent(Remembering, Agent):
         notes = dict(self.notes)
         log = self.memory.read(transitions, notes)
         memory, inner, states = self._memory_for(log), self.inner, self._states
+        if memory.steps and not (log.steps.any() or log.terminated.all()):
+            raise ValueError(
+                "no row of the log continues another, so it shows no history to remember. Give it "
+                "episodes and steps, or leave out memory."
+            )
         if memory is not self.memory and (memory.steps or self.memory.steps):
             inner, states = self._rebuilt(memory)
         inner.fit(memory.remember(log) if memory.steps else transitions)
@@ -281,6 +290,12 @@ class RememberingAgent(Remembering, Agent):
         if name in ("q_values", "q_std", "features", "value", "forecast"):
             return partial(self._ask, name)
         return self._model_errors if name == "model_errors" else found
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OWN_ATTRIBUTES or name.startswith("_"):
+            object.__setattr__(self, name, value)
+        else:  # `inner` refuses a setting, and keeps the attributes of a user's class
+            setattr(self.inner, name, value)
 
     def _ask(self, method: str, obs: Any, action: Any = None) -> Any:
         """One observation has the history of the episode that it continues. A batch is at rest."""

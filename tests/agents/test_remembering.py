@@ -99,6 +99,16 @@ def test_a_bad_memory_is_refused(memory):
         FittedQ(READINGS, VALVE, memory=memory)
 
 
+def test_a_setting_cannot_be_assigned():
+    with pytest.raises(AttributeError, match="cannot change"):
+        FittedQ(READINGS, VALVE, memory=1).capacity = 100
+
+
+def test_a_log_with_no_sequences_is_refused():
+    with pytest.raises(ValueError, match="no history"):
+        FittedQ(READINGS, VALVE, memory=1).fit(valve_log(300)[::2])
+
+
 def test_a_users_own_setting_of_that_name_is_left_alone():
     class OwnSettings(Settings):
         memory: int = setting(5, "rows kept")
