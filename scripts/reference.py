@@ -32,7 +32,7 @@ SECTIONS = {
     "Agents": """Agent Planner ActorCritic QAgent FittedQ LSPI SLSTDQ NeuralLSTD KTDQ QLearning
         Policy PlannedPolicy ActorPolicy AGENTS""",
     "Evaluating and loading": "evaluate Evaluation rollout.history.History load",
-    "Logs": "Transitions logs.LoggedTask",
+    "Logs": "Transitions logs.LoggedTask assess Assessment",
     "Models": "models.Model models.Linear models.MLP models.Custom models.Table models.*",
     "Policy evaluation": "prediction.ValueEstimator prediction.SLSTD prediction.LSTD prediction.*",
     "Exact analysis": "analysis.solve analysis.solve_env analysis.optimal analysis.*",

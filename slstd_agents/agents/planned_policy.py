@@ -73,7 +73,11 @@ class PlannedPolicy(Acting, Exportable, kind="planned-policy"):
     ) -> tuple[Any, Any]:
         self._refuse_mask(action_masks, "action_masks")
         rows, single = self._read(obs)
-        actions = np.array([self.outputs.action(self._controller(row)) for row in rows])
+        outputs, codec = np.empty((len(rows), self.outputs.size)), self.outputs.codec
+        for row, out in zip(rows, outputs, strict=True):
+            out[:] = self._controller(row)
+        is_discrete = isinstance(codec, ActionCodec)
+        actions = codec.table[outputs.argmax(axis=1)] if is_discrete else codec.actions(outputs)  # type: ignore[union-attr]
         return actions[0] if single else actions, state
 
     def _arguments(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from slstd_agents.cli import learning, reproducing, using
+from slstd_agents.cli import learning, logs, reproducing, using
 from slstd_agents.cli.output import explain, say, show_warning
 
 app = typer.Typer(
@@ -24,7 +24,8 @@ app = typer.Typer(
 )
 for command in (
     learning.train,
-    learning.fit,
+    logs.fit,
+    logs.assess,
     learning.compare,
     learning.settings,
     using.play,

@@ -1,9 +1,7 @@
-"""The commands that learn: train, fit and compare, and the list of their settings."""
+"""The commands that learn: train and compare, and the list of their settings."""
 
-import csv
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
@@ -13,11 +11,7 @@ from slstd_agents.cli.output import command, say
 from slstd_agents.harness import folders
 from slstd_agents.harness.assignments import parse_assignments
 from slstd_agents.harness.folders import default_folder
-lazy from slstd_agents.harness import catalogue, fitting, studies, training
-
-_ONE_OR_NONE = ("terminated", "truncated", "done", "episode", "step", "weight", "mode")
-_NO_COLUMN = ("none", "False")  # the log reader's messages say False
-_MANY = ("observations", "next_observations", "action", "next_mask")
+lazy from slstd_agents.harness import catalogue, studies, training
 
 
 def train(
@@ -63,68 +57,6 @@ def train(
     to_use = run.folder if run.file_to_use.name == folders.AGENT else run.file_to_use
     for verb in ["evaluate", "play"] if run.task.can_draw("human") else ["evaluate"]:
         say(command(verb, to_use, env=env_id, agent=agent))
-
-
-_column, _columns = partial(option, "COLUMN"), partial(option, "A,B,...")
-_score = partial(option, "EXPRESSION")
-
-
-def fit(
-    context: Context,
-    path: Annotated[Path, Argument(metavar="LOG.csv", help="A table with one step in each row.")],
-    agent: Annotated[str | None, option("NAME", f"{AGENT_NAMES}.", "by the spaces")] = None,
-    seed: options.Seed = 0,
-    settings: options.Settings = None,
-    env_id: Annotated[
-        str | None,
-        Option("--env", metavar="ENV_ID", help="Take the spaces from this env, and test on it."),
-    ] = None,
-    env_args: options.EnvArgs = None,
-    out: Annotated[Path | None, folder("runs/LOG_AGENT_SEED")] = None,
-    overwrite: options.Overwrite = False,
-    observations: Annotated[list[str] | None, _columns("The state's columns.")] = None,
-    next_observations: Annotated[list[str] | None, _columns("The next state's.")] = None,
-    action: Annotated[list[str] | None, _columns("The action's column, or columns.")] = None,
-    reward: Annotated[str | None, _score("A column, or arithmetic over columns.")] = None,
-    cost: Annotated[
-        str | None, _score("Or what to minimise, as '(SP - PV)**2 + diff(OP)**2'.")
-    ] = None,
-    terminated: Annotated[str | None, _column("Marks terminal states; `none` for no such.")] = None,
-    truncated: Annotated[str | None, _column("Marks time limits.")] = None,
-    done: Annotated[str | None, _column("Marks either; a doubtful one is refused.")] = None,
-    episode: Annotated[str | None, _column("Each row's episode; `none` for one recording.")] = None,
-    step: Annotated[str | None, _column("The step or time; `none` for the file's order.")] = None,
-    mode: Annotated[str | None, _column("Auto or manual; Mode=1,2 lists auto; or `none`.")] = None,
-    next_mask: Annotated[list[str] | None, _columns("The actions allowed next.")] = None,
-    weight: Annotated[str | None, _column("Importance weights.")] = None,
-    states: Annotated[
-        Literal["auto", "discrete", "continuous"],
-        Option(help="Whether whole numbers are codes of states, or readings."),
-    ] = "auto",
-    decimal: Annotated[str | None, option("MARK", "A point or a comma, if that is open.")] = None,
-    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252.")] = "utf-8-sig",
-) -> None:
-    """Learn a controller from a log, with no simulator.
-
-    Columns with usual names, such as x, next_x, action, reward and terminated, are found by
-    themselves. A log with no next state is ordered by --episode and --step. Leaves agent.npz and
-    settings.json.
-
-    \b
-      slstd fit log.csv
-      slstd fit rig.csv --observations angle,rate --action force --reward score --terminated fell
-    """
-    given = keywords(context, report=say)
-    given |= {role: _names(given[role] or []) or None for role in _MANY}
-    given |= {role: False for role in _ONE_OR_NONE if given[role] in _NO_COLUMN}
-    fitted = fitting.fit_log(**given)
-    out = out or default_folder(path.stem, fitted.kind, seed)
-    say(f"Saved in {out}. To deploy it:\n{command('export', out, 'controller.h', agent=agent)}")
-
-
-def _names(given: list[str]) -> list[str]:
-    """Names between commas, as in a CSV header: quotes keep one that has a comma whole."""
-    return [name.strip() for row in csv.reader(given, skipinitialspace=True) for name in row]
 
 
 def compare(

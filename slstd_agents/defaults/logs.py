@@ -19,7 +19,7 @@ HORIZONS, MOST_STEPS = 3, 600  # their length, in units of 1 / (1 − γ), and i
 # the first, the model is not believed to show a gain, and past the second, to show anything.
 SUPPORTED, UNSEEN = 15.0, 100.0
 STRAYING = 0.03  # the discounted share of steps outside the logged states that counts likewise
-LEAST_NOISE = 1e-4  # of an actuator's deviation, which is what rounding gives
+LEAST_NOISE = 2e-3  # of an actuator's deviation: so small a departure needs no evidence
 
 # On the squared distance from the logged law, in the usual shortfall of a reward per variance.
 PENALTIES = (0.0, 0.003, 0.02, 0.1, 0.5, 3.0, 20.0)
@@ -27,7 +27,7 @@ FORGONE = 0.03  # of the best gain, which is given up for a law nearer to the lo
 SURE = 2.5  # standard errors by which a gain must pass 0
 LEAST_GAIN = 0.02  # of the logged controller's shortfall in return
 MISFIT = 0.08  # of a gain: the standard error for what no resampling shows
-GENTLE_NOISE = 0.1  # of the logged actions' robust deviation: the least that `act` then explores by
+GENTLE_NOISE = 0.15  # of the logged actions' deviation: the least that `act` then explores by
 PILE = 3  # rows at an end of an action's range, which show it to be a limit
 FEWEST_ROWS, TABLE_DRAWS = 100, 200
 LINEAR_REACH = 1.0  # ranges beyond the logged states, to which a linear model is believed

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from slstd_agents.agents import ActorCritic, Agent, QAgent
+from slstd_agents.agents.remembering import memoryless
 from slstd_agents.experience.intake import read_transitions
+from slstd_agents.experience.memory_choice import chosen_memory
 from slstd_agents.experience.trajectories import first_rows
 from slstd_agents.harness import folders
+from slstd_agents.harness.assessing import draw_response
 from slstd_agents.harness.catalogue import (
     SHARED_LEARNER,
     AgentChoice,
@@ -25,10 +28,12 @@ from slstd_agents.logs import LoggedTask, Transitions
 from slstd_agents.logs.task import MAX_ACTION_CODES, MAX_ACTION_LEVELS, States
 from slstd_agents.models.acting import Acting
 from slstd_agents.models.labels import action_codec_of, action_labels, actuator_labels
+from slstd_agents.prediction.assessment import assess
 from slstd_agents.rollout.evaluation import evaluate
 from slstd_agents.spaces import is_continuous
 
 JUDGED_ROWS = 20_000
+ROWS_TO_HOLD_OUT, HELD_OUT_SHARE = 2_000, 0.25
 SHOWN_ACTIONS = 25
 # An action has little data below this many rows, or below this part of an even share.
 FEW_ROWS, SMALL_SHARE = 30, 0.2
@@ -67,7 +72,7 @@ def fit_log(
     task = None if env_id is None else Task(env_id, env_args)
     log = Transitions.from_csv(path, **reading)
     if task is None:
-        logged = log.infer_task(states, max_actions=_max_actions(kind))
+        logged = log.infer_task(states, max_actions=_max_actions(kind, log))
     elif log.action_labels:
         raise ValueError("the log's actions are names. Log the env's own, or leave out --env.")
     else:
@@ -78,53 +83,97 @@ def fit_log(
     kind = kind or saveable_class(best_agent(*spaces, settings))
     out = Path(out or folders.default_folder(Path(path).stem, kind.kind, seed)).expanduser()
     earlier = folders.claim(out, folders.RUN_FILES, overwrite=overwrite)
+    learned = held_out = logged.transitions
+    if len(log) >= ROWS_TO_HOLD_OUT:
+        split = len(log) - int(HELD_OUT_SHARE * len(log))
+        learned, held_out = learned[:split], learned[split:]
+    if log.is_time_series and "memory" not in settings and chosen_memory(learned, *spaces).steps:
+        settings = {**settings, "memory": "auto"}
     fitted = build_agent(kind, *spaces, settings, seed)
     if not isinstance(fitted, Acting):
         raise TypeError(f"the report needs predict, which {kind.__name__} does not have")
-    fitted.notes = {"log": Path(path).name, **(task.notes() if task else {})}
+    reading = {name: value for name, value in reading.items() if value is not None}
+    fitted.notes = {"log": Path(path).name, "reading": reading, **(task.notes() if task else {})}
     if logged.action_levels is not None:
         fitted.notes["action_levels"] = list(logged.action_levels)
         fitted.notes["action_labels"] = list(map(str, logged.action_levels))
+    elif log.action_names:
+        fitted.notes["action_names"] = list(log.action_names)
     report(str(dataclasses.replace(logged, action_counts={})))
 
-    fitted.fit(logged.transitions)
+    fitted.fit(learned)
     fitted.save(out / folders.AGENT)
     folders.remove(earlier, but=out / folders.AGENT)
-    write_settings(out, fitted, reading={k: v for k, v in reading.items() if v is not None})
+    write_settings(out, fitted)
 
-    values, actions = _judge(fitted, logged.transitions)
-    has_grid = isinstance(fitted, QAgent) or not is_continuous(fitted.action_space)
-    describe = _describe_actions if has_grid else _describe_actuators
-    report(f"\n{describe(fitted, logged.transitions, actions)}\n")
-    lines = []
-    if isinstance(fitted, QAgent):
-        lines.append(("fit", _CONVERGENCE[fitted.diagnostics.get("converged")]))
-    if uses_shared_learner(fitted):
-        lines.append(("learner", SHARED_LEARNER))
-    if len(values):
-        estimate = f"{rounded(values.mean())} over the logged states"
-        if (starts := _episode_starts(fitted, logged.transitions)) is not None:
-            at_starts = _judge(fitted, starts)[0].mean()
-            estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
-        lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
-        lines.append(("", "This is the agent's own guess, and can be far too high or too low."))
-    if not log.rewards.any():
-        lines.append(("note", "every reward is 0, so the log shows no action to be better"))
+    report(_describe_fit(fitted, learned, is_assessed=held_out is not learned))
     if task is not None:
         with task.make() as env:
-            lines.append(("measured, undiscounted", str(evaluate(fitted, env, seed=seed))))
-    report(aligned(lines))
+            report(f"measured, undiscounted  {evaluate(fitted, env, seed=seed)}")
+    if held_out is learned:
+        report(
+            f"\nWith under {ROWS_TO_HOLD_OUT:,} rows, none are held out, so there is no verdict."
+        )
+    else:
+        report(f"\nOn the last {len(held_out):,} rows, which it did not learn from:")
+        report(_assess(fitted, held_out, out))
     return fitted
 
 
-def _max_actions(kind: type[Agent] | None) -> int:
+def _assess(fitted: Any, held_out: Transitions, out: Path) -> str:
+    try:
+        found = assess(fitted, held_out, gamma=fitted.gamma)
+    except ValueError as error:  # the agent is saved, and of use without a verdict
+        return f"There is no verdict: {error}."
+    fitted.notes["verdict"] = found.verdict
+    write_settings(out, fitted)
+    if found.response is None:
+        return str(found)
+    with folders.warning_if_unwritable():
+        draw_response(found.response, fitted, held_out.sample_time, out / folders.RESPONSE)
+    return f"{found}\npicture            {out / folders.RESPONSE}"
+
+
+def _describe_fit(fitted: Any, log: Transitions, *, is_assessed: bool) -> str:
+    diagnostics, lines, table = fitted.diagnostics, [], ""
+    if "from_log" in diagnostics:
+        lines.append(("policy", diagnostics["from_log"]))
+    has_own_values = isinstance(memoryless(fitted), QAgent) and "policy" not in diagnostics
+    if has_own_values:
+        lines.append(("fit", _CONVERGENCE[diagnostics.get("converged")]))
+    if uses_shared_learner(fitted):
+        lines.append(("learner", SHARED_LEARNER))
+    if fitted.remembers:
+        moves = "" if fitted.memory.moves is None else "; it moves by increments"
+        lines.append(("memory", f"{fitted.memory.steps} steps{moves}"))
+    else:
+        has_grid = has_own_values or not is_continuous(fitted.action_space)
+        values, actions = _judge(fitted, log, with_values=not is_assessed)
+        table = (
+            f"{(_describe_actions if has_grid else _describe_actuators)(fitted, log, actions)}\n\n"
+        )
+        if len(values) and not is_assessed:
+            estimate = f"{rounded(values.mean())} over the logged states"
+            if (starts := _episode_starts(fitted, log)) is not None:
+                at_starts = _judge(fitted, starts)[0].mean()
+                estimate = f"{rounded(at_starts)} at the episodes' starts, {estimate}"
+            lines.append(("estimated value", f"{estimate} (discount {fitted.gamma:g})"))
+            lines.append(("", "This is the agent's own guess, and can be far too high or too low."))
+    if not log.rewards.any():
+        lines.append(("note", "every reward is 0, so the log shows no action to be better"))
+    return f"\n{table}{aligned(lines) if lines else ''}".rstrip()
+
+
+def _max_actions(kind: type[Agent] | None, log: Transitions) -> int:
     """Past so many, an agent that can takes a log's numbers as continuous, even whole ones."""
-    if kind is None or issubclass(kind, QAgent):
+    if (kind is None and not log.is_time_series) or (kind and issubclass(kind, QAgent)):
         return MAX_ACTION_CODES
-    return 0 if issubclass(kind, ActorCritic) else MAX_ACTION_LEVELS
+    return 0 if kind and issubclass(kind, ActorCritic) else MAX_ACTION_LEVELS
 
 
-def _judge(agent: Acting, log: Transitions) -> tuple[np.ndarray, np.ndarray]:
+def _judge(
+    agent: Acting, log: Transitions, with_values: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """The greedy policy's values and its actions, at a sample of the logged states."""
     if log.next_masks is not None:  # only the next state has its mask in the row
         log = log[~log.terminated]
@@ -134,8 +183,8 @@ def _judge(agent: Acting, log: Transitions) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(0), np.zeros(0)
     masks = log.next_masks
     seen = log.observations if masks is None else log.next_observations
-    if not isinstance(agent, QAgent):
-        values = agent.value(seen) if hasattr(agent, "value") else np.zeros(0)
+    if not isinstance(agent, QAgent) or "policy" in agent.diagnostics:
+        values = agent.value(seen) if with_values and hasattr(agent, "value") else np.zeros(0)
         return values, agent.predict(seen, action_masks=masks)[0]
     values = agent.q_values(seen)
     values = values if masks is None else np.where(masks, values, -np.inf)

@@ -14,7 +14,8 @@ from slstd_agents.persistence.files import replacing
 PathLike = str | os.PathLike[str]
 AGENT, BEST_POLICY, SETTINGS = "agent.npz", "best_policy.npz", "settings.json"
 CURVE, EPISODES, FIGURE = "curve.csv", "episodes.csv", "curve.png"
-RUN_FILES = (AGENT, BEST_POLICY, SETTINGS, CURVE, EPISODES, FIGURE)
+RESPONSE = "response.png"
+RUN_FILES = (AGENT, BEST_POLICY, SETTINGS, CURVE, EPISODES, FIGURE, RESPONSE)
 
 
 def safe_name(word: object) -> str:

@@ -1,13 +1,14 @@
 """Whether a policy would do better than the controller that made a log."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents.arrays import Floats, one_blas_thread
+from slstd_agents.arrays import Floats, Integers, one_blas_thread
 from slstd_agents.defaults import logs as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.memory import Memory
@@ -128,11 +129,17 @@ class _Coded:
 
     def __call__(self, obs: Any) -> int:
         action = self._policy(obs) if callable(self._policy) else self._policy.predict(obs)[0]
-        level = np.squeeze(action).tolist()
-        level = tuple(level) if isinstance(level, list) else level
-        if level not in self._levels:
-            raise ValueError(f"the policy gave {level!r}, but the log has only {self._levels}")
-        return self._levels.index(level)
+        return int(level_codes(np.array([action]), self._levels, "the policy gave")[0])
+
+
+def level_codes(actions: np.ndarray, levels: Sequence[Any], subject: str) -> Integers:
+    """Each action's place among the `levels`."""
+    table, rows = np.reshape(levels, (len(levels), -1)), actions.reshape(len(actions), 1, -1)
+    matches = (rows == table).all(axis=2)
+    if not (is_known := matches.any(axis=1)).all():
+        found = rows[~is_known][0].squeeze().tolist()
+        raise ValueError(f"{subject} the action {found!r}, which is none of {list(levels)}")
+    return np.asarray(matches.argmax(axis=1), np.int64)
 
 
 def _by_counts(

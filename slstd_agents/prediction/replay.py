@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from slstd_agents.arrays import Floats
+from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults import logs as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.intake import read_transitions
@@ -26,7 +26,7 @@ from slstd_agents.learners.planning.logged_task import (
 from slstd_agents.learners.planning.units import Units
 from slstd_agents.learners.planning.world import (
     Rollout,
-    imagine_step,
+    Stepper,
     new_rollout,
     new_world,
 )
@@ -48,16 +48,21 @@ def likely_limits(values: Floats) -> tuple[Floats, Floats]:
 def batch_chooser(policy: Any, memory: Memory, last: Any) -> Callable[[Floats], Any]:
     """Actions for rows of observations, each row an episode that follows the action in `last`."""
     codec, actions = memory.observation_codec, memory.action_codec
-    choosers = []
-    if not isinstance(policy, Acting) or policy.remembers:
+    is_ours, choosers, state = isinstance(policy, Acting), [], None
+    if not is_ours:
         choosers = [_started(policy, actions.space, action) for action in last]
 
     def choose(rows: Floats) -> Any:
-        if choosers:
+        nonlocal state
+        if is_ours:
+            if state is None and policy.remembers and last[0] is not None:
+                state = np.column_stack([policy.memory.start(rows, last), last])
+            chosen, state = policy.predict(
+                rows.reshape(-1, *codec.space.shape or [codec.size]), state
+            )
+        else:
             pairs = zip(choosers, rows, strict=True)
             chosen = np.array([chooser(codec.decode(row)) for chooser, row in pairs])
-        else:
-            chosen = policy.predict(rows.reshape(-1, *codec.space.shape or rows.shape[1:]))[0]
         if not memory.is_continuous:
             return actions.indices(chosen, "the policy's action")
         chosen = np.reshape(chosen, (len(rows), -1)).astype(np.float64)
@@ -83,11 +88,16 @@ def _started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callabl
     return policy  # type: ignore[no-any-return]
 
 
-def _step(model: Explanation, rollout: Rollout, step: int, rows: np.ndarray) -> None:
-    states, controls = rollout.states[step], rollout.controls[step]
-    found = imagine_step(model.world, states, controls, model.disturbances[:, rows])
-    rollout.states[step + 1], rollout.goes_on[step] = found.states[1], found.goes_on[0]
-    rollout.rewards[step] = found.rewards[0] + found.goes_on[0] * model.reward_errors[rows]
+def _advancer(model: Explanation, rollout: Rollout) -> Callable[[int, Integers], None]:
+    """Fills in a step of the rollout from its controls, and the disturbances of some rows."""
+    stepper = Stepper(model.world, rollout.rewards.shape[1])
+
+    def advance(step: int, rows: Integers) -> None:
+        found = stepper(rollout.states[step], rollout.controls[step], model.disturbances[:, rows])
+        rollout.states[step + 1], rollout.goes_on[step] = found.states[1], found.goes_on[0]
+        rollout.rewards[step] = found.rewards[0] + found.goes_on[0] * model.reward_errors[rows]
+
+    return advance
 
 
 class Replay:
@@ -119,7 +129,7 @@ class Replay:
             last = memory.last_actions(states) if knows_last else [None] * len(states)
             choose = batch_chooser(policy, memory, last)
             rollout = new_rollout(model.world, *scenarios.rows.shape)
-            rollout.states[0] = units.states(states)
+            rollout.states[0], advance = units.states(states), _advancer(model, rollout)
             for step, rows in enumerate(scenarios.rows):
                 inner = memory.inner_actions(states, choose(states[:, : codec.size]))
                 if self._codec is None:
@@ -127,7 +137,7 @@ class Replay:
                 else:
                     inner = inner.clip(self._codec.low, self._codec.high)
                     rollout.controls[step] = self._codec.rows(inner, "action").T
-                _step(model, rollout, step, rows)
+                advance(step, rows)
                 after = states + units.changes(np.diff(rollout.states[step : step + 2], axis=0)[0])
                 seen = after[:, : codec.size]
                 seen = np.where(codec.discrete, seen.round().clip(codec.low, codec.high), seen)
@@ -141,6 +151,7 @@ class Replay:
         """The log itself while it lasts, and then the logged law with its noise, in the model."""
         task, data = self.task, self.task.data
         rollout = new_rollout(task.fitted.world, *scenarios.rows.shape)
+        advance = _advancer(task.fitted, rollout)
         noise = data.controls - task.logged.law(data.states).clip(-1, 1)
         rollout.states[0] = data.states[:, scenarios.rows[0]]
         for step, (rows, is_recorded) in enumerate(zip(*scenarios, strict=True)):
@@ -151,7 +162,7 @@ class Replay:
                     rollout.controls[step] = np.eye(len(usual))[keys.argmax(axis=0)].T
                 else:
                     rollout.controls[step] = (usual.clip(-1, 1) + noise[:, rows]).clip(-1, 1)
-                _step(task.fitted, rollout, step, rows)
+                advance(step, rows)
             kept = rows[is_recorded]
             rollout.controls[step][:, is_recorded] = data.controls[:, kept]
             rollout.states[step + 1][:, is_recorded] = data.next_states[:, kept]

@@ -13,9 +13,8 @@ from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import actor_critic as tuned
 from slstd_agents.defaults import planner
 from slstd_agents.experience.batch import Batch, blank_batch
-from slstd_agents.learners.planning.network import new_law
 from slstd_agents.learners.planning.units import Units, first_steps
-from slstd_agents.learners.planning.world import fit_world, imagine, new_world
+from slstd_agents.learners.planning.world import Stepper, fit_world, new_world
 from slstd_agents.spaces import ObservationCodec
 
 type Policy = Callable[[Floats], Floats]  # rows of observations in, and rows of controls out
@@ -43,7 +42,6 @@ class LearnedTask:
         world = new_world(codec.size, actuators, False, rng)
         self._world = fit_world(world, data, steps, gamma, rng)[0]
         self._range = units.states(np.array([units.lowest, units.highest])).T[:, :, None]
-        self._idle = new_law(np.zeros((actuators, codec.size)), np.zeros(actuators))
         self._codec, self._gamma, self._rng = codec, gamma, rng
         self.begin_at(self.starts)
 
@@ -57,9 +55,8 @@ class LearnedTask:
         """Next observations, rewards, chances of going on, and which left the model's range."""
         units, codec = self._units, self._codec
         states = units.states(observations)
-        offsets = np.ascontiguousarray(controls.T[None], np.float32)
         draws = rng.standard_normal(states.shape, np.float32)
-        step = imagine(self._world, self._idle, states, 1, offsets=offsets)
+        step = Stepper(self._world, len(controls))(states, controls.T.astype(np.float32))
         # Noise alone takes no state out of the log's range, whose edge may be a real bound.
         mean, (lowest, highest) = step.states[1], self._range
         noisy = mean + self._world.noise[:, None] * draws

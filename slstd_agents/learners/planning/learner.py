@@ -11,7 +11,7 @@ from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.batch.store import Store
 from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.glitches import without_glitches
-from slstd_agents.learners.planning.logged_law import fit_logged_law, robust_deviation
+from slstd_agents.learners.planning.logged_law import fit_logged_law
 from slstd_agents.learners.planning.logged_task import LoggedTask, modelled_rows
 from slstd_agents.learners.planning.safe_improvement import improve
 from slstd_agents.learners.planning.search import Controller, Plan, search_offsets
@@ -117,11 +117,8 @@ class PlanningLearner:
         solved, is_better = improve(
             last, task, logged.law if is_new else self.plan.actor, rounds, rng
         )
-        usual = robust_deviation(data.controls - np.median(data.controls, axis=1, keepdims=True))
-        noise, has_improved = self.caution or (
-            np.maximum(logged.noise, logs.GENTLE_NOISE * usual),
-            False,
-        )
+        gentle = np.maximum(logged.noise, logs.GENTLE_NOISE * data.controls.std(axis=1))
+        noise, has_improved = self.caution or (gentle, False)
         return solved, Caution(noise, has_improved or is_better)
 
     @property

@@ -15,6 +15,7 @@ from slstd_agents.defaults import planner
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.trajectories import pair_at_junctions
 from slstd_agents.learners.planning.fitting import resampled
+from slstd_agents.learners.planning.identities import no_identities
 from slstd_agents.learners.planning.logged_law import (
     LoggedLaw,
     idle_levels,
@@ -100,6 +101,8 @@ def _fit_simplest(
         if ((errors > tuned.CURVED) & (smaller < tuned.NONLINEAR * errors)).any():
             steps = min(steps + len(data.rewards), planner.MOST_MODEL_STEPS)
             return *fit(curved, steps, planner.NETWORKS), planner.NETWORKS
+    # That two rare jumps never came together is no identity.
+    linear = linear._replace(identities=no_identities(len(data.states)))
     return extended(linear, tuned.LINEAR_REACH), errors, tuned.LINEAR
 
 

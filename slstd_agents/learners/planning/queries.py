@@ -10,7 +10,7 @@ from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.planning.learner import PlanningLearner
 from slstd_agents.learners.planning.network import Singles
 from slstd_agents.learners.planning.trials import imagined_values
-from slstd_agents.learners.planning.world import World, extended, imagine_step, relative_errors
+from slstd_agents.learners.planning.world import Stepper, World, extended, relative_errors
 
 
 def _columns(controls: Floats) -> Singles:
@@ -47,7 +47,7 @@ def forecast(
     """The next observations, the rewards, and the chances of termination."""
     units, states = learner.units, learner.units.states(observations)
     world, free = _believed_world(learner, states)[0], np.full(len(states), 1e30, "f")
-    step = imagine_step(world._replace(low=-free, high=free), states, _columns(controls))
+    step = Stepper(world._replace(low=-free, high=free), len(controls))(states, _columns(controls))
     after = observations + units.changes(step.states[1] - states)
     return after, units.reward_unit * step.rewards[0].astype(float), 1.0 - step.goes_on[0]
 

@@ -215,16 +215,24 @@ def imagine(
     return rollout
 
 
-def imagine_step(
-    world: World, states: Singles, controls: Singles, shifts: Singles | None = None
-) -> Rollout:
-    """One step with these controls, and with `shifts` of the next states in place of noise."""
-    idle = new_law(np.zeros((len(controls), len(states))), np.zeros(len(controls)))
-    world, draws = (
-        world._replace(noise=np.ones_like(world.noise)),
-        None if shifts is None else shifts[None],
-    )
-    return imagine(world, idle, states, 1, offsets=controls[None], draws=draws)
+class Stepper:
+    """Imagines single steps under given controls, for so many states at a time."""
+
+    def __init__(self, world: World, count: int) -> None:
+        step = new_rollout(world, 1, count)
+        controls = np.zeros_like(step.controls)
+        idle = new_law(np.zeros((controls.shape[1], len(world.low))), np.zeros(controls.shape[1]))
+        self._arguments = world, idle, controls, step, True
+        self._run = _roll_out.entry(*self._arguments)
+
+    def __call__(
+        self, states: Singles, controls: Singles, shifts: Singles | float = 0.0
+    ) -> Rollout:
+        """`shifts` of the next states stand in for noise. The result's arrays are reused."""
+        _, _, offsets, step, _ = self._arguments
+        step.states[0], step.states[1], offsets[0] = states, shifts, controls
+        self._run(*self._arguments)
+        return step
 
 
 @jitable
