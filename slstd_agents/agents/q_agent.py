@@ -1,5 +1,6 @@
 """Agents that learn a value for each of a finite set of actions."""
 
+import json
 import random
 import warnings
 from abc import abstractmethod
@@ -12,10 +13,11 @@ from slstd_agents import limits
 from slstd_agents.agents.agent import Agent
 from slstd_agents.agents.policy import Policy
 from slstd_agents.arrays import Floats
-from slstd_agents.defaults import ModelTraits, Sizes, tables
-from slstd_agents.experience.batch import with_fields
+from slstd_agents.defaults import ModelTraits, Sizes, fitted_q, tables
+from slstd_agents.experience.batch import Batch, with_fields
 from slstd_agents.experience.intake import Intake, read_transitions
 from slstd_agents.learners.learner import Learner
+from slstd_agents.learners.support import predictable_share, rests_on_log
 from slstd_agents.learners.tabular.learner import TableLearner
 from slstd_agents.learners.unlogged import UnloggedActions, has_own_outputs
 from slstd_agents.learners.wild_rewards import warn_of_wild_rewards
@@ -24,8 +26,13 @@ from slstd_agents.models.action_values import ActionValued
 from slstd_agents.models.model import Model, ValueFunction, require_model
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.table import Table
+from slstd_agents.persistence.descriptions import describe_arguments, rebuild_arguments
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
-from slstd_agents.settings import Fixed, Settings, checked, setting
+from slstd_agents.settings import Fixed, Settings, checked, is_ours, setting
+from slstd_agents.spaces import ControlCodec, is_continuous
+
+_ON_GRID = 1e-3  # of an actuator's half range: the rounding that a logged grid point may have
+_OFF_GRID_SHARE = 0.1  # of a log's rows
 
 
 class QSettings(Settings):
@@ -41,6 +48,10 @@ class QAgent(Agent, ActionValued):
 
     Args:
         model: One of `slstd_agents.models`. The default suits the spaces.
+
+    Attributes:
+        planner: The `Planner` that acts in its place after a log of a controller whose actions
+            lie off the grid, or None.
     """
 
     model = Fixed[Model]()
@@ -87,6 +98,8 @@ class QAgent(Agent, ActionValued):
         is_ranked_by_learner = counts or has_own_outputs(function)
         avoids = getattr(self.settings, "avoid_unlogged", True) and not is_ranked_by_learner
         self._unlogged_actions = UnloggedActions(actions, tracks=avoids)
+        self.planner: Any = None
+        self._has_own_epsilon = "epsilon" in settings
         self._is_plain = self.settings.exploration is None and not callable(self.settings.epsilon)
         self._random = random.Random(int(rng.integers(2**62)))
         # Drawn ahead, so that a call that fails leaves the stream where it was.
@@ -120,18 +133,26 @@ class QAgent(Agent, ActionValued):
 
     @property
     def epsilon(self) -> float:
-        """The chance of a random action now: the setting, or its schedule's value at `steps`."""
+        """The chance of a random action now: the setting, or its schedule's value at `steps`.
+
+        After a controller's log, the default is held down to that log's share of random actions.
+        """
         epsilon = self.settings.epsilon
         if callable(epsilon):
             return checked(f"epsilon at step {self.steps:,}", epsilon(self.steps), float, 0, 1)
-        return epsilon
+        from_log = self.learner.from_log
+        if from_log is None or self._has_own_epsilon:
+            return epsilon
+        return min(epsilon, max(from_log.random_share, fitted_q.LEAST_EPSILON))
 
     def act(self, obs: Any, *, mask: Any = None) -> Any:
+        if self.planner is not None:
+            return self.planner.act(obs, mask=mask)
         self._write_obs(obs)
         return self.action_codec.action(self._explore(self._obs, self._allowed(mask)))
 
     def _explore(self, row: Floats, allowed: Floats) -> int:
-        if self._is_plain:
+        if self._is_plain and self.learner.from_log is None:
             index = self.learner.choose(row, allowed, self._draw, self.settings.epsilon)
         elif self.settings.exploration is None:
             index = self.learner.choose(row, allowed, self._draw, self.epsilon)
@@ -160,6 +181,11 @@ class QAgent(Agent, ActionValued):
         *,
         next_mask: Any = None,
     ) -> None:
+        if self.planner is not None:
+            step = obs, action, reward, next_obs, terminated, truncated
+            self.planner.observe(*step, next_mask=next_mask)
+            self.steps += 1
+            return
         intake, learner, row = self._intake, self.learner, self._intake.row
         index = self.action_codec.index(action)
         intake.write(obs, index, reward, next_obs, terminated, truncated)
@@ -190,11 +216,12 @@ class QAgent(Agent, ActionValued):
             masks[goes_on] = self._observed_masks(batch.next_observations[goes_on])
             batch = batch._replace(next_masks=masks)
         unused = self.actions[np.bincount(batch.actions, minlength=self.action_codec.n) == 0]
-        if len(unused):
+        is_planned = self.planner is not None or self._needs_planner(transitions, batch)
+        if len(unused) and not is_planned:
             warnings.warn(
                 f"the transitions have no data for actions {unused.tolist()}", stacklevel=2
             )
-        if self.learner.caps_rewards:
+        if self.learner.caps_rewards and not is_planned:  # a planner warns for itself
             warn_of_wild_rewards(batch)
         with self._all_or_nothing():
             if self.learner.needs_trajectories:
@@ -203,10 +230,71 @@ class QAgent(Agent, ActionValued):
             self.learner.fit(batch)
             self._unlogged_actions.count_log(batch)
             self.steps += len(batch.rewards)
+            if is_planned:
+                self._fit_planner(transitions)
+        found = self.learner.from_log
+        if (
+            found
+            and found.is_kept
+            and found.random_share < fitted_q.ADVISED_EPSILON
+            and not is_planned
+        ):
+            warnings.warn(
+                "the log shows too little of other actions to improve on its controller, so the "
+                "policy keeps the logged law: record a longer log with a random action in "
+                f"{fitted_q.ADVISED_EPSILON:.0%} of the steps or more, or go on with learn",
+                stacklevel=2,
+            )
         return self
 
+    def _needs_planner(self, transitions: Transitions, batch: Batch) -> bool:
+        """Whether the log is of a controller that no policy on the grid could follow."""
+        space, codec = self.action_space, self.observation_codec
+        if not (is_continuous(space) and rests_on_log(self.steps, batch)) or len(batch.next_masks):
+            return False
+        # A user's rule for updating or exploring would be left idle.
+        has_own_rule = not is_ours(getattr(self, "rule", QAgent))
+        has_own_method = has_own_rule or self.settings.exploration is not None
+        if has_own_method or codec.discrete.all() or self.actions[0].size > limits.ACTUATORS:
+            return False
+        actuators = ControlCodec(space)
+        controls = read_transitions(transitions, codec, actuators, dict(self.notes)).controls
+        nearest = actuators.rows(self.actions, "actions")[batch.actions]
+        if (np.abs(controls - nearest) > _ON_GRID).any(axis=1).mean() < _OFF_GRID_SHARE:
+            return False
+        return predictable_share(codec, batch.observations, controls) > fitted_q.LEAST_PREDICTABLE
+
+    def _fit_planner(self, transitions: Transitions) -> None:
+        if self.planner is None:
+            spaces = self.observation_space, self.action_space
+            kind: Any = self.kinds["planner"]  # its module imports this one
+            self.planner = kind(*spaces, gamma=self.gamma, seed=self.seed)
+            self.planner.episodes = self.episodes
+        self.planner.notes = self.notes
+        self.planner.fit(transitions)
+
     def greedy_policy(self) -> Policy:
-        return Policy.of(self)
+        if self.planner is None:
+            return Policy.of(self)
+        self.planner.notes = self.notes
+        return self.planner.greedy_policy()
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        source = super() if self.planner is None else self.planner
+        return source.predict(obs, state, episode_start, deterministic, action_masks=action_masks)
+
+    def _greedy_actions(self, obs: Any, masks: Floats | None) -> np.ndarray:
+        if self.planner is None:
+            return super()._greedy_actions(obs, masks)
+        return self.planner.predict(obs)[0]
 
     def q_std(self, obs: Any) -> Floats:
         """The uncertainty of `q_values`, in reward units. It shrinks where there is data."""
@@ -229,7 +317,14 @@ class QAgent(Agent, ActionValued):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        return super().diagnostics | self.learner.diagnostics()
+        found = super().diagnostics | self.learner.diagnostics()
+        if self.planner is not None:
+            from_log = self.planner.diagnostics.get("from_log", "improved")
+            return found | {"policy": "planner", "q_values": "of the grid", "from_log": from_log}
+        if self.learner.from_log is not None:
+            is_kept = self.learner.from_log.is_kept
+            found["from_log"] = "kept the logged law" if is_kept else "improved"
+        return found
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(gamma={self.gamma}, model={self.model}, steps={self.steps})"
@@ -244,7 +339,14 @@ class QAgent(Agent, ActionValued):
         return super()._arguments() | {"model": self.model}
 
     def _snapshot(self) -> Snapshot:
+        planned: Snapshot = {}
+        if self.planner is not None:
+            text = json.dumps(describe_arguments(self.planner._arguments())).encode()
+            planned = nested("planner", self.planner._snapshot())
+            planned["planner_arguments"] = np.frombuffer(text, np.uint8)
         return super()._snapshot() | {
+            **planned,
+            "has_own_epsilon": self._has_own_epsilon,
             "masks_seen": self._masks_seen,
             "random": np.array(self._random.getstate()[1], dtype=np.int64),
             "draw": self._draw,
@@ -262,3 +364,13 @@ class QAgent(Agent, ActionValued):
         self.learner.restore(saved.within("learner"))
         if self._masks_seen:
             self.learner.drop_action_gap()
+        # An earlier file does not say, so its epsilon stands.
+        self._has_own_epsilon = "has_own_epsilon" not in saved or saved.flag("has_own_epsilon")
+        if "planner_arguments" in saved:
+            described = json.loads(saved.take("planner_arguments", np.uint8, (None,)).tobytes())
+            arguments = rebuild_arguments(described, {}) | {
+                "observation_space": self.observation_space,
+                "action_space": self.action_space,
+            }
+            self.planner = self.kinds["planner"]._revive(arguments, saved.within("planner"), {})
+            self.episodes = self.planner.episodes

@@ -44,6 +44,19 @@ UNLOGGED_MARGIN = 0.01  # of the largest reward: an action with no data is rated
 # An action that a log lacks has no data if it was tried at most so often, and in so small a share.
 FEW_VISITS, FEW_VISITS_SHARE = 10, 0.02
 
+# A controller's log. The margin was chosen on the tuning tasks of scripts/studies/safe_discrete.py.
+MARGIN_ERRORS = 3.0  # standard errors by which an action must typically beat the law's
+MOST_RANDOM_SHARE = 0.55  # of its actions; with more, a log is solved as random play is
+LEAST_PREDICTABLE = 0.1  # the R² above which continuous actions are a controller's
+LEAST_LAW_ROWS, LAW_ROWS = 100, 20_000  # that show a law, and that it is fitted to
+LAW_RIDGE, LAW_ITERATIONS = 1e-3, 60
+BOUNDARY_SHARE = 0.25  # of the rows: those where the law's choice is closest
+LEAST_TRIALS = 25  # rows that depart from the law, for each action; with fewer it is kept
+OWN_SHARE = 0.1  # of a log's rows: with more steps of its own, an agent is not held to the law
+CAREFUL_STEPS_PER_ROW = 4  # after so many steps for each logged row, learning is as usual
+LEAST_EPSILON = 0.02  # after a controller's log
+ADVISED_EPSILON = 0.1  # for a log that is to show what other actions do
+
 
 def kernel(sizes: Sizes) -> dict[str, Any]:
     count = min(320, math.isqrt(10_000_000 // sizes.actions))

@@ -10,6 +10,9 @@ BACKUPS_PER_STEP = 150  # for each of the two sets of values
 PSEUDO_COUNT, LEAST_PSEUDO_COUNT = 0.2, 0.02
 PSEUDO_COUNT_GROWTH = 0.1  # with the root of the real visits
 
+# Standard errors by which an action must beat a logged law's: see scripts/studies/safe_discrete.py.
+MARGIN_ERRORS = 0.5
+
 # A pair whose prize was cut down is retried so often, and so many times for each visit that it has
 # had. These are round numbers, at which a prize with a chance of 1 % is next to sure to recur.
 RETRIES, RETRIES_PER_VISIT = 500.0, 4.0

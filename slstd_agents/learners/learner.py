@@ -5,6 +5,7 @@ from typing import Any
 
 from slstd_agents.arrays import Floats
 from slstd_agents.experience.batch import Batch
+from slstd_agents.learners.support import FromLog
 from slstd_agents.models.model import ChooseAction, ValueFunction
 from slstd_agents.models.solution import Solution
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
@@ -17,6 +18,7 @@ class Learner(ABC):
     follows_episodes = False  # so single rows must carry their episode and step
     caps_rewards = False  # wild ones
     needs_trajectories = False  # so a data set must too, and lie in order
+    from_log: FromLog | None = None  # if it has had a log, and can keep to a log's law
 
     @abstractmethod
     def learn(self, batch: Batch) -> None:

@@ -85,10 +85,10 @@ class _CountedModel:
         """Outcomes, each one's share of its pair, and the actions' frequencies in each state.
 
         The bootstrap takes a pair that was seen once for certain. So, as far as outcomes vary in
-        this log, each pair also gets an imagined visit, which ends like some step from its state.
+        this log, each pair also gets half a visit, which ends like some step from its state.
         """
         counted = rng.gamma(self._weights / self._scales, self._scales)
-        imagined = rng.gamma(self._novelty, self._one_row)
+        imagined = rng.gamma(self._novelty / 2, self._one_row)
         visits = np.bincount(self._pairs[: len(counted)], counted, self.visits.size)
         visits = visits.reshape(self.visits.shape)
         totals = visits.sum(axis=1, keepdims=True)

@@ -119,6 +119,9 @@ class FittedLearner(LinearReplayLearner):
         units = ValueUnits(unit, backup.offset, backup.action_gap)
         return Solved(Solution(function, theta.ravel(), units), iterations, converged)
 
+    def plain_basis(self, rows: Batch, rng: np.random.Generator) -> LinearFunction:
+        return self._fitted_basis(Solution(self._full, self._full.initial_theta), rows, rng)
+
     def _fitted_basis(
         self, last: Solution, rows: Batch, rng: np.random.Generator
     ) -> LinearFunction:
@@ -130,8 +133,7 @@ class FittedLearner(LinearReplayLearner):
         self, rows: Batch, unit: float, backup: Backup, rng: np.random.Generator
     ) -> Solution:
         """A rough solution, which shows the sensors and the rows that matter."""
-        blank = Solution(self._full, self._full.initial_theta)
-        function = self._fitted_basis(blank, rows, rng)
+        function = self.plain_basis(rows, rng)
         regression, start = self._log_regression(function, rows, unit), function.initial_theta
         limit = min(tuned.SURVEY_ITERATIONS, self.settings.iterations)
         theta = _iterate(regression, backup, start.reshape(function.actions, -1), limit)[0]

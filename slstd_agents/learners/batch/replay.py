@@ -1,8 +1,9 @@
 """What learners that keep their transitions share: when to solve again, and saving."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -11,17 +12,22 @@ from slstd_agents.defaults import fitted_q as tuned
 from slstd_agents.estimators.least_squares import SharedRidge
 from slstd_agents.experience.batch import Batch, with_fields
 from slstd_agents.learners.batch.catch_up import CatchUp, RecursiveRegression
-from slstd_agents.learners.batch.store import Store
+from slstd_agents.learners.batch.safe_step import LawSample, following, standard_error, with_margin
+from slstd_agents.learners.batch.store import Store, sample
 from slstd_agents.learners.batch.targets import return_bounds
 from slstd_agents.learners.glitches import is_exposed, without_glitches
 from slstd_agents.learners.learner import Learner, try_user_function
+from slstd_agents.learners.support import FromLog, allowed_actions, rests_on_log
 from slstd_agents.learners.unlogged import barely_tried
 from slstd_agents.learners.wild_rewards import RewardCap
+from slstd_agents.models.linear import LinearFunction
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.solution import Solution
 from slstd_agents.models.units import ValueUnits, largest_reward
 from slstd_agents.persistence.snapshots import SavedArrays, Snapshot, nested
 from slstd_agents.settings import Settings, setting
+
+_VARIANCE_ROWS = 1000
 
 
 class Solved(NamedTuple):
@@ -29,6 +35,7 @@ class Solved(NamedTuple):
     iterations: int = 0
     converged: bool = False
     acting: Floats | None = None  # the θ that `choose` follows, if not the solution's
+    from_log: FromLog | None = None  # if this solve changes it
 
 
 class Posterior(Protocol):
@@ -124,16 +131,34 @@ class ReplayLearner(Learner):
         if stray.any():
             weights = with_fields(rows, actions, ["weights"]).weights
             rows = rows._replace(weights=weights * ~stray[rows.actions])
-        solved = self._solve(rows, online=False)
+        is_led = self._is_careful or not len(self.store)
+        own_steps = 0 if is_led else np.count_nonzero(~self.store.rows.logged)
+        solved = self._solve(rows, online=False, may_be_lawful=rests_on_log(own_steps, batch))
         self.store.replace(rows, np.random.default_rng([self.seed, self.steps]))
         self.steps += len(batch.rewards)
-        self._finish(solved)
+        self._finish(solved._replace(from_log=solved.from_log or FromLog()))
 
-    def _solve(self, rows: Batch, *, online: bool) -> Solved:
+    @property
+    def _is_careful(self) -> bool:
+        """Whether the present solution is a safe step from a controller's law."""
+        return self.from_log is not None and self._solved_at < self.from_log.careful_until
+
+    def safe_step(self, rows: Batch, online: bool, rng: np.random.Generator) -> Solved | None:
+        """From the present policy if `online`, or else from the rows' law, if they have one."""
+        return None
+
+    def _solve(self, rows: Batch, *, online: bool, may_be_lawful: bool = False) -> Solved:
         rng = np.random.default_rng([self.seed, self.steps])
         rows = self._usable(rows._replace(rewards=_capped(rows)))
         with one_blas_thread():
-            solved = self.solve(rows, self._solved.solution, online, rng)
+            solved = None
+            if may_be_lawful or (
+                online and self.from_log and self.steps < self.from_log.careful_until
+            ):
+                solved = self.safe_step(
+                    rows, online, np.random.default_rng([self.seed, self.steps, 1])
+                )
+            solved = solved or self.solve(rows, self._solved.solution, online, rng)
         bounds = return_bounds(rows, self.gamma)
         return solved._replace(solution=solved.solution._replace(bounds=bounds))
 
@@ -143,6 +168,10 @@ class ReplayLearner(Learner):
 
     def _finish(self, solved: Solved) -> None:
         self._adopt(solved)
+        if solved.from_log is not None:
+            self.from_log = solved.from_log
+        elif self.from_log is not None:
+            self.from_log = self.from_log._replace(is_kept=False)
         self.refits += 1
         self._solved_at = self.steps
         self._due = self.steps + max(tuned.LEAST_GROWTH, int(tuned.GROWTH * len(self.store)))
@@ -167,7 +196,7 @@ class ReplayLearner(Learner):
         if not solution.units.reward_scale:  # there was no reward, so θ holds only optimism
             units = ValueUnits(action_gap=solution.units.action_gap)
             solution = solution._replace(theta=np.zeros_like(solution.theta), units=units)
-        if self.steps == self._solved_at:
+        if self.steps == self._solved_at or self._is_careful:  # a few rows could undo the margin
             return solution
         older, dropped = max(stored - (self.steps - self._solved_at), 1), self.steps - stored
         # It is put back only once it is whole, in case a user's function fails part way.
@@ -206,7 +235,7 @@ class ReplayLearner(Learner):
         self.action_gap, self._preview = 0.0, None
 
     def diagnostics(self) -> dict[str, Any]:
-        solution, iterations, converged, _ = self._solved
+        solution, iterations, converged, *_ = self._solved
         rows = self.store.rows
         return {
             "parameters": solution.function.size,
@@ -229,6 +258,7 @@ class ReplayLearner(Learner):
             "acting": self._acting,
             **nested("solution", self._solved.solution.snapshot()),
             **nested("store", self.store.snapshot()),
+            **(self.from_log.snapshot() if self.from_log else {}),
         }
 
     def restore(self, saved: SavedArrays) -> None:
@@ -239,6 +269,7 @@ class ReplayLearner(Learner):
         acting = saved.take("acting", np.float64, solution.theta.shape).copy()
         self._adopt(Solved(solution, saved.count("iterations"), saved.flag("converged"), acting))
         self.store.restore(saved.within("store"))
+        self.from_log = FromLog.restored(saved)
         if self.steps and not len(self.store):
             raise ValueError("it has taken steps, but holds no transitions")
 
@@ -251,6 +282,49 @@ class LinearReplayLearner(ReplayLearner):
 
     def recursive_regression(self, solution: Solution, rows: Batch) -> RecursiveRegression:
         return self.posterior(solution, rows)
+
+    def plain_basis(self, rows: Batch, rng: np.random.Generator) -> LinearFunction:
+        """The model's features for these rows, before any values are known."""
+        function = self._solved.solution.function.calibrated(rows.observations, rng)
+        return cast(LinearFunction, function)
+
+    def safe_step(self, rows: Batch, online: bool, rng: np.random.Generator) -> Solved | None:
+        last, from_log = self._solved.solution, self.from_log
+        counted = rows.rows(rows.weights > 0) if np.count_nonzero(rows.weights) > 0 else rows
+        allowed, law = allowed_actions(counted, last.function.actions), last
+        if not online:
+            some = LawSample(self.plain_basis(counted, rng), counted, allowed)
+            if not some.is_lawful():
+                return None
+            weights = some.law(some.rows.actions)
+            law = Solution(some.function, weights.ravel())
+            from_log = FromLog.of_controller(some.trials(weights)[1], len(rows.rewards), self.steps)
+        assert from_log is not None
+
+        # A gap is measured from the best of all actions, which the law does not take.
+        evaluator, followed = copy.copy(self), following(law, rows)
+        evaluator.action_gap = 0.0
+        solved = evaluator.solve(followed, last, False, rng)
+        values = solved.solution
+        some = LawSample(cast(LinearFunction, values.function), counted, allowed)
+        labels = some.rows.actions
+        if online:
+            labels = some.choices(last.function.values(last.theta, some.rows.observations))
+        weights, margin = some.law(labels), None
+        if (
+            not from_log.is_kept
+            or some.trials(weights)[0] >= tuned.LEAST_TRIALS * some.logged.sum()
+        ):
+            probes = some.rows.observations[:_VARIANCE_ROWS]
+            variances = self.posterior(values, rows).variances(probes)
+            error = standard_error(
+                values, sample(followed, tuned.LAW_ROWS, rng), variances, self.gamma
+            )
+            margin = tuned.MARGIN_ERRORS * error
+        return solved._replace(
+            solution=with_margin(values, some, weights, margin),
+            from_log=from_log._replace(is_kept=margin is None),
+        )
 
 
 def _capped(rows: Batch) -> Floats:

@@ -12,9 +12,11 @@ import numpy as np
 from slstd_agents import limits
 from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults import tables as tuned
+from slstd_agents.defaults.fitted_q import MOST_RANDOM_SHARE
 from slstd_agents.experience.batch import Batch
 from slstd_agents.exploration.optimism import above_all_known
 from slstd_agents.learners.learner import NO_COVARIANCE, Learner
+from slstd_agents.learners.support import FromLog, allowed_actions, rests_on_log
 from slstd_agents.learners.tabular import counts as columns
 from slstd_agents.learners.tabular.counts import (
     Values,
@@ -40,6 +42,7 @@ from slstd_agents.learners.tabular.policy_iteration import (
     solved_afresh,
     sweep_for,
 )
+from slstd_agents.learners.tabular.safe_policy import random_share, safe_choices
 from slstd_agents.learners.unlogged import barely_tried, logged_actions, parts_without_unlogged
 from slstd_agents.models.model import ValueFunction
 from slstd_agents.models.solution import Solution
@@ -86,10 +89,15 @@ class TableLearner(Learner):
         self._review_at = 0
         self._stop = 0  # the step at which Python is next needed
         self._solved: tuple[int, Values, Solution] | None = None
+        self._safe: Integers | None = None  # after a controller's log: each state's action, or −1
         self._count: Callable[..., int] | None = None
         self._choose: Callable[..., int] | None = None
 
     def choose(self, obs: Floats, allowed: Floats, draw: float, epsilon: float) -> int:
+        if self._safe is not None and draw >= epsilon:
+            action = int(self._safe[self._states(obs[None])[0]])
+            if action >= 0 and allowed[action]:
+                return action
         table = self.table
         fixed = table.model, table.counts, table.optimistic, table.scratch
         if self._choose is None:
@@ -104,6 +112,8 @@ class TableLearner(Learner):
         if self.table.rate:  # their values lean on the zeros of that time, and no row revises them
             stray = barely_tried(visits.sum(axis=0), batch)
             visits[:, stray] = self.table.true.q[:, stray] = 0.0
+        steps = int(self.table.tallies[STEPS])
+        own_steps, self._safe = steps if self._safe is None else 0, None
         logged = visits.any(axis=0) | logged_actions(batch, self.function.actions)
         # Q-learning's max would otherwise take the zero that an untried action starts from.
         for part in parts_without_unlogged(batch, logged) if self.table.rate else [batch]:
@@ -116,6 +126,36 @@ class TableLearner(Learner):
             self._review()  # optimism depends on the true values
             sweep_for(counts, self.table.true, 1)
             sweep_for(counts, self.table.optimistic, _OPTIMISTIC_BACKUPS / len(counts.edges))
+            self.from_log = FromLog()
+            if rests_on_log(own_steps, batch):
+                self._follow_law(batch, steps)
+
+    def _states(self, observations: Floats) -> Integers:
+        return self.function.features(observations)[:, 0].astype(np.int64)
+
+    def _follow_law(self, log: Batch, steps: int) -> None:
+        """Start from the log's controller, if it has one."""
+        visits = self.table.counts.visits
+        logged, states = logged_actions(log, self.function.actions), self._states(log.observations)
+        choices, taken = np.ones(len(visits)), np.zeros_like(visits)
+        choices[states] = np.maximum(allowed_actions(log, len(logged))[:, logged].sum(axis=1), 1)
+        np.add.at(taken, (states, log.actions), log.weights > 0 if len(log.weights) else 1)
+        if (share := random_share(taken, choices)) < MOST_RANDOM_SHARE:
+            self.from_log = FromLog.of_controller(share, len(log.rewards), steps)
+            self._safe = np.where(visits.any(axis=1), 0, -1)
+            self._step_safely()
+
+    def _step_safely(self) -> None:
+        assert self._safe is not None and self.from_log is not None
+        table, known, self._solved = self.table, self._safe >= 0, None
+        if table.tallies[STEPS] >= self.from_log.careful_until:
+            self._safe, self.from_log = None, self.from_log._replace(is_kept=False)
+            return
+        self._safe = safe_choices(table.counts, table.true, known, self.gamma)
+        is_law = self._safe == table.counts.visits.argmax(axis=1)
+        self.from_log = self.from_log._replace(
+            is_kept=self.from_log.is_kept and bool(is_law[known].all())
+        )
 
     def _add(self, batch: Batch, backups: int) -> None:
         if self._count is None:
@@ -159,6 +199,8 @@ class TableLearner(Learner):
             self._largest, self._review_at = reward, steps
         if steps >= self._review_at:
             self._review()
+            if self._safe is not None:
+                self._step_safely()
         room = _ROWS_BETWEEN_RETURNS
         if not self.table.rate:
             used = int(self.table.tallies[EDGES]) + 1
@@ -213,6 +255,13 @@ class TableLearner(Learner):
             low, high = self.table.returns if seen.any() else (0.0, 0.0)
             untried = np.minimum(below, max(values.unknown, low))
             theta = np.where(tried, values.q, np.where(seen, untried, np.clip(0.0, low, high)))
+            if self._safe is not None:  # what the data do not support is rated just below
+                known = np.flatnonzero(self._safe >= 0)
+                chosen = known, self._safe[known]
+                own = theta[chosen]
+                under = own - 1e-7 * (np.abs(own) + (self._largest or 1e-6))
+                theta[known] = np.minimum(theta[known], under[:, None])
+                theta[chosen] = own
             self._solved = steps, values, Solution(self.function, theta.ravel())
         return self._solved[1:]
 
@@ -220,7 +269,7 @@ class TableLearner(Learner):
         return self._current()[1]
 
     def deviations(self, observations: Floats) -> Floats:
-        return self._deviations(self.function.features(observations)[:, 0].astype(np.int64))
+        return self._deviations(self._states(observations))
 
     def covariance(self) -> Floats:
         return np.diag(self._deviations(np.arange(len(self.table.counts.visits))).ravel() ** 2)
@@ -282,6 +331,8 @@ class TableLearner(Learner):
             "optimism": self.table.optimistic.unknown,
             "pseudo_count": self.table.optimistic.pseudo_count,
             **self._arrays(),
+            **(self.from_log.snapshot() if self.from_log else {}),
+            **({} if self._safe is None else {"safe": self._safe}),
         }
 
     def restore(self, saved: SavedArrays) -> None:
@@ -306,7 +357,9 @@ class TableLearner(Learner):
             if saved.indices(f"{name}.span", (2,), 0, states)[0] == states:
                 raise ValueError("the table's queue is damaged")
         self._largest, self._review_at = saved.number("largest", 0), saved.count("review_at")
-        self._stop = saved.count("stop")
+        self._stop, self.from_log = saved.count("stop"), FromLog.restored(saved)
+        if self.from_log is not None and "safe" in saved:
+            self._safe = saved.indices("safe", (states,), -1, actions - 1).copy()
         optimism, pseudo_count = saved.number("optimism"), saved.number("pseudo_count", 0)
         self.table = self.table._replace(
             true=self.table.true._replace(unknown=saved.number("unknown")),
