@@ -14,7 +14,6 @@ FEWEST_ROWS, FEW_VALUES = 100, 8  # from which to choose, and of a target that c
 SMOOTH = 0.5  # an actuator's moves are under this share of its deviation, if it moves smoothly
 
 MOST_DROPPED = 0.1  # the share of a log that may be dropped because its history is unknown
-AT_REST = 0.5  # the share of rows, the stillest, that show where an actuator rests
 
 FIRST_CHOICE = 500  # online, "auto" chooses after so many steps, and at each doubling
 STORE_ROWS, STORE_BYTES = 32_000, 64_000_000  # until its store is full

@@ -17,6 +17,7 @@ from slstd_agents.persistence.snapshots import SavedArrays, Snapshot
 from slstd_agents.settings import checked
 from slstd_agents.spaces import ActionCodec, ControlCodec, ObservationCodec, is_continuous
 from slstd_agents.spaces.masks import MASK
+from slstd_agents.spaces.numbers import as_floats
 
 
 class Shift(NamedTuple):
@@ -288,9 +289,17 @@ class Memory:
         """One action in the env's own form, as a batch of one."""
         if not self.is_continuous:
             return np.array([[self.action_codec.index(action)]], np.float64)
-        if not is_checked:
-            self.action_codec.controls(action)
+        if not is_checked:  # an actuator may stand outside the range that a log showed
+            action = self._within_limits(np.ravel(self._sized(action))).reshape(
+                self.action_codec.space.shape
+            )
         return np.array(action, np.float64).reshape(1, -1)
+
+    def _sized(self, action: Any) -> Floats:
+        array = as_floats(action, "action")
+        if array.size != self.action_size:
+            raise ValueError(f"action has shape {array.shape}; expected {self.action_size} numbers")
+        return array
 
     def snapshot(self) -> Snapshot:
         moves = {} if self.moves is None else {"moves": self.moves}

@@ -49,12 +49,9 @@ def largest_moves(memory: Memory, log: Batch) -> Floats | None:
 
 
 def resting_law(memory: Memory, log: Batch) -> Floats:
-    """A regression of the action on the readings, in the rows where they change least."""
+    """A regression of the action on the readings: where the logged controller would stand."""
     rows = _sample(len(log.steps))
     seen, actions = log.observations[rows], memory.actions_of(log)[rows]
-    motion = np.square(_standardized(log.next_observations[rows] - seen, center=False)).sum(axis=1)
-    is_still = motion <= np.quantile(motion, tuned.AT_REST)
-    seen, actions = seen[is_still], actions[is_still]
     scale, inputs = _deviations(seen), _standardized(seen)
     gram = inputs.T @ inputs + np.eye(len(scale))
     slopes = np.linalg.solve(gram, inputs.T @ (actions - actions.mean(axis=0))) / scale[:, None]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from slstd_agents.agents import ActorCritic, Agent, QAgent
 from slstd_agents.agents.remembering import memoryless
@@ -72,7 +73,7 @@ def fit_log(
     task = None if env_id is None else Task(env_id, env_args)
     log = Transitions.from_csv(path, **reading)
     if task is None:
-        logged = log.infer_task(states, max_actions=_max_actions(kind, log))
+        logged = _with_percent_limits(log.infer_task(states, max_actions=_max_actions(kind, log)))
     elif log.action_labels:
         raise ValueError("the log's actions are names. Log the env's own, or leave out --env.")
     else:
@@ -162,6 +163,16 @@ def _describe_fit(fitted: Any, log: Transitions, *, is_assessed: bool) -> str:
     if not log.rewards.any():
         lines.append(("note", "every reward is 0, so the log shows no action to be better"))
     return f"\n{table}{aligned(lines) if lines else ''}".rstrip()
+
+
+def _with_percent_limits(logged: LoggedTask) -> LoggedTask:
+    """An actuator in percent may use all of 0 to 100. Of others, only the logged range is known."""
+    space, names = logged.action_space, logged.transitions.action_names
+    if not isinstance(space, Box) or len(names) != space.low.size:
+        return logged
+    is_percent = np.array(["%" in name for name in names]) & (space.low >= 0) & (space.high <= 100)
+    low, high = np.where(is_percent, 0, space.low), np.where(is_percent, 100, space.high)
+    return dataclasses.replace(logged, action_space=Box(low, high, dtype=np.float64))
 
 
 def _max_actions(kind: type[Agent] | None, log: Transitions) -> int:

@@ -22,6 +22,7 @@ from slstd_agents.learners.planning.world import Experience
 class LoggedLaw(NamedTuple):
     law: Network  # for discrete actions, of each one's probability
     noise: Floats  # the robust deviation of each logged control from the law
+    is_noisy: bool  # whether any of those is more than the least
     explained: float  # the share of the controls' variance
 
 
@@ -30,7 +31,9 @@ def robust_deviation(errors: np.ndarray) -> Floats:
     return np.asarray(np.quantile(np.abs(errors), 0.8, axis=1) / 1.28, np.float64)
 
 
-def fit_line(inputs: Singles, targets: Singles, *, is_robust: bool = True) -> Network:
+def fit_line(
+    inputs: Singles, targets: Singles, *, is_robust: bool = True, is_sparse: bool = False
+) -> Network:
     center = inputs.mean(axis=1, dtype=np.float64)
     gain = standardizing_gain(center, inputs.std(axis=1, dtype=np.float64))
     features = np.vstack([(inputs.T - center).T * gain[:, None], np.ones(inputs.shape[1])])
@@ -39,9 +42,33 @@ def fit_line(inputs: Singles, targets: Singles, *, is_robust: bool = True) -> Ne
     for _ in range(3 * is_robust):
         roots = np.sqrt(cauchy_weights(features, wanted, ridge, planner.DYNAMICS.outlying, roots))
     weighted = features * roots
+    if is_sparse:
+        gain *= (is_kept := _needed(weighted, wanted * roots, ridge))[:-1]
+        weighted *= is_kept[:, None]
     weights = ridge_solution(weighted @ weighted.T, weighted @ (wanted * roots).T, ridge).T
     gains = weights[:, :-1] * gain
     return new_law(gains, weights[:, -1] - gains @ center)
+
+
+def _needed(features: Floats, targets: Floats, ridge: Floats) -> Flags:
+    """Backward elimination, from the last input to the first.
+
+    With no noise, old moves can stand in for the error in a controller's law. Such a copy fits the
+    log, but does nothing when it starts from rest.
+    """
+    gram, right, count = features @ features.T, features @ targets.T, targets.shape[1]
+
+    def variances(is_kept: Flags) -> Floats:
+        weights = ridge_solution(gram[np.ix_(is_kept, is_kept)], right[is_kept], ridge[is_kept])
+        return (np.square(targets).sum(axis=1) - (weights * right[is_kept]).sum(axis=0)) / count
+
+    is_kept = np.ones(len(gram), np.bool_)
+    most = np.abs(variances(is_kept)) * (1 + 2 * len(gram) / count)
+    most += np.square(tuned.LEAST_NOISE * targets.std(axis=1))
+    for index in reversed(range(len(gram) - 1)):
+        is_kept[index] = False
+        is_kept[index] = (variances(is_kept) > most).any()
+    return is_kept
 
 
 def idle_levels(data: Experience) -> Flags:
@@ -64,13 +91,19 @@ def idle_levels(data: Experience) -> Flags:
     return is_level & (without <= tuned.NEEDED * with_them + rounding).all()
 
 
+def jumpy_sensors(data: Experience) -> Flags:
+    """Those that mostly stand still, as a set point does."""
+    changes = data.next_states - data.states
+    return np.asarray((robust_deviation(changes) == 0) & changes.any(axis=1))
+
+
 def without_jumps(data: Experience) -> Experience:
-    """With only the usual changes of sensors that mostly stand still, as a set point does.
+    """With only the usual changes of the `jumpy_sensors`.
 
     The other sensors keep every row, since large signals show the plant best.
     """
     changes = data.next_states - data.states
-    is_jumpy = (robust_deviation(changes) == 0) & changes.any(axis=1)
+    is_jumpy = jumpy_sensors(data)
     if not is_jumpy.any() or data.terminated.any():
         return data
     after, inputs = data.next_states.copy(), data.inputs
@@ -89,7 +122,9 @@ def fit_logged_law(data: Experience, is_discrete: bool, rng: np.random.Generator
     def errors(law: Network) -> Singles:
         return law(states).clip(-1, 1) - controls
 
-    line = fit_line(states[:, is_free], controls[:, is_free], is_robust=not is_discrete)
+    line = fit_line(
+        states[:, is_free], controls[:, is_free], is_robust=not is_discrete, is_sparse=True
+    )
     blank = new_network(len(states), len(controls), planner.WIDTH, rng)
     network, held_out = fit_regression(
         blank, states, controls, planner.MODEL_STEPS, rng, planner.REWARD
@@ -102,7 +137,9 @@ def fit_logged_law(data: Experience, is_discrete: bool, rng: np.random.Generator
     noise = np.minimum(*(robust_deviation(errors(each)[:, is_free]) for each in (line, network)))
     rest = min(misses, held_out.std() if held_out.size else np.inf) ** 2
     explained = 1 - rest / (controls.var(axis=1).mean() + 1e-30) - len(states) / len(is_free)
-    return LoggedLaw(law, np.maximum(noise, rounding) + 1e-30, float(explained))
+    return LoggedLaw(
+        law, np.maximum(noise, rounding) + 1e-30, bool((noise > rounding).any()), float(explained)
+    )
 
 
 def instrumented(

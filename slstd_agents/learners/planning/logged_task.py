@@ -20,6 +20,7 @@ from slstd_agents.learners.planning.logged_law import (
     LoggedLaw,
     idle_levels,
     instrumented,
+    jumpy_sensors,
     without_jumps,
 )
 from slstd_agents.learners.planning.network import Network, Singles
@@ -96,9 +97,10 @@ def _fit_simplest(
     usual = without_jumps(data)
     idle, steps = idle_levels(data), planner.MODEL_STEPS
     linear, errors = fit(start, steps, tuned.LINEAR)
-    if (errors > tuned.CURVED).any():
+    is_missed = (errors > tuned.CURVED) & np.r_[~jumpy_sensors(data) | data.terminated.any(), True]
+    if is_missed.any():
         curved, smaller = fit(start, steps, planner.NETWORKS)
-        if ((errors > tuned.CURVED) & (smaller < tuned.NONLINEAR * errors)).any():
+        if (is_missed & (smaller < tuned.NONLINEAR * errors)).any():
             steps = min(steps + len(data.rewards), planner.MOST_MODEL_STEPS)
             return *fit(curved, steps, planner.NETWORKS), planner.NETWORKS
     # That two rare jumps never came together is no identity.

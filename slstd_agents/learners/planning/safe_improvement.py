@@ -21,8 +21,8 @@ def improve(
 ) -> tuple[Solved, bool]:
     """The `incumbent`, or a policy that is surely better, and whether it is such a one."""
     solved = last._replace(novelty=None)
-    candidates = list(_laws(task, rng))
-    if not task.is_linear:
+    candidates = list(_laws(task, rng)) if task.logged.is_noisy else []
+    if task.logged.is_noisy and not task.is_linear:
         start = incumbent
         if not len(start.first):
             start = imitating(last.actor, start, task.data.states, False)
