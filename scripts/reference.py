@@ -30,7 +30,7 @@ the values in use. The defaults of models and schedules are fixed, and stand in 
 # "module.*" stands for those names in the module's `__all__` that are not listed before it.
 SECTIONS = {
     "Agents": """Agent Planner ActorCritic QAgent FittedQ LSPI SLSTDQ NeuralLSTD KTDQ QLearning
-        Policy PlannedPolicy ActorPolicy AGENTS""",
+        RememberingAgent Policy PlannedPolicy ActorPolicy RememberingPolicy AGENTS""",
     "Evaluating and loading": "evaluate Evaluation rollout.history.History load",
     "Logs": "Transitions logs.LoggedTask",
     "Models": "models.Model models.Linear models.MLP models.Custom models.Table models.*",

@@ -112,7 +112,7 @@ class Agent(Saveable, TrainingLoop, metaclass=AgentType):
         cls, arguments: dict[str, Any], arrays: Mapping[str, Any] | SavedArrays, notes: Any
     ) -> Self:
         if "memory" in arguments and not cls.has_own_memory():
-            return AgentType.remembering.revive_around(cls, arguments, arrays, notes)
+            return AgentType.remembering._revive_around(cls, arguments, arrays, notes)
         return super()._revive(arguments, arrays, notes)
 
     def __repr__(self) -> str:

@@ -103,10 +103,12 @@ class RememberingAgent(Remembering, Agent):
 
     @property
     def kind(self) -> str:  # type: ignore[override]
+        """That of the class that was called."""
         return self.inner.kind
 
     @property
     def notes(self) -> dict[str, Any]:
+        """Any JSON that you want kept in the saved file."""
         return self.inner.notes
 
     @notes.setter
@@ -360,7 +362,7 @@ class RememberingAgent(Remembering, Agent):
         return super()._snapshot() | self._memory_snapshot() | arrays
 
     @classmethod
-    def revive_around(
+    def _revive_around(
         cls,
         kind: type[Agent],
         arguments: dict[str, Any],
