@@ -262,7 +262,8 @@ class QAgent(Agent, ActionValued):
         nearest = actuators.rows(self.actions, "actions")[batch.actions]
         if (np.abs(controls - nearest) > _ON_GRID).any(axis=1).mean() < _OFF_GRID_SHARE:
             return False
-        return predictable_share(codec, batch.observations, controls) > fitted_q.LEAST_PREDICTABLE
+        least = fitted_q.LEAST_PREDICTABLE + fitted_q.CHANCE_ROWS / len(controls)
+        return predictable_share(codec, batch.observations, controls) > least
 
     def _fit_planner(self, transitions: Transitions) -> None:
         if self.planner is None:

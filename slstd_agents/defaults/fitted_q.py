@@ -47,7 +47,8 @@ FEW_VISITS, FEW_VISITS_SHARE = 10, 0.02
 # A controller's log. The margin was chosen on the tuning tasks of scripts/studies/safe_discrete.py.
 MARGIN_ERRORS = 3.0  # standard errors by which an action must typically beat the law's
 MOST_RANDOM_SHARE = 0.55  # of its actions; with more, a log is solved as random play is
-LEAST_PREDICTABLE = 0.1  # the R² above which continuous actions are a controller's
+# Continuous actions are a controller's above this R², plus what so many rows explain by chance.
+LEAST_PREDICTABLE, CHANCE_ROWS = 0.02, 10
 LEAST_LAW_ROWS, LAW_ROWS = 100, 20_000  # that show a law, and that it is fitted to
 LAW_RIDGE, LAW_ITERATIONS = 1e-3, 60
 BOUNDARY_SHARE = 0.25  # of the rows: those where the law's choice is closest

@@ -11,7 +11,7 @@ PSEUDO_COUNT, LEAST_PSEUDO_COUNT = 0.2, 0.02
 PSEUDO_COUNT_GROWTH = 0.1  # with the root of the real visits
 
 # Standard errors by which an action must beat a logged law's: see scripts/studies/safe_discrete.py.
-MARGIN_ERRORS = 0.5
+MARGIN_ERRORS = 1.0
 
 # A pair whose prize was cut down is retried so often, and so many times for each visit that it has
 # had. These are round numbers, at which a prize with a chance of 1 % is next to sure to recur.

@@ -76,6 +76,10 @@ class _CountedModel:
         self._pairs = np.concatenate([pairs, self._tried])  # the counted, then the imagined
         self._one_row = self.visits.ravel()[self._tried] / rows_of_pairs
         self._novelty = _novelty(pairs, np.bincount(kinds))
+        # Jeffreys's half visit for each next state: a count of rare ones is more often too low.
+        links = np.unique(distinct[:, :2], axis=0, return_inverse=True)[1]
+        parts = self._weights / np.bincount(links, self._weights)[links]
+        self._shapes = self._weights / self._scales + self._novelty / 2 * parts
         self._kinds_by_state = kinds[np.argsort(starts, kind="stable")]
         stops = np.cumsum(np.bincount(starts))
         self._spans = np.append(0, stops)[self._tried // actions], stops[self._tried // actions]
@@ -87,7 +91,7 @@ class _CountedModel:
         The bootstrap takes a pair that was seen once for certain. So, as far as outcomes vary in
         this log, each pair also gets half a visit, which ends like some step from its state.
         """
-        counted = rng.gamma(self._weights / self._scales, self._scales)
+        counted = rng.gamma(self._shapes, self._scales)
         imagined = rng.gamma(self._novelty / 2, self._one_row)
         visits = np.bincount(self._pairs[: len(counted)], counted, self.visits.size)
         visits = visits.reshape(self.visits.shape)

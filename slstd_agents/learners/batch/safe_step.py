@@ -51,10 +51,10 @@ class LawSample:
 
     def is_lawful(self) -> bool:
         """Whether the other rows predict each row's action far better than chance would."""
-        taken = np.eye(self.function.actions)[self.rows.actions]
-        missed = np.mean(self.choices(self.white.held_out(taken)) != self.rows.actions)
         if self.logged.sum() == 1:
             return True
+        taken = np.eye(self.function.actions)[self.rows.actions]
+        missed = np.mean(self.choices(self.white.held_out(taken)) != self.rows.actions)
         return bool(missed < tuned.MOST_RANDOM_SHARE * (1 - self._chances.mean()))
 
     def law(self, labels: Integers) -> Floats:
@@ -84,7 +84,7 @@ class LawSample:
     def leads(self, law: Floats) -> Floats:
         """In each row, how far the law's first action scores above its second."""
         ranked = np.sort(self.features @ law.T, axis=1)
-        return ranked[:, -1] - ranked[:, max(-2, -len(law))]
+        return ranked[:, -1] - ranked[:, -2]
 
     def trials(self, law: Floats) -> tuple[float, float]:
         """How many rows tried another action, and the share of random actions that implies.

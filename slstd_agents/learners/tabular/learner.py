@@ -127,7 +127,7 @@ class TableLearner(Learner):
             sweep_for(counts, self.table.true, 1)
             sweep_for(counts, self.table.optimistic, _OPTIMISTIC_BACKUPS / len(counts.edges))
             self.from_log = FromLog()
-            if rests_on_log(own_steps, batch):
+            if self.function.actions > 1 and rests_on_log(own_steps, batch):
                 self._follow_law(batch, steps)
 
     def _states(self, observations: Floats) -> Integers:

@@ -35,9 +35,9 @@ def safe_choices(counts: Counts, true: Values, known: Flags, gamma: float) -> In
     tried, law = visits > 0, visits.argmax(axis=1)
     variances = np.empty_like(visits)
     target_variances(counts, true, states, variances)
-    # A few visits may agree by chance, so each pair also counts one with the usual variance.
-    usual = (visits * variances).sum() / (np.maximum(visits - 1, 0).sum() or 1.0)
-    squares = (visits * variances + usual) / np.where(tried, visits, 1.0) ** 2
+    # A few visits may agree by chance, so each pair also counts one with the largest variance.
+    largest = variances.max()
+    squares = (visits * variances + largest) / np.where(tried, visits, 1.0) ** 2
     charges = tuned.MARGIN_ERRORS * np.sqrt(squares + squares[states, law, None])
     charges += 1e-7 * (np.abs(true.q).max() or 1.0)  # the law wins a tie
     charges[states, law] = 0.0
