@@ -289,7 +289,7 @@ class QAgent(Agent, ActionValued):
         *,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        source = super() if self.planner is None else self.planner
+        source: Any = super() if self.planner is None else self.planner
         return source.predict(obs, state, episode_start, deterministic, action_masks=action_masks)
 
     def _greedy_actions(self, obs: Any, masks: Floats | None) -> np.ndarray:

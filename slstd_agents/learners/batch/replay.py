@@ -132,7 +132,7 @@ class ReplayLearner(Learner):
             weights = with_fields(rows, actions, ["weights"]).weights
             rows = rows._replace(weights=weights * ~stray[rows.actions])
         is_led = self._is_careful or not len(self.store)
-        own_steps = 0 if is_led else np.count_nonzero(~self.store.rows.logged)
+        own_steps = 0 if is_led else int(np.count_nonzero(~self.store.rows.logged))
         may_be_lawful = actions > 1 and rests_on_log(own_steps, batch)
         solved = self._solve(rows, online=False, may_be_lawful=may_be_lawful)
         self.store.replace(rows, np.random.default_rng([self.seed, self.steps]))

@@ -47,7 +47,7 @@ class LawSample:
         self._rows_per_sampled = len(allowed) / len(some)
 
     def choices(self, scores: Floats) -> Integers:
-        return greedy(np.ascontiguousarray(scores), self.logged, self.allowed * 1.0)[0]
+        return greedy(np.ascontiguousarray(scores), self.logged, self.allowed.astype(float))[0]
 
     def is_lawful(self) -> bool:
         """Whether the other rows predict each row's action far better than chance would."""
