@@ -262,7 +262,8 @@ class QAgent(Agent, ActionValued):
         nearest = actuators.rows(self.actions, "actions")[batch.actions]
         if (np.abs(controls - nearest) > _ON_GRID).any(axis=1).mean() < _OFF_GRID_SHARE:
             return False
-        return predictable_share(codec, batch.observations, controls) > fitted_q.LEAST_PREDICTABLE
+        least = fitted_q.LEAST_PREDICTABLE + fitted_q.CHANCE_ROWS / len(controls)
+        return predictable_share(codec, batch.observations, controls) > least
 
     def _fit_planner(self, transitions: Transitions) -> None:
         if self.planner is None:
@@ -288,7 +289,7 @@ class QAgent(Agent, ActionValued):
         *,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        source = super() if self.planner is None else self.planner
+        source: Any = super() if self.planner is None else self.planner
         return source.predict(obs, state, episode_start, deterministic, action_masks=action_masks)
 
     def _greedy_actions(self, obs: Any, masks: Floats | None) -> np.ndarray:
