@@ -146,7 +146,7 @@ def _by_counts(
     policy: Any, blank: Memory, log: Batch, gamma: float, rng: np.random.Generator
 ) -> Assessment:
     def choose(rows: Floats) -> Any:
-        return batch_chooser(policy, blank, [None] * len(rows))(rows)
+        return batch_chooser(policy, blank, rows)(rows)
 
     count = blank.action_codec.n
     values, logged, unseen = tabular_draws(log, count, choose, gamma, rng, tuned.TABLE_DRAWS)
@@ -182,7 +182,7 @@ def _by_model(policy: Any, replay: Replay, rng: np.random.Generator) -> Assessme
     )
     half = _NINETY * math.hypot(error, max(slope, 0.5) * luck, tuned.LEAST_GAIN * value)
     low, high, reason = value - half, value + half, _CLOSE
-    if outcome.departure > tuned.UNSEEN:
+    if outcome.departure > (tuned.UNSEEN if task.logged.is_noisy else tuned.SUPPORTED):
         low, high, verdict, reason = -math.inf, math.inf, "unknown", _UNSEEN
     elif not outcome.is_supported:
         low, verdict, reason = -math.inf, verdict if verdict == "worse" else "unknown", _FAR

@@ -45,21 +45,22 @@ def likely_limits(values: Floats) -> tuple[Floats, Floats]:
     return low - width * ~is_low, high + width * ~is_high
 
 
-def batch_chooser(policy: Any, memory: Memory, last: Any) -> Callable[[Floats], Any]:
-    """Actions for rows of observations, each row an episode that follows the action in `last`."""
+def batch_chooser(policy: Any, memory: Memory, starts: Floats) -> Callable[[Floats], Any]:
+    """Actions for rows of observations. Each row is an episode, from a state in `starts`."""
     codec, actions = memory.observation_codec, memory.action_codec
+    knows_last = memory.is_continuous and memory.steps > 0
     is_ours, choosers, state = isinstance(policy, Acting), [], None
     if not is_ours:
+        last = memory.last_actions(starts) if knows_last else [None] * len(starts)
         choosers = [_started(policy, actions.space, action) for action in last]
 
     def choose(rows: Floats) -> Any:
         nonlocal state
-        if is_ours:
-            if state is None and policy.remembers and last[0] is not None:
-                state = np.column_stack([policy.memory.start(rows, last), last])
-            chosen, state = policy.predict(
-                rows.reshape(-1, *codec.space.shape or [codec.size]), state
-            )
+        if is_ours and policy.remembers and knows_last and state is None:
+            chosen, state = _taking_over(policy, memory, starts)
+        elif is_ours:
+            batch = rows.reshape(-1, *codec.space.shape or [codec.size])
+            chosen, state = policy.predict(batch, state)
         else:
             pairs = zip(choosers, rows, strict=True)
             chosen = np.array([chooser(codec.decode(row)) for chooser, row in pairs])
@@ -71,6 +72,16 @@ def batch_chooser(policy: Any, memory: Memory, last: Any) -> Callable[[Floats], 
         return chosen.clip(actions.low, actions.high)
 
     return choose
+
+
+def _taking_over(policy: Any, memory: Memory, starts: Floats) -> tuple[Floats, Floats]:
+    """The first actions and `predict`'s state, for a policy that has watched the logged steps."""
+    own, shared = policy.memory, slice(min(policy.memory.steps, memory.steps))
+    states = own.start(starts[:, : own.observation_codec.size], memory.last_actions(starts))
+    states[:, own.changes[shared]] = starts[:, memory.changes[shared]]
+    states[:, own.past_actions[shared]] = starts[:, memory.past_actions[shared]]
+    chosen = own.outer_actions(states, policy.inner.predict(own.nested(states))[0])
+    return chosen, np.column_stack([states, chosen.reshape(len(states), -1)])
 
 
 def _started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callable[[Any], Any]:
@@ -125,9 +136,7 @@ class Replay:
         def play(model: Explanation, scenarios: Scenarios) -> Rollout:
             memory, units, codec = self.memory, self.units, self.memory.observation_codec
             states = self.rows.observations[scenarios.rows[0]]
-            knows_last = memory.is_continuous and memory.steps
-            last = memory.last_actions(states) if knows_last else [None] * len(states)
-            choose = batch_chooser(policy, memory, last)
+            choose = batch_chooser(policy, memory, states)
             rollout = new_rollout(model.world, *scenarios.rows.shape)
             rollout.states[0], advance = units.states(states), _advancer(model, rollout)
             for step, rows in enumerate(scenarios.rows):
