@@ -241,8 +241,8 @@ class QAgent(Agent, ActionValued):
         ):
             warnings.warn(
                 "the log shows too little of other actions to improve on its controller, so the "
-                "policy keeps the logged law: record a longer log with a random action in "
-                f"{fitted_q.ADVISED_EPSILON:.0%} of the steps or more, or go on with learn",
+                "policy keeps the logged law: record a longer log with at least "
+                f"{fitted_q.ADVISED_EPSILON:.0%} random actions, or go on with learn",
                 stacklevel=2,
             )
         return self
