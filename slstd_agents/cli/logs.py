@@ -122,7 +122,7 @@ def assess(
         folders.refuse_existing(picture, overwrite=overwrite)
     policy, given = saved_agents.open_to_use(saved, agent, partial(say, err=True)), _given(context)
     for name in ("saved", "picture", "agent", "overwrite"):
-        del given[name]
+        given.pop(name, None)
     log, found = assessing.assess_log(policy, **given)
     say(found)
     if picture is not None:

@@ -36,3 +36,4 @@ CURVED = 0.05  # the relative error under which a line is good enough
 LINEAR = WorldStyle(FitStyle(0.0, ((1e6, 1e6),)), FitStyle(0.0, ((1e6, 1e6), (1e-10, 1e6))))
 INSTRUMENT_AGE = 3  # steps, after which a state is taken to hold none of the present noise
 WEAK_INSTRUMENT = 0.02  # the share of an input's variance that an instrument must foresee
+TABLE_TAIL = 0.03  # of the draws on each side. With 0.05, 84 % of the intervals held the truth

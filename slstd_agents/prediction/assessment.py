@@ -150,7 +150,7 @@ def _by_counts(
 
     count = blank.action_codec.n
     values, logged, unseen = tabular_draws(log, count, choose, gamma, rng, tuned.TABLE_DRAWS)
-    low, high = np.quantile(values, [0.05, 0.95]).tolist()
+    low, high = np.quantile(values, [tuned.TABLE_TAIL, 1 - tuned.TABLE_TAIL]).tolist()
     gains, least = values - logged, tuned.LEAST_GAIN * abs(logged.mean())
     verdict = _verdict(float(gains.mean()), float(gains.std()), least)
     reason = "" if verdict != "unknown" else _UNSEEN if unseen > tuned.STRAYING else _CLOSE
@@ -196,7 +196,10 @@ def _by_model(policy: Any, replay: Replay, rng: np.random.Generator) -> Assessme
         *replay.response(rollout, shown),
     )
     return Assessment(
-        *(unit * x for x in (value, low, high, logged)),
+        unit * value,
+        unit * low,
+        unit * high,
+        unit * logged,
         verdict,
         reason if verdict == "unknown" else "",
         Response._make(side[:steps] for side in sides),

@@ -96,7 +96,7 @@ def _started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callabl
             )
         is_told = last_action is not None and inspect.signature(policy.reset).parameters
         policy.reset(*[np.reshape(last_action, space.shape or ())] if is_told else ())
-    return policy  # type: ignore[no-any-return]
+    return policy
 
 
 def _advancer(model: Explanation, rollout: Rollout) -> Callable[[int, Integers], None]:
@@ -121,11 +121,11 @@ class Replay:
             moves = np.diff(memory.actions_of(log), axis=0)[log.steps[1:] > 0]
             memory = memory.changed(memory.steps, likely_limits(np.abs(moves))[1], memory.rest)
         self.memory, codec = memory, ObservationCodec(memory.observation_space)
-        self._codec = ControlCodec(memory.action_space) if memory.is_continuous else None  # type: ignore[arg-type]
+        self._codec = ControlCodec(memory.action_space) if memory.is_continuous else None
         actions = self._codec or memory.action_codec
         rows = usable(read_transitions(memory.remember(log), codec, actions), codec)
         if self._codec is None:
-            rows = rows._replace(controls=np.eye(actions.n)[rows.actions])
+            rows = rows._replace(controls=np.eye(memory.action_codec.n)[rows.actions])
         self.units = Units(codec.size).extended(rows)
         data, is_discrete = self.units.experience(rows), self._codec is None
         start = new_world(codec.size, len(data.controls), is_discrete, rng)

@@ -68,6 +68,9 @@ def subjects():
         follow(agent, trajectory(agent, agent.settings.warmup + 40, 9))
         yield f"{name}-policy", agent.greedy_policy(), 0
         yield name, agent, 5
+    agent = taught(AGENTS["fitted-q"](MIXED, TWO, model=MODELS["raw"], seed=0, memory=2), 45)
+    yield "remembering-policy", agent.greedy_policy(), 0
+    yield "remembering", agent, 5
     yield from unfinished_subjects()
 
 

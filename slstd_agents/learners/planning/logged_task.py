@@ -145,7 +145,7 @@ class LoggedTask:
     def shortfall(self) -> float:
         """Of the usual reward, from the best that is possible as far as the log shows."""
         rewards = self.data.rewards
-        return float(max(rewards.max(), 0) - rewards.mean()) or float(np.abs(rewards).mean())
+        return float(max(float(rewards.max()), 0) - rewards.mean()) or float(np.abs(rewards).mean())
 
     def least_gain(self, value: float) -> float:
         """That is worth a change from a policy of this value."""
