@@ -174,17 +174,14 @@ class Planner(Agent, Acting, kind="planner"):
         if outputs.is_discrete:
             is_random = not learner.refits or rng.random() < self.settings.epsilon
             return outputs.action(rng.random(outputs.size) if is_random else learner.explore(row))
-        fresh = rng.standard_normal(outputs.size) * np.sqrt(1 - tuned.NOISE_MEMORY**2)
-        self._noise = noise = tuned.NOISE_MEMORY * self._noise + fresh
+        fresh = rng.standard_normal(outputs.size)
+        self._noise = tuned.NOISE_MEMORY * self._noise + fresh * np.sqrt(1 - tuned.NOISE_MEMORY**2)
         if not learner.refits:
-            return outputs.action(tuned.WARMUP_NOISE * noise)
-        size: Any = self.settings.noise
-        if learner.caution is not None and size == tuned.NOISE:  # it is not the user's own
-            size, noise = (
-                np.minimum(learner.caution.noise, size),
-                fresh / np.sqrt(1 - tuned.NOISE_MEMORY**2),
-            )
-        return outputs.action(learner.explore(row).clip(-1, 1) + size * noise)
+            return outputs.action(tuned.WARMUP_NOISE * self._noise)
+        noise = self.settings.noise * self._noise
+        if learner.caution is not None and self.settings.noise == tuned.NOISE:  # not the user's own
+            noise = np.minimum(learner.caution.noise, tuned.NOISE) * fresh
+        return outputs.action(learner.explore(row).clip(-1, 1) + noise)
 
     def observe(
         self,
@@ -241,11 +238,13 @@ class Planner(Agent, Acting, kind="planner"):
         )
 
     def _is_partial(self, log: Batch) -> bool:
-        """Whether a mask forbids some discrete action, or no row holds one."""
+        """Whether discrete actions are masked, missing, or chosen by a controller."""
+        if not self.outputs.is_discrete:
+            return False
         tried = np.union1d(self.learner.store.rows.actions, log.actions)
-        return self.outputs.is_discrete and (
-            len(tried) < self.outputs.size or not log.next_masks.all()
-        )
+        if len(tried) < self.outputs.size or not log.next_masks.all():
+            return True
+        return not self.learner.refits and self.learner.is_controlled(log)
 
     def _read_log(self, transitions: Transitions, notes: dict[str, Any]) -> Batch:
         return read_transitions(transitions, self.observation_codec, self.outputs.codec, notes)

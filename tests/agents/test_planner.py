@@ -263,6 +263,15 @@ def test_a_hand_over_keeps_the_users_settings_and_heeds_a_mask_of_floats():
         Planner(LINE, spaces.Discrete(2)).act([0.0], mask=[0, 0])
 
 
+def test_fitted_q_guards_a_controllers_log_of_discrete_actions():
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 1))
+    actions = 1 * (x[:, 0] < 0)
+    log = Transitions(x, actions, -(x[:, 0] ** 2), x + 0.2 * actions[:, None] - 0.1, x[:, 0] > 9)
+    with pytest.warns(UserWarning, match="logged law"):
+        agent = Planner(LINE, spaces.Discrete(2), seed=0).fit(log)
+    assert agent.predict([[-0.5], [0.5]])[0].tolist() == [1, 0] and agent.successor is not None
+
+
 def test_an_action_that_a_log_lacks_is_not_chosen():
     rng = np.random.default_rng(0)
     x, actions = rng.uniform(-1, 1, (300, 1)), rng.integers(2, size=300)

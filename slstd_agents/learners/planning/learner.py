@@ -133,6 +133,14 @@ class PlanningLearner:
             rows = rows._replace(controls=np.eye(len(self.solved.law.readout))[rows.actions])
         return units.experience(rows)
 
+    def is_controlled(self, log: Batch) -> bool:
+        """Whether the states explain much of a log's discrete actions."""
+        rows = modelled_rows(log)
+        data = self.experience(rows, Units(len(self.units.gain)).extended(rows))
+        with one_blas_thread():
+            logged = fit_logged_law(data, True, np.random.default_rng(self._seed))
+        return len(rows.rewards) >= logs.FEWEST_ROWS and logged.explained > logs.CONTROLLED
+
     def has_jumps(self) -> bool:
         """Whether the model misses some change, and by rare large errors, which noise is not."""
         rows, errors = self.store.rows, self.solved.errors[:-1]
