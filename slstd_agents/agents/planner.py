@@ -228,6 +228,13 @@ class Planner(Agent, Acting, kind="planner"):
         return self
 
     def _suggest_experiment(self, caution: Caution) -> None:
+        if caution.lacks_memory:
+            warnings.warn(
+                "the logged controller and the plant have a state that the observation lacks, so "
+                'this policy can neither copy nor beat that controller. Pass memory="auto".',
+                stacklevel=3,
+            )
+            return
         codec: Any = self.outputs.codec
         sizes = ", ".join(f"{size:.2g}" for size in logs.EXPERIMENT * caution.noise * codec.reach)
         warnings.warn(
@@ -339,10 +346,9 @@ class Planner(Agent, Acting, kind="planner"):
             return self.successor.diagnostics | {"steps": self.steps, "policy": "fitted-q"}
         learner = self.learner
         counts: dict[str, Any] = {"stored": len(learner.store), "refits": learner.refits}
-        if learner.caution is not None:
-            counts["from_log"] = (
-                "improved" if learner.caution.has_improved else "kept the logged law"
-            )
+        if (caution := learner.caution) is not None:
+            otherwise = "needs a memory" if caution.lacks_memory else "kept the logged law"
+            counts["from_log"] = "improved" if caution.has_improved else otherwise
         return super().diagnostics | counts | {"policy": POLICIES[learner.solved.policy]}
 
     def _snapshot(self) -> Snapshot:

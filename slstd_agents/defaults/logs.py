@@ -37,3 +37,4 @@ LINEAR = WorldStyle(FitStyle(0.0, ((1e6, 1e6),)), FitStyle(0.0, ((1e6, 1e6), (1e
 INSTRUMENT_AGE = 3  # steps, after which a state is taken to hold none of the present noise
 WEAK_INSTRUMENT = 0.02  # the share of an input's variance that an instrument must foresee
 TABLE_TAIL = 0.03  # of the draws on each side. With 0.05, 84 % of the intervals held the truth
+PERSISTENT = 0.6  # the correlation of neighbouring errors that shows a hidden state

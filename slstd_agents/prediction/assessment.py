@@ -15,7 +15,8 @@ from slstd_agents.experience.memory import Memory
 from slstd_agents.learners.planning.logged_task import standard_error
 from slstd_agents.learners.planning.trials import discounted
 from slstd_agents.logs import Transitions
-from slstd_agents.prediction.replay import Replay, batch_chooser, likely_limits
+from slstd_agents.logs.task import MAX_ACTION_CODES, MAX_ACTION_LEVELS
+from slstd_agents.prediction.replay import Replay, batch_chooser, likely_limits, started
 from slstd_agents.prediction.tabular_draws import tabular_draws
 from slstd_agents.settings import checked
 from slstd_agents.spaces import is_continuous
@@ -24,6 +25,9 @@ _NINETY = 1.645  # standard errors on either side of a 90 % interval
 _UNSEEN = "The policy takes actions whose effect the log does not show."
 _FAR = "The policy goes too far beyond the log for a gain to be believed."
 _CLOSE = "The difference is within the uncertainty."
+_ASSUMED = (
+    "That is, if the logged actions followed only the observations and noise, and no other signal."
+)
 _FEW = f"The log has under {tuned.FEWEST_ROWS} rows."
 
 
@@ -45,7 +49,7 @@ class Assessment:
         low, high: A 90 % interval for it. An end that the log cannot set is infinite.
         logged_value: The same for the logged controller, with its noise.
         verdict: "better", "worse" or "unknown".
-        reason: Why it is unknown, or "".
+        reason: Why it is unknown, or what "better" rests on.
         response: For a picture, or None for a table of states.
     """
 
@@ -103,7 +107,9 @@ def _in_common_spaces(policy: Any, log: Transitions) -> tuple[Any, Memory, Batch
     observations, actions = (getattr(policy, f"{x}_space", None) for x in ("observation", "action"))
     notes = dict(getattr(policy, "notes", {}))
     if observations is None or actions is None:
-        task = log.infer_task()
+        task = log.infer_task(
+            max_actions=MAX_ACTION_LEVELS if log.is_time_series else MAX_ACTION_CODES
+        )
         observations, actions, log = task.observation_space, task.action_space, task.transitions
         if task.action_levels is not None:
             policy = _Coded(policy, task.action_levels)
@@ -125,10 +131,13 @@ class _Coded:
         self._policy, self._levels = policy, levels
 
     def reset(self) -> None:
-        getattr(self._policy, "reset", list)()
+        self._choose = started(self._policy, spaces.Space(), None)
+
+    def __deepcopy__(self, memo: Any) -> _Coded:
+        return _Coded(self._policy, self._levels)  # `reset` copies what needs it
 
     def __call__(self, obs: Any) -> int:
-        action = self._policy(obs) if callable(self._policy) else self._policy.predict(obs)[0]
+        action = self._choose(obs)
         return int(level_codes(np.array([action]), self._levels, "the policy gave")[0])
 
 
@@ -153,7 +162,13 @@ def _by_counts(
     low, high = np.quantile(values, [tuned.TABLE_TAIL, 1 - tuned.TABLE_TAIL]).tolist()
     gains, least = values - logged, tuned.LEAST_GAIN * abs(logged.mean())
     verdict = _verdict(float(gains.mean()), float(gains.std()), least)
-    reason = "" if verdict != "unknown" else _UNSEEN if unseen > tuned.STRAYING else _CLOSE
+    reason = (
+        _ASSUMED * (verdict == "better")
+        if verdict != "unknown"
+        else _UNSEEN
+        if unseen > tuned.STRAYING
+        else _CLOSE
+    )
     return Assessment(float(values.mean()), low, high, float(logged.mean()), verdict, reason)
 
 
@@ -201,7 +216,7 @@ def _by_model(policy: Any, replay: Replay, rng: np.random.Generator) -> Assessme
         unit * high,
         unit * logged,
         verdict,
-        reason if verdict == "unknown" else "",
+        {"unknown": reason, "better": _ASSUMED}.get(verdict, ""),
         Response._make(side[:steps] for side in sides),
     )
 

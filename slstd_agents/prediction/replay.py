@@ -52,7 +52,7 @@ def batch_chooser(policy: Any, memory: Memory, starts: Floats) -> Callable[[Floa
     is_ours, choosers, state = isinstance(policy, Acting), [], None
     if not is_ours:
         last = memory.last_actions(starts) if knows_last else [None] * len(starts)
-        choosers = [_started(policy, actions.space, action) for action in last]
+        choosers = [started(policy, actions.space, action) for action in last]
 
     def choose(rows: Floats) -> Any:
         nonlocal state
@@ -84,19 +84,25 @@ def _taking_over(policy: Any, memory: Memory, starts: Floats) -> tuple[Floats, F
     return chosen, np.column_stack([states, chosen.reshape(len(states), -1)])
 
 
-def _started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callable[[Any], Any]:
-    if not callable(policy):
-        choose = as_function(policy, space)
-        return lambda obs: choose(obs, None)
-    if hasattr(policy, "reset"):
-        if (policy := copy.deepcopy(original := policy)) is original:
+def started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callable[[Any], Any]:
+    """A function for one episode, with its own copy of any state."""
+    if hasattr(owner := getattr(policy, "__self__", policy), "reset"):
+        if (own := copy.deepcopy(owner)) is owner:
             raise TypeError(
                 "assess plays many episodes at once, each with a copy of the policy. Make a policy "
                 "that has a state an object with __call__ and reset, and not a function."
             )
-        is_told = last_action is not None and inspect.signature(policy.reset).parameters
-        policy.reset(*[np.reshape(last_action, space.shape or ())] if is_told else ())
-    return policy
+        policy = own if owner is policy else getattr(own, policy.__name__)
+        first = next(iter(inspect.signature(own.reset).parameters.values()), None)
+        is_told = (
+            first and first.kind < first.KEYWORD_ONLY and first.name not in ("seed", "options")
+        )
+        position = [] if last_action is None else [np.reshape(last_action, space.shape or ())]
+        own.reset(*position if is_told else [])
+    if callable(policy) and getattr(policy, "__name__", "") != "predict":
+        return policy  # type: ignore[no-any-return]
+    choose = as_function(policy.predict if hasattr(policy, "predict") else policy, space)
+    return lambda obs: choose(obs, None)
 
 
 def _advancer(model: Explanation, rollout: Rollout) -> Callable[[int, Integers], None]:
@@ -106,7 +112,7 @@ def _advancer(model: Explanation, rollout: Rollout) -> Callable[[int, Integers],
     def advance(step: int, rows: Integers) -> None:
         found = stepper(rollout.states[step], rollout.controls[step], model.disturbances[:, rows])
         rollout.states[step + 1], rollout.goes_on[step] = found.states[1], found.goes_on[0]
-        rollout.rewards[step] = found.rewards[0] + found.goes_on[0] * model.reward_errors[rows]
+        rollout.rewards[step] = found.rewards[0] + model.met_errors(rows, found.goes_on[0])
 
     return advance
 

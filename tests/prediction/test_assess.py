@@ -129,16 +129,22 @@ class Heater:
         self.reading += 0.1 * (self.valves[0] + self.load - self.reading)
 
 
-def pi(gain):
-    past = {"error": 0.0, "valve": 50.0}
+class PI:
+    def __init__(self, gain):
+        self.gain = gain
+        self.reset(50.0)
 
-    def control(obs, noise=0.0):
+    def reset(self, valve):
+        self.valve, self.error = float(np.squeeze(valve)), 0.0
+
+    def __call__(self, obs, noise=0.0):
         error = obs[0] - obs[1]
-        past["valve"] += gain * (error - past["error"] + error / 10) + noise
-        past["error"] = error
-        return past["valve"]
+        self.valve += self.gain * (error - self.error + error / 10) + noise
+        self.error = error
+        return self.valve
 
-    return control
+    def predict(self, obs, deterministic=False):
+        return self(obs), None
 
 
 def step_response(policy):
@@ -150,8 +156,9 @@ def step_response(policy):
     return np.square(errors).sum(), errors[-1]
 
 
-def test_one_command_turns_an_export_into_a_better_controller_with_no_offset(tmp_path, capsys):
-    rng, plant, control, rows = np.random.default_rng(0), Heater(), pi(0.4), []
+@pytest.fixture(scope="module")
+def export():
+    rng, plant, control, rows = np.random.default_rng(0), Heater(), PI(0.4), []
     for time in range(8_000):
         if time % 70 == 0:
             target, plant.load = rng.uniform(45, 55), rng.uniform(-3, 3)
@@ -160,7 +167,35 @@ def test_one_command_turns_an_export_into_a_better_controller_with_no_offset(tmp
         plant.step(rows[-1][-1])
     frame = pd.DataFrame(rows, columns=["SP [degC]", "PV [degC]", "OP [%]"]).round(3)
     frame.insert(0, "Timestamp", pd.date_range("2026-03-02", periods=len(frame), freq="5s"))
-    frame.to_csv(log := tmp_path / "log.csv", index=False)
+    return frame
+
+
+def test_a_controller_with_a_state_gets_one_value_in_every_form(export):
+    log = Transitions.from_frame(
+        export[:2_000], observations=["SP", "PV"], action="OP", cost="(SP - PV)**2"
+    )
+    forms = PI(1.0), PI(1.0).__call__, PI(1.0).predict
+    first, *others = (assess(form, log, gamma=0.7).value for form in forms)
+    assert others == [first, first]
+    task = log.infer_task()
+    with pytest.warns(UserWarning, match="memory"):
+        Planner(task.observation_space, task.action_space, seed=0).fit(log)
+
+
+def test_rewards_of_pure_noise_show_no_gain_in_one_step_episodes():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(500, 1))
+    log = Transitions(
+        x, x * [1, 2, 3] + rng.normal(0, 0.2, (500, 3)), rng.normal(size=500), x, [True] * 500
+    )
+    found = assess(lambda x: x * [1, 2, 3] - 0.8, log, gamma=0.5)
+    assert found.verdict == "unknown" and found.low < 0 < found.high
+
+
+def test_one_command_turns_an_export_into_a_better_controller_with_no_offset(
+    export, tmp_path, capsys
+):
+    export.to_csv(log := tmp_path / "log.csv", index=False)
 
     def run(*words):
         with pytest.raises(SystemExit) as stop:
@@ -182,5 +217,5 @@ def test_one_command_turns_an_export_into_a_better_controller_with_no_offset(tmp
     policy = load(out / "agent.npz").greedy_policy()
     assert copy.copy(policy)([50.0, 50.0]) == pytest.approx(50, abs=1)
     cost, offset = step_response(policy)
-    assert cost < 0.6 * step_response(pi(0.4))[0] and abs(offset) < 0.05
+    assert cost < 0.6 * step_response(PI(0.4))[0] and abs(offset) < 0.05
     assert "verdict            better" in run("assess", out, log)

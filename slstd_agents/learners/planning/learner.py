@@ -42,6 +42,7 @@ class Caution(NamedTuple):
 
     noise: Floats  # by which each control is explored
     has_improved: bool
+    lacks_memory: bool
 
 
 class PlanningLearner:
@@ -118,8 +119,8 @@ class PlanningLearner:
             last, task, logged.law if is_new else self.plan.actor, rounds, rng
         )
         gentle = np.maximum(logged.noise, logs.GENTLE_NOISE * data.controls.std(axis=1))
-        noise, has_improved = self.caution or (gentle, False)
-        return solved, Caution(noise, has_improved or is_better)
+        noise, has_improved, _ = self.caution or (gentle, False, False)
+        return solved, Caution(noise, has_improved or is_better, task.lacks_memory)
 
     @property
     def return_bounds(self) -> tuple[float, float]:
@@ -203,5 +204,7 @@ class PlanningLearner:
         self._adopt(self.units, self.solved.restored(saved.within("solved")))
         if "caution.noise" in saved:
             noise = saved.take("caution.noise", np.float64, self.solved.law.readout_bias.shape)
-            self.caution = Caution(noise.copy(), saved.flag("caution.has_improved"))
+            self.caution = Caution(
+                noise.copy(), *(saved.flag(f"caution.{name}") for name in Caution._fields[1:])
+            )
         self.store.restore(saved.within("store"))

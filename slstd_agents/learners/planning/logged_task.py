@@ -5,7 +5,7 @@ model's errors on the next rows, such as steps in a load or a set point (Heess e
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,13 +50,18 @@ class Explanation(NamedTuple):
 
     world: World
     disturbances: Singles
-    reward_errors: Singles
+    reward_errors: Singles  # of steps that go on, and of last steps
 
     @classmethod
     def of(cls, world: World, data: Experience) -> Explanation:
         inputs, moves = data.inputs, ~data.terminated
         disturbances = data.next_states - data.states - world.change(inputs)
-        return cls(world, disturbances * moves, (data.rewards - world.reward(inputs)[0]) * moves)
+        errors = data.rewards - np.vstack([world.reward(inputs), world.last_reward(inputs)])
+        return cls(world, disturbances * moves, errors * [moves, ~moves])
+
+    def met_errors(self, rows: Integers, goes_on: Singles) -> Singles:
+        running, last = self.reward_errors[:, rows]
+        return np.asarray(last + goes_on * (running - last))
 
 
 type Player = Callable[[Explanation, Scenarios], Rollout]
@@ -123,23 +128,41 @@ class LoggedTask:
         self.steps = int(np.clip(tuned.HORIZONS / (1 - gamma + 1e-9), 4, tuned.MOST_STEPS))
         world, self.errors, styles = _fit_simplest(start, data, gamma, rng)
         self.fitted, self.is_linear = Explanation.of(world, data), styles is tuned.LINEAR
-        self._draws = [self.fitted] * tuned.DRAWS
-        if (moves := ~data.terminated).any():
-            signs = rng.standard_normal((tuned.DRAWS, tuned.BLOCKS))
-            signs = signs[:, np.arange(moves.sum()) * tuned.BLOCKS // moves.sum()]
-            both = (
-                resampled(network, data.inputs[:, moves], targets[:, moves], style, signs)
-                for network, targets, style in (
-                    (world.change, data.next_states - data.states, styles.dynamics),
-                    (world.reward, data.rewards[None], styles.reward),
-                )
-            )
-            worlds = (world._replace(change=a, reward=b) for a, b in zip(*both, strict=True))
-            self._draws = [Explanation.of(each, data) for each in worlds]
+        signs, ends = rng.standard_normal((tuned.DRAWS, tuned.BLOCKS)), data.terminated
+        worlds = [world] * tuned.DRAWS
+        for name, rows, targets, style in (
+            ("change", ~ends, data.next_states - data.states, styles.dynamics),
+            ("reward", ~ends, data.rewards[None], styles.reward),
+            ("last_reward", ends, data.rewards[None], planner.REWARD),
+        ):
+            if count := rows.sum():
+                points = data.inputs[:, rows], targets[:, rows]
+                blocks = signs[:, np.arange(count) * tuned.BLOCKS // count]
+                parts: list[Any] = resampled(getattr(world, name), *points, style, blocks)
+                worlds = [w._replace(**{name: p}) for w, p in zip(worlds, parts, strict=True)]
+        self._draws = [Explanation.of(each, data) for each in worlds]
         unplaced = log._replace(episodes=log.episodes[:0], steps=log.steps[:0])
         self._following = pair_at_junctions(unplaced, rng)
         change = instrumented(world.change, data, self.fitted.disturbances, logged, self._following)
         self.rival = Explanation.of(world._replace(change=change), data)
+
+    @property
+    def lacks_memory(self) -> bool:
+        """Whether both the logged law and the plant have a state that the observation lacks."""
+        rows = np.flatnonzero(self._following >= 0)
+        noise = self.data.controls - self.logged.law(self.data.states).clip(-1, 1)
+
+        def persists(errors: Singles, sizes: Floats) -> bool:
+            now, after = errors[:, rows], errors[:, self._following[rows]]
+            floor = np.square(tuned.CURVED * sizes) * len(rows)
+            return bool(
+                ((now * after).sum(1) > tuned.PERSISTENT * (now * now).sum(1) + floor).any()
+            )
+
+        changes = (self.data.next_states - self.data.states).std(axis=1)
+        return persists(noise, self.data.controls.std(axis=1)) and persists(
+            self.fitted.disturbances, changes
+        )
 
     @property
     def shortfall(self) -> float:
@@ -173,7 +196,7 @@ class LoggedTask:
             )
             draws = model.disturbances[:, rows].transpose(1, 0, 2)
             rollout = imagine(world, actor, self.data.states[:, rows[0]], len(rows), draws=draws)
-            rollout.rewards[:] += rollout.goes_on * model.reward_errors[rows]
+            rollout.rewards[:] += model.met_errors(rows, rollout.goes_on)
             return rollout
 
         return play

@@ -21,8 +21,9 @@ def improve(
 ) -> tuple[Solved, bool]:
     """The `incumbent`, or a policy that is surely better, and whether it is such a one."""
     solved = last._replace(novelty=None)
-    candidates = list(_laws(task, rng)) if task.logged.is_noisy else []
-    if task.logged.is_noisy and not task.is_linear:
+    shows_effects = task.logged.is_noisy and not task.lacks_memory
+    candidates = list(_laws(task, rng)) if shows_effects else []
+    if shows_effects and not task.is_linear:
         start = incumbent
         if not len(start.first):
             start = imitating(last.actor, start, task.data.states, False)

@@ -219,10 +219,10 @@ class Stepper:
     """Imagines single steps under given controls, for so many states at a time."""
 
     def __init__(self, world: World, count: int) -> None:
-        step = new_rollout(world, 1, count)
-        controls = np.zeros_like(step.controls)
-        idle = new_law(np.zeros((controls.shape[1], len(world.low))), np.zeros(controls.shape[1]))
-        self._arguments = world, idle, controls, step, True
+        sensors, controls = len(world.low), len(world.change.center) - len(world.low)
+        idle = new_law(np.zeros((controls, sensors)), np.zeros(controls))
+        step = new_rollout(world, 1, count, idle)
+        self._arguments = world, idle, np.zeros_like(step.controls), step, True
         self._run = _roll_out.entry(*self._arguments)
 
     def __call__(
