@@ -100,7 +100,7 @@ def started(policy: Any, space: spaces.Space[Any], last_action: Any) -> Callable
         position = [] if last_action is None else [np.reshape(last_action, space.shape or ())]
         own.reset(*position if is_told else [])
     if callable(policy) and getattr(policy, "__name__", "") != "predict":
-        return policy  # type: ignore[no-any-return]
+        return policy
     choose = as_function(policy.predict if hasattr(policy, "predict") else policy, space)
     return lambda obs: choose(obs, None)
 

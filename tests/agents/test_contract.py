@@ -25,6 +25,7 @@ def test_the_actor_critic_keeps_the_contract():
     assert len(check_agent(ActorCritic)) == 2 * (len(CHECKS) - 1)  # it has no q_std
 
 
+@pytest.mark.usefixtures("short_fits")
 def test_the_planner_keeps_the_contract():
     """Its fits are costly, so it gets one pair of spaces, and steps enough for one fit."""
     pair = MIXED, spaces.Box(-2, 1, (2,))

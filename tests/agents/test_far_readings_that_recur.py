@@ -185,6 +185,7 @@ def test_the_actor_critic_skips_only_the_glitch():
     assert agent.fit(controlled(x)).diagnostics["wild_transitions"] == 2
 
 
+@pytest.mark.usefixtures("short_fits")
 def test_the_planner_keeps_the_contacts():
     x, agent = contacts(1_000), Planner(LINE, spaces.Box(-1, 1, (1,)), seed=0)
     x[501] = 1e9

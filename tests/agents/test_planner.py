@@ -235,6 +235,7 @@ def test_a_rare_ending_gets_its_true_chance():
     assert chances == pytest.approx([0.005, 0.05], rel=0.4)
 
 
+@pytest.mark.usefixtures("short_fits")
 def test_terminal_observations_and_rows_of_no_weight_are_not_read():
     plant = Linear(5)
     log = Transitions.collect(plant, steps=200, seed=0)

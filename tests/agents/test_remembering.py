@@ -241,13 +241,15 @@ def test_a_caller_with_no_episodes_refuses_a_memory():
         estimator.fit(as_log(random_steps(agent, 5)), policy=agent)
 
 
-@pytest.mark.parametrize("case", ["actor", "grid", "discrete"])
+@pytest.mark.parametrize("case", ["actor", "law", "grid", "discrete"])
 def test_exports_take_the_policys_actions_over_an_episode(case, tmp_path):
     if case == "discrete":
         agent = taught(FittedQ(MIXED, spaces.MultiDiscrete([2, 2]), seed=0, memory=2), 300)
         seen, position = [step[0] for step in random_steps(agent, 40)], [1, 0]
     else:
-        agent = fitted()
+        agent = copy.deepcopy(fitted())
+        if case == "grid":
+            agent.inner.planner = None
         seen, position = list(valve_log(300).observations[:40]), [31.0]
     policy = agent.greedy_policy()
     if case == "actor":
@@ -268,7 +270,7 @@ def test_exports_take_the_policys_actions_over_an_episode(case, tmp_path):
         if case != "actor":
             assert written[:, 0].tolist() == list(map(python["far_readings"], seen))
     assert_has_no_doubles(tmp_path / "pilot.h")
-    if case != "actor":
+    if case in ("grid", "discrete"):
         assert np.allclose(python["q_values"](python["reset"](), seen[0]), agent.q_values(seen)[0])
 
 

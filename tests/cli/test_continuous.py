@@ -57,6 +57,7 @@ def test_train_says_which_agent_it_chose_and_resumes_the_run_that_is_meant(slstd
 
 
 @every_agent
+@pytest.mark.usefixtures("short_fits")
 def test_a_run_is_trained_resumed_and_used(slstd, name):
     train = f"train {SWING} --agent {name} --eval-every 60 --eval-episodes 1 --out run"
     slstd(f"{train} --steps 60 --set gamma=0.9")
@@ -112,6 +113,7 @@ def test_an_agent_with_a_logs_action_range_is_evaluated_in_an_env(slstd, name):
     assert "the agent's actions are in" in slstd(line, 1)
 
 
+@pytest.mark.usefixtures("short_fits")
 def test_the_planner_keeps_a_logs_few_actions_discrete(slstd):
     Transitions.collect(gym.make("CartPole-v1"), steps=150, seed=0).to_csv("log.csv")
     assert slstd("fit log.csv --agent planner --out run").count("% of states") == 2

@@ -139,14 +139,15 @@ def test_an_env_that_cannot_be_drawn_is_not_offered_to_play(slstd, monkeypatch):
     assert [command.split()[0] for command in commands] == ["evaluate"]
 
 
-def test_a_log_is_fitted_and_exported_with_the_printed_command(slstd):
+def test_a_log_is_fitted_and_exported_with_an_own_agent(slstd):
     log = Transitions.collect(gym.make("Tank-v0"), steps=400, seed=0)
     log.to_csv("log.csv")
     printed = slstd("fit log.csv --agent own_agents:Mine --set lam=0.9 --env Tank-v0")
     fitted, twin = load("runs/log_mine_0/agent.npz"), untrained(lam=0.9).fit(log)
     assert fitted.settings.lam == 0.9
     assert np.allclose(fitted.q_values(PROBES), twin.q_values(PROBES))
-    in_a_shell(*suggested(printed))
+    assert not suggested(printed)  # so short a log gives no verdict
+    in_a_shell("export runs/log_mine_0 controller.h --agent=own_agents:Mine")
     assert Path("controller.h").exists()
 
 

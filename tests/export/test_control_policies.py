@@ -122,6 +122,7 @@ def test_a_search_that_keeps_identities_exports(tmp_path):
 
 
 @pytest.mark.parametrize(("agent_class", "steps"), [(ActorCritic, 400), (Planner, 60)])
+@pytest.mark.usefixtures("short_fits")
 def test_an_agents_policy_exports_with_its_training_range(agent_class, steps, tmp_path):
     policy = taught(agent_class(READINGS, VOLTS, seed=0), steps).greedy_policy()
     assert_exports_match(policy, tmp_path, searches=agent_class is Planner)

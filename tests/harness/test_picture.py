@@ -40,6 +40,7 @@ def test_each_pixel_shows_the_agent_at_that_observation(agent, tmp_path):
 
 
 @pytest.mark.parametrize("kind", CONTINUOUS_AGENTS.values(), ids=CONTINUOUS_AGENTS)
+@pytest.mark.usefixtures("short_fits")
 def test_each_actuator_has_a_panel_beside_the_value(kind):
     # On random rewards a Planner would hand over to FittedQ, whose actions lie on a grid.
     settings = {"hand_over": False} if kind.kind == "planner" else {}

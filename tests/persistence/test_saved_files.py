@@ -40,6 +40,9 @@ def test_a_kept_file_keeps_its_settings(path):
         saved = json.loads(file["header"].tobytes())["arguments"]
     loaded = load(path)
     kept = {name: value for name, value in saved.items() if isinstance(value, int | float | str)}
+    if inner := kept.pop("inner", None):  # of a policy with a memory
+        loaded = loaded.inner
+        assert loaded.kind == inner
     holders = getattr(loaded, "settings", None), loaded, getattr(loaded, "action_codec", None)
     for name, value in kept.items():
         assert next(getattr(h, name) for h in holders if hasattr(h, name)) == value, name

@@ -53,6 +53,7 @@ def test_learn_is_the_plain_loop(kind):
 
 
 @every_agent
+@pytest.mark.usefixtures("short_fits")
 def test_every_way_in_teaches_the_same_whether_or_not_arrays_are_reused(kind):
     corridor = tasks_for(kind)[1]
     expected = made_for(corridor, kind).learn(corridor(), 60)

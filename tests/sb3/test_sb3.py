@@ -45,6 +45,7 @@ def test_each_agent_has_its_class():
 
 
 @every_class
+@pytest.mark.usefixtures("short_fits")
 def test_it_learns_what_the_agent_learns(kind):
     env_id, steps = tasks_for(kind.agent_type)[0], budget(kind, 600)
     model = kind("MlpPolicy", env_id, seed=0, gamma=0.9).learn(steps)
@@ -78,6 +79,7 @@ def test_a_time_limit_is_not_a_terminal_state(name):
 
 
 @every_class
+@pytest.mark.usefixtures("short_fits")
 def test_a_loaded_model_goes_on_as_the_original(kind, tmp_path):
     env_id, steps = tasks_for(kind.agent_type)[0], budget(kind, 500)
     model = kind("MlpPolicy", env_id, seed=0).learn(100)

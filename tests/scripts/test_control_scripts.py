@@ -42,6 +42,7 @@ def test_a_law_fits_in_four_kilobytes_and_emulates_doubles_only_if_it_has_them()
         assert emulates == (precision == "double")
 
 
+@pytest.mark.usefixtures("short_fits")
 def test_planners_step_response_costs_no_more_than_the_classical_ones(
     tmp_path, monkeypatch, capsys
 ):

@@ -13,9 +13,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from samples import as_log, exercise, random_steps, rewrite
+from samples import SHORT_FITS, as_log, exercise, random_steps, rewrite
 
 from slstd_agents import load
+from slstd_agents.defaults import planner
 
 NUMBERS = [0, 1, -1, 2, 3, 255, 2000, 10**6, 2**31, 2**62, -(2**63)]
 FLOATS = [0.5, -0.5, 1e-300, 1e99, 1e308, -1e308, float("nan"), float("inf")]
@@ -116,4 +117,5 @@ def main(folder, rounds, seed):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    vars(planner).update(SHORT_FITS)
     main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

@@ -124,3 +124,7 @@ def exercise(subject, count, seed=0, like=None):
             subject.observe(obs, *rest)
     value = values_of(subject)
     return np.array([value(step[0]) for step in steps[:5]])
+
+
+# For the planner's defaults, where its networks need not be well trained.
+SHORT_FITS = {"MODEL_STEPS": 100, "MOST_MODEL_STEPS": 150, "ITERATIONS": 2, "MOST_ITERATIONS": 2}

@@ -7,7 +7,12 @@ import numpy as np
 from slstd_agents.arrays import Flags, Floats, Integers
 from slstd_agents.defaults import logs as tuned
 from slstd_agents.defaults import planner
-from slstd_agents.learners.planning.fitting import cauchy_weights, fit_regression, ridge_solution
+from slstd_agents.learners.planning.fitting import (
+    cauchy_weights,
+    fit_regression,
+    held_out,
+    ridge_solution,
+)
 from slstd_agents.learners.planning.gradients import with_head
 from slstd_agents.learners.planning.network import (
     Network,
@@ -126,17 +131,24 @@ def fit_logged_law(data: Experience, is_discrete: bool, rng: np.random.Generator
         states[:, is_free], controls[:, is_free], is_robust=not is_discrete, is_sparse=True
     )
     blank = new_network(len(states), len(controls), planner.WIDTH, rng)
-    network, held_out = fit_regression(
+    network, unseen = fit_regression(
         blank, states, controls, planner.MODEL_STEPS, rng, planner.REWARD
     )
     law, rounding = line, tuned.LEAST_NOISE * controls.std(axis=1)
     misses = np.sqrt(np.square(errors(line)).mean())
-    if is_discrete or (held_out.size and held_out.std() < tuned.NONLINEAR * misses):
+    if is_discrete or (unseen.size and unseen.std() < tuned.NONLINEAR * misses):
         law = with_head(network, np.c_[network.readout, network.readout_bias])
     # What either fit can predict is no noise.
     noise = np.minimum(*(robust_deviation(errors(each)[:, is_free]) for each in (line, network)))
-    rest = min(misses, held_out.std() if held_out.size else np.inf) ** 2
-    explained = 1 - rest / (controls.var(axis=1).mean() + 1e-30) - len(states) / len(is_free)
+    # Each share is less what chance alone could give.
+    variance, count = controls.var(axis=1).mean() + 1e-30, len(is_free)
+    explained = 1 - misses**2 / variance - (2 * len(states) + 10) / count
+    if unseen.size:
+        usual = controls[:, held_out(count)][:, : unseen.shape[1]] - controls.mean(
+            axis=1, keepdims=True
+        )
+        share = 1 - np.square(unseen).mean() / (np.square(usual).mean() + 1e-30)
+        explained = max(explained, share - 1 / np.sqrt(unseen.shape[1]))
     return LoggedLaw(
         law, np.maximum(noise, rounding) + 1e-30, bool((noise > rounding).any()), float(explained)
     )

@@ -152,7 +152,7 @@ class LoggedTask:
         rows = np.flatnonzero(self._following >= 0)
         noise = self.data.controls - self.logged.law(self.data.states).clip(-1, 1)
 
-        def persists(errors: Singles, sizes: Floats) -> bool:
+        def persists(errors: Singles, sizes: np.ndarray) -> bool:
             now, after = errors[:, rows], errors[:, self._following[rows]]
             floor = np.square(tuned.CURVED * sizes) * len(rows)
             return bool(

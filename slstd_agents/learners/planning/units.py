@@ -4,6 +4,7 @@ import numpy as np
 
 from slstd_agents.arrays import Flags, Floats
 from slstd_agents.defaults import planner as tuned
+from slstd_agents.defaults.scaling import REAL_EVENTS
 from slstd_agents.experience.batch import Batch
 from slstd_agents.learners.planning.network import Singles
 from slstd_agents.learners.planning.search import LARGEST_STATE
@@ -31,7 +32,11 @@ class Units:
         units.lowest, units.highest = seen.min(axis=0), seen.max(axis=0)
         unbounded = np.full_like(self.gain, np.inf)
         moments.measure(usual := moments.new(-unbounded, unbounded), rows.observations)
-        units.usual_range = np.array(moments.summarize(usual)[2:])
+        # A far reading that recurs is no stray.
+        place = min(REAL_EVENTS, len(rows.rewards)) - 1
+        ends = np.partition(rows.observations, [place, -1 - place], axis=0)[[place, -1 - place]]
+        ends = np.vstack([ends, *moments.summarize(usual)[2:]])
+        units.usual_range = np.array([ends.min(axis=0), ends.max(axis=0)])
         spread = (units.highest - units.lowest) / 2
         gain = 1 / np.where(spread > 1e-13 * np.abs(units.highest) + 1e-100, spread, np.inf)
         units.center = np.where(self.gain, self.center, units.lowest + spread)
