@@ -27,7 +27,7 @@ CART, CAR = ("CartPole-v1", 200), ("MountainCarContinuous-v0", 1_500)
 REACHER = "Reacher-v5", 3_000
 ABLATIONS = {
     "The law": ((QUADROTOR, CART), patch.object(solving, "regulators", lambda *_, **__: ())),
-    "The search": ((PENDULUM, REACHER), patch.object(tuned, "CANDIDATES", 1)),
+    "The search": ((PENDULUM, REACHER), patch.object(tuned, "SEARCH_MARGIN", 1e9)),
     "The search's margin": ((PENDULUM,), patch.object(tuned, "SEARCH_MARGIN", 0.0)),
     "Rollouts that go on": ((PENDULUM,), patch.object(tuned, "GOES_ON", 0.0)),
     "Seeking new states": ((CAR,), patch.object(solving, "_state_matters", lambda data: True)),
