@@ -1,7 +1,7 @@
 """A model of a log in which policies are compared, with the uncertainty of that comparison.
 
 An imagined episode starts at a logged row, and meets the disturbances that followed it: the
-model's errors on the next rows, such as steps in a load or a set point (Heess et al., 2015).
+model's errors on the next rows, such as steps in a load or a set point.
 """
 
 from collections.abc import Callable
