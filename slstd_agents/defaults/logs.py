@@ -5,7 +5,7 @@ Chosen on the tuning plants of scripts/studies/safe_logs.py, on seeds under 100.
 
 from slstd_agents.defaults.planner import FitStyle, WorldStyle
 
-CONTROLLED = 0.05  # the share of the actions' variance that the state explains, in its log
+CONTROLLED = 0.02  # the share of the actions' variance that the state explains, in its log
 MODELLED_ROWS, STRETCHES = 40_000, 40  # a larger log is modelled from so many stretches of it
 SLOW_LEVEL = 0.1  # a sensor is a level if its changes have under this share of its variance
 NEEDED = 1.03  # times the robust error, that leaving out the levels must cost for them to stay
