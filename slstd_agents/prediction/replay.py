@@ -12,7 +12,7 @@ from slstd_agents.arrays import Floats, Integers
 from slstd_agents.defaults import logs as tuned
 from slstd_agents.experience.batch import Batch
 from slstd_agents.experience.intake import read_transitions
-from slstd_agents.experience.memory import Memory
+from slstd_agents.experience.memory import Memory, in_stretches
 from slstd_agents.experience.memory_choice import fitted_memory
 from slstd_agents.learners.planning.learner import usable
 from slstd_agents.learners.planning.logged_law import fit_logged_law
@@ -121,7 +121,7 @@ class Replay:
     """The model has as much memory as the log shows to matter, whatever the policy has."""
 
     def __init__(self, blank: Memory, log: Batch, gamma: float, rng: np.random.Generator) -> None:
-        log = modelled_rows(log)
+        log = in_stretches(modelled_rows(log))
         memory = fitted_memory(blank, log)
         if memory.moves is not None:
             moves = np.diff(memory.actions_of(log), axis=0)[log.steps[1:] > 0]

@@ -100,6 +100,12 @@ def test_it_improves_on_a_log_with_noise_and_goes_on_gently(excited, tmp_path):
     assert agent.diagnostics["refits"] == 2
 
 
+def test_a_long_log_is_modelled_from_stretches(excited, monkeypatch):
+    monkeypatch.setattr("slstd_agents.defaults.logs.MODELLED_ROWS", 2_000)
+    found = assess(lambda x: -GOOD @ x, excited, gamma=GAMMA)
+    assert found.value == pytest.approx(exact_value(GOOD, excited), rel=0.2)
+
+
 def test_bad_policies_and_short_logs(excited):
     assert assess(lambda x: [0.0], excited[:20]).verdict == "unknown"
     with pytest.raises(TypeError, match="function or have `predict`"):
